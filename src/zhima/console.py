@@ -1,0 +1,59 @@
+"""Notes, warnings and progress. All go to stderr; the `zhima` logger's level silences them."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class _Stderr(logging.Handler):
+    # sys.stderr is looked up each time, because a progress bar or a notebook swaps it.
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+_log = logging.getLogger("zhima")
+_log.addHandler(_Stderr())
+_log.propagate = False
+if _log.level == logging.NOTSET:
+    _log.setLevel(logging.INFO)
+
+note = _log.info
+warn = _log.warning
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """'a, b, c and 7 more'."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share done. A terminal gets a bar, and a log an occasional line."""
+    if sys.stderr.isatty() and _log.isEnabledFor(logging.INFO):
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(title, total=1)
+            yield lambda share: bar.update(task, completed=share)
+        return
+
+    first: tuple[float, float] | None = None
+    printed = time.monotonic()
+
+    def update(share: float) -> None:
+        nonlocal first, printed
+        now = time.monotonic()
+        first = first or (now, share)
+        if now - printed >= _SECONDS_BETWEEN_LINES and share > first[1]:
+            left = round((now - first[0]) * max(1 - share, 0) / (share - first[1]))
+            note(f"{title}: {share:.0%}, {left // 60}:{left % 60:02} left")
+            printed = now
+
+    yield update

@@ -1,0 +1,44 @@
+"""The errors a user can cause and mend. Anything else that is raised is a fault in zhima."""
+
+from pydantic import ValidationError
+
+
+class ZhimaError(Exception):
+    """Base class. The message says what is wrong and what to do about it."""
+
+
+class DataError(ZhimaError):
+    """A file or an input cannot be read as asked."""
+
+
+class ModelError(ZhimaError):
+    """A model cannot be found or opened, or cannot do what was asked."""
+
+
+class SettingsError(ZhimaError):
+    """A flag, keyword or config value is wrong."""
+
+
+class TrainingError(ZhimaError):
+    """A run cannot start or go on."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped a run, after it saved what it needs to resume."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's report on one line."""
+    problems = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            problems.append(f"there is no setting '{key}'")
+        else:
+            problems.append(f"{key}: {message}" if key else message)
+    return "; ".join(problems)

@@ -1,0 +1,50 @@
+"""ALBERT (Lan et al. 2020, section 3.1): BERT with factorised embeddings and shared layers."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from zhima.nn.attention import View
+from zhima.nn.backbone import Stack
+from zhima.nn.bert import BertConfig, Embeddings
+from zhima.nn.blocks import Block, through
+from zhima.nn.config import Activation, Probability
+from zhima.nn.kernels import Linear
+from zhima.nn.layout import Batch
+
+
+class AlbertConfig(BertConfig):
+    activation: Activation = "gelu_tanh"
+    dropout: Probability = 0.0
+    attention_dropout: Probability = 0.0
+    embedding_width: PositiveInt = 128
+    sharing: Literal["all", "attention", "feed_forward", "none"] = "all"
+    groups: PositiveInt = 1  # under sharing="all", the number of distinct blocks
+
+    @property
+    def blocks(self) -> int:
+        return self.groups if self.sharing == "all" else self.layers
+
+
+class Albert(Stack):
+    def __init__(self, config: AlbertConfig) -> None:
+        super().__init__(config, config.embedding_width)
+        self.window = config.positions - config.first_position
+        self.embeddings = Embeddings(config, config.embedding_width)
+        self.widen = Linear(config.embedding_width, config.width)
+        blocks = [Block(config) for _ in range(config.blocks)]
+        for block in blocks[1:]:
+            if config.sharing == "attention":
+                block.attention = blocks[0].attention
+            elif config.sharing == "feed_forward":
+                block.feed_forward = blocks[0].feed_forward
+        self.blocks = nn.ModuleList(blocks)
+        self.initialise()
+
+    def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
+        x = self.widen(self.embeddings(self.words(batch.ids), batch))
+        depth = self.config.layers
+        blocks = [self.blocks[i * len(self.blocks) // depth] for i in range(depth)]
+        return through(blocks, x, View(batch.layout, batch.layout), rows)

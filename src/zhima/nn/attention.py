@@ -1,0 +1,100 @@
+"""Scaled multi-head attention (Vaswani et al. 2017, section 3.2) over padding-free tokens."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from zhima.nn.cache import Cache
+from zhima.nn.config import StackConfig
+from zhima.nn.kernels import Linear, dropout
+from zhima.nn.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Who attends to whom."""
+
+    queries: Layout
+    keys: Layout
+    causal: bool = False
+    source: Tensor | None = None  # what keys and values are made from, if not the block's own input
+    cache: Cache | None = None
+
+    @cached_property
+    def masks(self) -> list[Tensor | None]:
+        """For each group, what to add to the scores [B, 1, Q or 1, K], or None if all keys are seen."""
+        masks: list[Tensor | None] = []
+        for queries, keys in zip(self.queries.parts, self.keys.parts, strict=True):
+            seen = keys.filled[:, None]
+            if self.causal:
+                seen = seen & (keys.pad(keys.positions)[:, None] <= queries.pad(queries.positions)[..., None])
+            masks.append(None if keys.even and not self.causal else hide_unless(seen))
+        return masks
+
+
+def hide_unless(seen: Tensor) -> Tensor:
+    """[B, Q, K] of bool -> [B, 1, Q, K] to add to the scores."""
+    return torch.where(seen, 0.0, -math.inf)[:, None]
+
+
+def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
+    """softmax(QKᵀ/√D + bias): the plain kernel, and the reference for the fused one."""
+    scores = (q / math.sqrt(q.shape[-1])) @ k.mT
+    return (scores if bias is None else scores + bias).softmax(-1)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float = 0) -> Tensor:
+    """q [B, Q, H, D] and k, v [B, K, H, D] -> [B, Q, H, D], with dropout `p` on the weights."""
+    q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+    if p and q.is_cpu:  # the fused CPU kernel has no dropout
+        return (dropout(attention_weights(q, k, bias), p) @ v).transpose(1, 2)
+    bias = None if bias is None else bias.to(q.dtype)
+    return F.scaled_dot_product_attention(q, k, v, bias, p).transpose(1, 2)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: StackConfig, bias: bool = True) -> None:
+        super().__init__()
+        self.heads = config.heads
+        self.dropout = config.attention_dropout
+        self.query = Linear(config.width, config.width, bias)
+        self.key = Linear(config.width, config.width, bias)
+        self.value = Linear(config.width, config.width, bias)
+        self.output = Linear(config.width, config.width, bias)
+
+    def by_head(self, x: Tensor) -> Tensor:
+        """[T, W] -> [T, H, D]."""
+        return x.unflatten(-1, (self.heads, -1))
+
+    def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.by_head(self.key(x)), self.by_head(self.value(x))
+
+    def forward(self, x: Tensor, view: View) -> Tensor:
+        q = self.by_head(self.query(view.queries.take(x)))
+        if view.cache is None:
+            k, v = self.keys_and_values(x if view.source is None else view.source)
+            mixed = self.mix(q, k, v, view)
+        else:
+            if view.causal:
+                view.cache.append(self, *self.keys_and_values(x), view.keys)
+            k, v, seen = view.cache.read(self, view.queries)
+            mixed = view.queries.unpad(attend(view.queries.pad(q), k, v, hide_unless(seen)))
+        y: Tensor = self.output(mixed.flatten(1))
+        return y
+
+    def mix(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:
+        """[T, H, D] each -> [T, H, D]. Sequences of like length are padded and computed together."""
+        p = self.dropout if self.training else 0
+        padded = view.queries.pad_parts(q), view.keys.pad_parts(k), view.keys.pad_parts(v)
+        groups = zip(*padded, self.biases(q, view), strict=True)
+        return view.queries.unpad_parts([attend(*group, p) for group in groups])
+
+    def biases(self, q: Tensor, view: View) -> list[Tensor | None]:
+        """What each group adds to its scores."""
+        return view.masks

@@ -1,0 +1,81 @@
+"""The contract between a backbone and everything above it."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from zhima.nn.config import Config, StackConfig
+from zhima.nn.layout import Batch
+
+
+class Backbone(nn.Module, ABC):
+    """A batch in, token states out."""
+
+    config: Config
+    width: int  # of a token's state
+    window: int  # the most tokens in one sequence
+    cost: int  # multiply-adds for one token
+    fine_tuning_rate: float
+    summary: ClassVar[Literal["mean", "last"]] = "mean"  # what a new head for whole texts reads
+    causal: ClassVar[bool] = False
+
+    @abstractmethod
+    def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
+        """Yield the embedding output and then each layer's states, [T, W]. The last holds only `rows`."""
+
+    def forward(self, batch: Batch, rows: Tensor | None = None) -> Tensor:
+        """The states that a head reads: [T, W], or [len(rows), W] for ascending `rows`."""
+        return deque(self.layers(batch, rows), maxlen=1).pop()
+
+    def task_parameters(self) -> Iterator[nn.Parameter]:
+        """What fine-tuning may change."""
+        return self.parameters()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+class Stack(Backbone):
+    """A backbone made of attention blocks over a table of token vectors."""
+
+    config: StackConfig
+
+    def __init__(self, config: StackConfig, embedding_width: int | None = None) -> None:
+        super().__init__()
+        self.config = config
+        self.width = config.width
+        self.window = config.positions
+        self.cost = config.layers * config.width * (4 * config.width + 2 * config.feed_forward)
+        # Wider models take smaller steps: 1e-4 at width 384, 3.5e-5 at 768.
+        self.fine_tuning_rate = float(f"{min(1e-4 * (384 / config.width) ** 1.5, 5e-4):.2g}")
+        self.words = table(config.vocab_size, embedding_width or config.width)
+
+    def initialise(self) -> None:
+        """BERT's start, which GPT and XLNet share: small normal weights and zero biases."""
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                normal(module.weight)
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
+
+
+def normal(weight: Tensor, std: float = 0.02) -> Tensor:
+    # Drawing on the meta device, where checkpoints are built, would import torch's compiler: a second lost.
+    return weight if weight.is_meta else nn.init.normal_(weight, std=std)
+
+
+def table(rows: int, width: int, std: float = 0.02) -> nn.Embedding:
+    embedding: nn.Embedding = nn.Embedding.from_pretrained(normal(torch.empty(rows, width), std), freeze=False)
+    return embedding
+
+
+def sinusoids(positions: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    """sin and cos of position / 10000^(2i/W), each [positions, W/2]."""
+    rates = 1 / 10000 ** (torch.arange(0, width, 2, device=positions.device) / width)
+    angles = positions[:, None] * rates
+    return angles.sin(), angles.cos()

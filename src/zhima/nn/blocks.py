@@ -1,0 +1,82 @@
+"""The Transformer block (Vaswani et al. 2017, section 3.1), which every backbone but ELMo stacks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from torch import Tensor, nn
+
+from zhima.nn.attention import Attention, View
+from zhima.nn.config import StackConfig
+from zhima.nn.kernels import ACTIVATIONS, Dropout, Linear
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: StackConfig) -> None:
+        super().__init__()
+        self.up = Linear(config.width, config.feed_forward)
+        self.activation = ACTIVATIONS[config.activation]
+        self.down = Linear(config.feed_forward, config.width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.down(self.activation(self.up(x)))
+        return y
+
+
+class Residual(nn.Module):
+    """Post-norm is norm(x + f(x)), and pre-norm is x + f(norm(x))."""
+
+    def __init__(self, f: nn.Module, config: StackConfig) -> None:
+        super().__init__()
+        self.f = f
+        self.pre_norm = config.pre_norm
+        self.norm = nn.LayerNorm(config.width, config.norm_eps)
+        self.dropout = Dropout(config.dropout)
+
+    def forward(self, x: Tensor, view: View | None = None) -> Tensor:
+        h = self.norm(x) if self.pre_norm else x
+        x = x + self.dropout(self.f(h)) if view is None else view.queries.take(x) + self.dropout(self.f(h, view))
+        return x if self.pre_norm else self.norm(x)
+
+
+class Block(nn.Module):
+    """Self-attention, then cross-attention in a decoder, then feed-forward."""
+
+    def __init__(
+        self, config: StackConfig, attention: Attention | None = None, cross: Attention | None = None
+    ) -> None:
+        super().__init__()
+        self.attention = Residual(attention or Attention(config), config)
+        self.cross = None if cross is None else Residual(cross, config)
+        self.feed_forward = Residual(FeedForward(config), config)
+
+    def forward(self, x: Tensor, view: View, source: View | None = None) -> Tensor:
+        x = self.attention(x, view)
+        if self.cross is not None:
+            x = self.cross(x, source)
+        x = self.feed_forward(x)
+        return x
+
+
+def through(
+    blocks: Sequence[nn.Module],
+    x: Tensor,
+    view: View,
+    rows: Tensor | None,
+    final_norm: nn.Module | None = None,
+    source: View | None = None,
+) -> Iterator[Tensor]:
+    """Yield x and then each block's output. The last block computes only `rows`."""
+    yield x
+    for block in blocks[:-1]:
+        x = block(x, view, source)
+        yield x
+    if rows is not None:
+        view = replace(view, queries=view.queries.select(rows))
+        source = source and replace(source, queries=replace(source.queries.select(rows), rows=None))
+    x = blocks[-1](x, view, source)
+    yield x if final_norm is None else final_norm(x)
+
+
+def final_norm(config: StackConfig) -> nn.LayerNorm | None:
+    """Pre-norm blocks leave their sum unnormalised, so such a stack ends in one more norm."""
+    return nn.LayerNorm(config.width, config.norm_eps) if config.pre_norm else None

@@ -1,0 +1,29 @@
+"""Choosing the device, the threads and the precision."""
+
+import joblib
+import torch
+
+from zhima.errors import SettingsError
+
+
+def choose_device(name: str | None, threads: int | None = None) -> torch.device:
+    """The named device, or the best one present. Also sets torch's threads, for the whole process."""
+    if threads is not None and threads < 1:
+        raise SettingsError(f"--threads must be at least 1, not {threads}.")
+    # torch counts the host's cores; joblib also knows a container's quota.
+    torch.set_num_threads(threads or min(torch.get_num_threads(), joblib.cpu_count()))
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        device = torch.device(str(name))
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError):
+        raise SettingsError(f"The device '{name}' is not available here. Try --device cpu.") from None
+    return device
+
+
+def fast_at_bf16(device: torch.device) -> bool:
+    """Whether the hardware has matrix units for bf16. Elsewhere it is emulated, and slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))

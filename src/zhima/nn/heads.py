@@ -1,0 +1,94 @@
+"""Heads, each written once for all backbones, and the network that holds them beside a backbone."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from zhima.data.folder import ClassifierInfo, Pooling
+from zhima.nn.backbone import Backbone, Stack
+from zhima.nn.config import Activation
+from zhima.nn.kernels import ACTIVATIONS, Linear
+from zhima.nn.layout import Batch, Layout
+
+
+def rows_read(layout: Layout, pooling: Pooling) -> Tensor | None:
+    """The rows that a pooling needs, so that the last block can skip the rest. None is all of them."""
+    return layout.first if pooling == "first" else layout.last if pooling == "last" else None
+
+
+def pool(x: Tensor, layout: Layout, pooling: Pooling) -> Tensor:
+    """States of `rows_read` -> one vector for each sequence, [B, W]."""
+    if pooling in ("first", "last"):
+        return x
+    pooled = x.new_zeros(len(layout.lengths), x.shape[1])
+    if pooling == "max":
+        return pooled.scatter_reduce(0, layout.sequence[:, None].expand_as(x), x, "amax", include_self=False)
+    return pooled.index_add(0, layout.sequence, x) / layout.counts.clamp(min=1)[:, None]
+
+
+def summarise(backbone: Backbone, batch: Batch, pooling: Pooling) -> Tensor:
+    return pool(backbone(batch, rows_read(batch.layout, pooling)), batch.layout, pooling)
+
+
+class Classifier(nn.Module):
+    """One score for each label, from a pooled vector."""
+
+    def __init__(self, width: int, labels: Sequence[str], info: ClassifierInfo) -> None:
+        super().__init__()
+        self.labels = tuple(labels)
+        self.info = info
+        self.dense = Linear(width, width) if info.dense else None
+        self.output = Linear(width, len(labels), info.bias)
+
+    def features(self, x: Tensor) -> Tensor:
+        """What the last layer sees."""
+        if self.dense is not None and self.info.dense:
+            x = ACTIVATIONS[self.info.dense](self.dense(x))
+        return F.normalize(x) if self.info.normalize else x
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.output(self.features(x))
+        return logits
+
+
+class TokenPredictor(nn.Module):
+    """Scores over the vocabulary. BERT's kin put a dense layer and a norm before the projection."""
+
+    def __init__(self, backbone: Stack, activation: Activation | None, bias: bool, tied: bool = True) -> None:
+        super().__init__()
+        vocab_size, width = backbone.words.weight.shape
+        self.tied = tied
+        self.activation = ACTIVATIONS[activation] if activation else None
+        if activation:
+            self.dense = Linear(backbone.width, width)
+            self.norm = nn.LayerNorm(width, backbone.config.norm_eps)
+        self.output = Linear(width, vocab_size, bias)
+        if tied:
+            self.output.weight = backbone.words.weight  # type: ignore[assignment]
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.activation:
+            x = self.norm(self.activation(self.dense(x)))
+        logits: Tensor = self.output(x)
+        return logits
+
+
+class Network(nn.Module):
+    """A backbone and the heads that came with it."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.heads = nn.ModuleDict()
+
+    @property
+    def classifier(self) -> Classifier | None:
+        head = getattr(self.heads, "classifier", None)
+        return head if isinstance(head, Classifier) else None
+
+    @property
+    def predictor(self) -> TokenPredictor | None:
+        head = getattr(self.heads, "predictor", None)
+        return head if isinstance(head, TokenPredictor) else None

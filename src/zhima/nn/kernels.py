@@ -1,0 +1,66 @@
+"""Linear and dropout layers that compute what torch's do, faster on a CPU."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from zhima.nn.config import Activation
+
+ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "gelu": F.gelu,
+    "gelu_tanh": partial(F.gelu, approximate="tanh"),
+    "relu": F.relu,
+    "silu": F.silu,
+    "tanh": torch.tanh,
+}
+
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in (
+    "AVX2",
+    "AVX512",
+)
+
+
+class Linear(nn.Linear):
+    """After `prepack`, inference uses a copy of the weight in oneDNN's blocked order.
+
+    The plain product reorders the weight on every call, which is most of the time when rows are few.
+    """
+
+    prepacks = False
+    _packed: Tensor | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.prepacks and torch.is_inference_mode_enabled() and len(x)):
+            return F.linear(x, self.weight, self.bias)
+        if self._packed is None:
+            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
+        return y
+
+
+def prepack(module: nn.Module, on: bool = True) -> None:
+    """Turn packing on where it applies. The copies go stale if weights change, so turn it off before that."""
+    for layer in module.modules():
+        if isinstance(layer, Linear):
+            layer.prepacks = on and _HAS_ONEDNN and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+            layer._packed = None
+
+
+def dropout(x: Tensor, p: float) -> Tensor:
+    if p == 0:
+        return x
+    if not x.is_cpu:
+        return F.dropout(x, p)
+    # torch's CPU dropout draws one number for each element. Here one 64-bit draw serves four.
+    draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    dropped = min(round(p * 2**16), 2**16 - 1)
+    keep = draws.view(torch.int16)[: x.numel()].view(x.shape) >= dropped - 2**15
+    return x * keep.to(x.dtype).mul_(2**16 / (2**16 - dropped))
+
+
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        return dropout(x, self.p if self.training else 0)

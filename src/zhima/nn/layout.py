@@ -1,0 +1,156 @@
+"""Where each sequence lies in a padding-free `[tokens, ...]` tensor.
+
+Axis letters used across `zhima.nn`: T tokens, B sequences, L the longest sequence, Q queries, K keys,
+W model width, H heads, D width of a head, V vocabulary.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+# Neighbours share an attention call while padding them wastes fewer scores than another call costs.
+_SPARE_SCORES_CPU = 2048
+_SPARE_SCORES_ACCELERATOR = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Sequences laid end to end. Build it with `Layout.of`, once for a batch."""
+
+    lengths: tuple[int, ...]
+    positions: Tensor  # [T]: each token's place in its sequence
+    groups: tuple[int, ...]  # how many sequences go into each attention call
+    rows: Tensor | None = None  # [T]: where these tokens are in the layout they were selected from
+
+    @classmethod
+    def of(cls, lengths: Sequence[int], device: torch.device | str = "cpu") -> Layout:
+        positions = torch.from_numpy(np.concatenate([np.arange(n) for n in lengths])).to(device)
+        spare = _SPARE_SCORES_CPU if positions.is_cpu else _SPARE_SCORES_ACCELERATOR
+        return cls(tuple(lengths), positions, _group(lengths, spare))
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """[B]: the lengths, on the device."""
+        return torch.tensor(self.lengths, device=self.positions.device)
+
+    @cached_property
+    def first(self) -> Tensor:
+        """[B]: the row of each sequence's first token."""
+        return self.counts.cumsum(0) - self.counts
+
+    @cached_property
+    def last(self) -> Tensor:
+        """[B]: the row of each sequence's last token."""
+        return self.counts.cumsum(0) - 1
+
+    @cached_property
+    def sequence(self) -> Tensor:
+        """[T]: the sequence that each token belongs to."""
+        return torch.repeat_interleave(self.counts, output_size=len(self.positions))
+
+    @cached_property
+    def even(self) -> bool:
+        return min(self.lengths) == max(self.lengths)
+
+    @cached_property
+    def filled(self) -> Tensor:
+        """[B, L]: which places of the padded form hold a token."""
+        return torch.arange(max(self.lengths), device=self.counts.device) < self.counts[:, None]
+
+    @cached_property
+    def _to_padded(self) -> Tensor:
+        places = torch.arange(max(self.lengths), device=self.counts.device)
+        return torch.minimum(self.first[:, None] + places, self.last[:, None]).clamp(min=0).flatten()
+
+    @cached_property
+    def _to_packed(self) -> Tensor:
+        return self.filled.flatten().nonzero().squeeze(1)
+
+    def pad(self, x: Tensor) -> Tensor:
+        """[T, ...] -> [B, L, ...]. Padding repeats a real row, so mask it with `filled`."""
+        rows = x if self.even else x.index_select(0, self._to_padded)
+        return rows.unflatten(0, (len(self.lengths), max(self.lengths)))
+
+    def unpad(self, x: Tensor) -> Tensor:
+        """[B, L, ...] -> [T, ...]."""
+        rows = x.flatten(0, 1)
+        return rows if self.even else rows.index_select(0, self._to_packed)
+
+    def select(self, rows: Tensor | None) -> Layout:
+        """The layout of some of the tokens, given as ascending rows. None selects them all."""
+        if rows is None:
+            return self
+        if bool((rows.diff() < 0).any()):
+            raise ValueError("rows must be in ascending order")
+        lengths = torch.bincount(self.sequence[rows], minlength=len(self.lengths))
+        return Layout(tuple(lengths.tolist()), self.positions[rows], self.groups, rows)
+
+    def take(self, x: Tensor) -> Tensor:
+        """This selection's rows of a tensor that has all the tokens."""
+        return x if self.rows is None else x.index_select(0, self.rows)
+
+    def grouped_like(self, other: Layout) -> Layout:
+        return self if self.groups == other.groups else replace(self, groups=other.groups)
+
+    @cached_property
+    def parts(self) -> tuple[Layout, ...]:
+        """One layout for each group."""
+        bounds = pairwise(accumulate(self.groups, initial=0))
+        lengths = [self.lengths[start:end] for start, end in bounds]
+        positions = self.positions.split([sum(part) for part in lengths])
+        return tuple(Layout(n, p, (len(n),)) for n, p in zip(lengths, positions, strict=True))
+
+    def pad_parts(self, x: Tensor) -> list[Tensor]:
+        """[T, ...] -> one [B, L, ...] for each group."""
+        pieces = x.split([len(part.positions) for part in self.parts]) if len(self.parts) > 1 else [x]
+        return [part.pad(piece) for part, piece in zip(self.parts, pieces, strict=True)]
+
+    def unpad_parts(self, padded: Sequence[Tensor]) -> Tensor:
+        pieces = [part.unpad(x) for part, x in zip(self.parts, padded, strict=True)]
+        return torch.cat(pieces) if len(pieces) > 1 else pieces[0]
+
+
+def _group(lengths: Sequence[int], spare: int) -> tuple[int, ...]:
+    groups: list[int] = []
+    longest = needed = 0
+    for n in lengths:
+        if groups and (groups[-1] + 1) * max(longest, n) ** 2 - (needed + n * n) <= spare:
+            groups[-1] += 1
+            longest, needed = max(longest, n), needed + n * n
+        else:
+            groups.append(1)
+            longest, needed = n, n * n
+    return tuple(groups)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """What every backbone takes."""
+
+    ids: Tensor  # [T], or [T, characters] for ELMo
+    segments: Tensor  # [T]
+    layout: Layout
+
+    @classmethod
+    def of(
+        cls,
+        ids: Sequence[ArrayLike],
+        segments: Sequence[ArrayLike] | None = None,
+        device: torch.device | str = "cpu",
+    ) -> Batch:
+        """Pack sequences of ids. Any order is right; sorted by length is fastest."""
+
+        def packed(sequences: Sequence[ArrayLike]) -> Tensor:
+            return torch.from_numpy(np.concatenate(sequences).astype(np.int64)).to(device)
+
+        layout = Layout.of([np.shape(sequence)[0] for sequence in ids], device)
+        kinds = torch.zeros_like(layout.positions) if segments is None else packed(segments)
+        return cls(packed(ids), kinds, layout)
