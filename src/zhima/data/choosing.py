@@ -1,0 +1,183 @@
+"""Choosing the text and label columns: by the flags, the model's own columns, names, and then contents."""
+
+from dataclasses import dataclass
+
+from zhima.console import listed
+from zhima.data.columns import Columns, Reading
+from zhima.data.labels import label_key
+from zhima.data.names import NUMBER, count_words, name_key, names_id, names_label, names_text
+from zhima.data.tables import Table
+from zhima.errors import DataError
+
+
+@dataclass(frozen=True)
+class _Profile:
+    filled: int
+    distinct: int
+    words: float  # in the mean cell
+    numeric: bool
+
+    @classmethod
+    def of(cls, cells: list[object]) -> "_Profile":
+        texts = [text for cell in cells if (text := str(cell).strip())]
+        words = sum(count_words(cell) for cell in cells if isinstance(cell, str)) / max(len(texts), 1)
+        return cls(len(texts), len(set(map(label_key, texts))), words, all(map(NUMBER.fullmatch, texts)))
+
+    @property
+    def prose(self) -> bool:
+        return self.words >= 6 or (self.words >= 2.5 and self.distinct > self.filled / 2)
+
+
+def choose_columns(
+    table: Table, sample: list[dict[str, object]], reading: Reading, trained: Columns | None, labelled: bool
+) -> Columns:
+    text = tuple(_named(table, name, "--text-column") for name in reading.text_column)
+    pair = None if reading.pair_column is None else _named(table, reading.pair_column, "--pair-column")
+    label = None
+    if reading.label_column is not None:
+        wanted = reading.label_column
+        label = _named(table, wanted, "--label-column") if labelled else _find(table, wanted)
+    given = [name for name in (*text, pair, label) if name is not None]
+    if len(set(given)) < len(given):
+        raise _unclear(table, "one column is named for two jobs", "--text-column and --label-column")
+    if table.format.endswith(" lines") and not given:
+        text, label = ("2",), "1"
+
+    profiles = {name: _Profile.of([cells.get(name, "") for cells in sample]) for name in table.names}
+
+    def free() -> dict[str, _Profile]:
+        return {name: profile for name, profile in profiles.items() if name not in (*text, pair, label)}
+
+    # A position means nothing in another file, so only names carry over.
+    if trained and table.has_header:
+        known = {name_key(name): name for name in free() if not name.isdecimal()}
+        if not text and all(name_key(name) in known for name in trained.text):
+            text = tuple(known[name_key(name)] for name in trained.text)
+        if pair is None and trained.pair:
+            pair = known.get(name_key(trained.pair))
+        if label is None and trained.label:
+            label = known.get(name_key(trained.label))
+
+    if not text:
+        count = 1 if pair else (2 if trained.pair else 1) if trained else None
+        first, *second = _texts(table, free(), count)
+        text, pair = (first,), second[0] if second else pair
+    elif trained and trained.pair and pair is None:
+        (pair,) = _texts(table, free(), 1, "--pair-column")
+    if labelled and label is None:
+        label = _label(table, free())
+
+    unused = [
+        name for name, profile in free().items() if name == "text_pair" or (profile.prose and not trained)
+    ]
+    if unused and not reading.text_column:
+        table.warnings.append(
+            f"{table.name}: the text in {_quoted(unused)} is not used. See --text-column and --pair-column."
+        )
+    return Columns(text=text, pair=pair, label=label if labelled else None)
+
+
+def _texts(
+    table: Table, free: dict[str, _Profile], count: int | None, flag: str = "--text-column"
+) -> list[str]:
+    """One column, or the two of a pair. `count` is how many the model takes, if that is settled."""
+    if len(table.names) > 1:
+        free = {
+            name: profile for name, profile in free.items() if not names_label(name) and not names_id(name)
+        }
+    keys = {name_key(name): name for name in free}
+    prose = [name for name, profile in free.items() if profile.prose]
+    named = [
+        name for name, profile in free.items() if names_text(name) and (profile.words or name == "tokens")
+    ]
+    if "text" in keys and "textpair" in keys and free[keys["textpair"]].filled and count != 1:
+        return [keys["text"], keys["textpair"]]
+    if "text" in keys and count != 2:
+        return [keys["text"]]
+    if len(named) > 1 and any(name in prose for name in named) and count != 2:
+        named = [name for name in named if name in prose]
+    if (
+        prose
+        and not set(named) & set(prose)
+        and all(free[name].distinct <= free[name].filled / 2 for name in named)
+    ):
+        named = []  # such as a `subject` that holds a few categories
+    for found in (named, prose):
+        if len(found) == count or (count is None and len(found) in (1, 2)):
+            return found
+    if len(prose) > (count or 2) or len(named) > (count or 2):
+        raise _unclear(table, f"the text could be in {_quoted(prose if len(prose) > 1 else named)}", flag)
+
+    # Only short texts are left. They vary more than labels do.
+    ranks = {
+        name: (p.prose, p.distinct, p.words) for name, p in free.items() if not p.numeric or len(free) == 1
+    }
+    ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
+    if count == 2 or flag == "--pair-column":
+        if len(ranked) == (count or 1):
+            return list(ranks)
+        raise _unclear(
+            table, "the model takes a pair of texts, and no pair is clear", "--text-column and --pair-column"
+        )
+    if not ranked:
+        raise _unclear(table, "no column holds text", flag)
+    if len(ranked) > 1 and free[ranked[1]].distinct == free[ranked[0]].distinct:
+        if free[ranked[0]].distinct >= 10 or len(ranked) > 2:
+            raise _unclear(table, f"the text could be in {_quoted(ranked)}", flag)
+        table.warnings.append(
+            f"{table.name}: column '{ranked[0]}' is taken for the text. {flag} picks another."
+        )
+    return ranked[:1]
+
+
+def _label(table: Table, free: dict[str, _Profile]) -> str:
+    named = [name for name in free if names_label(name)]
+    found = [name for name in named if name_key(name) in ("label", "标签") and free[name].filled] or named
+    if not found:
+        found = [
+            name
+            for name, p in free.items()
+            if p.filled
+            and not p.prose
+            and not names_id(name)
+            and (p.filled < 20 or p.distinct < 0.9 * p.filled)
+        ]
+        repeating = [name for name in found if free[name].distinct < free[name].filled]
+        found = [name for name in repeating if free[name].distinct > 1] or repeating or found
+    if len(found) > 1:
+        raise _unclear(table, f"the label could be in {_quoted(found)}", "--label-column")
+    if len(table.names) == 1:
+        raise DataError(
+            f"{table.name} has one column, so it has no labels. Give each text a label, as in a CSV file "
+            "with the header text,label. If each line starts with its label, pass --label-column 1."
+        )
+    if not found:
+        raise _unclear(table, "no column looks like labels", "--label-column")
+    return found[0]
+
+
+def _find(table: Table, wanted: str) -> str | None:
+    if wanted in table.names:
+        return wanted
+    alike = [name for name in table.names if name_key(name) == name_key(wanted)]
+    if len(alike) == 1:
+        return alike[0]
+    return (
+        table.names[int(wanted) - 1] if wanted.isdecimal() and 0 < int(wanted) <= len(table.names) else None
+    )
+
+
+def _named(table: Table, wanted: str, flag: str) -> str:
+    if (name := _find(table, wanted)) is None:
+        raise _unclear(table, f"there is no column '{wanted}'", flag)
+    return name
+
+
+def _unclear(table: Table, problem: str, flag: str) -> DataError:
+    return DataError(
+        f"{table.name}: {problem}. Give {flag} a name or a number. The columns are {_quoted(table.names)}."
+    )
+
+
+def _quoted(names: list[str]) -> str:
+    return listed((f"'{name}'" for name in names), 20)

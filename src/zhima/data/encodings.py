@@ -1,0 +1,108 @@
+"""Which encoding a file has, decided in streaming passes."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import IO
+
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import is_multi_byte_encoding
+
+from zhima.data.files import head
+from zhima.errors import DataError
+
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# The bytes of everyday characters: punctuation and first-level hanzi, or accents among ASCII letters.
+_EVERYDAY = {
+    "gb18030": re.compile(rb"([\xa1-\xa3\xb0-\xd7][\xa1-\xfe])|[\x81-\xfe].", re.DOTALL),
+    "cp950": re.compile(rb"([\xa1-\xc6][\x40-\xfe])|[\x81-\xfe].", re.DOTALL),
+    "cp1252": re.compile(rb"([\x80-\xff]{1,2}(?![\x80-\xff]))|[\x80-\xff]+"),
+}
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def lines(stream: IO[bytes], encoding: str, errors: str = "strict") -> Iterator[str]:
+    """The lines from the start, with their ends. One pass at a time."""
+    stream.seek(0)
+    text = io.TextIOWrapper(stream, encoding, errors, newline="")
+    try:
+        for line in text:
+            yield line.lstrip("\ufeff")  # files joined end to end have a mark at each seam
+    finally:
+        if not stream.closed:
+            text.detach()
+
+
+def find_encoding(stream: IO[bytes], name: str, stated: str | None) -> str:
+    """An encoding in which the whole file decodes."""
+    encoding = stated or _detect(stream, name)
+    try:
+        for _ in lines(stream, encoding):
+            pass
+    except LookupError:
+        raise DataError(
+            f"There is no encoding '{encoding}'. Try --encoding utf-8, gb18030 or cp1252."
+        ) from None
+    except UnicodeError:
+        try:
+            line = next(
+                (n for n, text in enumerate(lines(stream, encoding, "replace"), 1) if "\ufffd" in text), 1
+            )
+        except UnicodeError:  # UTF-16 with no mark
+            line = 1
+        raise DataError(
+            f"{name}, line {line}: this is not {encoding} text. Mend the line, or name the right --encoding."
+        ) from None
+    return encoding
+
+
+def _detect(stream: IO[bytes], name: str) -> str:
+    start = head(stream)
+    for mark, encoding in _MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    for encoding in ("utf-16-le", "utf-16-be"):
+        text = start.decode(encoding, "replace")
+        if b"\0" in start and "\0" not in text and re.search("[\n\r\t ,]", text):
+            return encoding
+    if b"\0\0" in start:
+        raise DataError(f"{name} is not a text file. Save the table as CSV.")
+
+    beyond_ascii = (line[:2000] for line in lines(stream, "latin-1") if not line.isascii())
+    sample = "".join(islice(beyond_ascii, 200)).encode("latin-1")
+    text = sample.decode("utf-8", "surrogateescape")
+    broken = len(_UNDECODED.findall(text))
+    beyond = sum(not character.isascii() for character in text)
+    if not broken or (beyond > 8 and broken < beyond / 4):  # damaged UTF-8 is still not another encoding
+        return "utf-8"
+
+    # The detector needs a few sentences, and cannot tell one Western code page from the next.
+    guess = from_bytes(sample).best()
+    shares = {encoding: _everyday_share(sample, encoding) for encoding in _EVERYDAY}
+    if guess and broken > 100 and shares["cp1252"] < 0.9 and is_multi_byte_encoding(guess.encoding):
+        return {"big5": "cp950", "gb2312": "gb18030", "gbk": "gb18030"}.get(guess.encoding, guess.encoding)
+    # Chinese comes in runs; an accent and the letter after it only happen to spell a hanzi.
+    if shares["cp1252"] == 1 and re.search(rb"[A-Za-z][\x80-\xff]|[\x80-\xff][a-z]{2}", sample):
+        return "cp1252"
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] < 0.7:
+        hint = f", perhaps --encoding {guess.encoding}" if guess else ""
+        raise DataError(
+            f"The encoding of {name} is unclear. Save it as UTF-8, or name it with --encoding{hint}."
+        )
+    return best
+
+
+def _everyday_share(sample: bytes, encoding: str) -> float:
+    if sample.decode(encoding, "replace").count("\ufffd") > len(sample) // 2000:
+        return 0
+    found = _EVERYDAY[encoding].findall(sample)
+    return sum(map(bool, found)) / max(len(found), 1)

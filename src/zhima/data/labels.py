@@ -1,0 +1,57 @@
+"""Labels as people type them."""
+
+import re
+import unicodedata
+from collections import Counter
+
+from zhima.console import listed
+from zhima.data.names import NUMBER
+
+
+def label_key(label: str) -> str:
+    """Equal for labels that differ only by spaces, case, or 1 against 1.0."""
+    key = unicodedata.normalize("NFC", tidy(label).casefold())
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", key)
+
+
+def tidy(label: str) -> str:
+    return " ".join(label.replace("\u200b", "").replace("\ufeff", "").split())
+
+
+def merge_spellings(labels: list[str], name: str) -> tuple[list[str], list[str]]:
+    """Each label in its commonest spelling, and warnings."""
+    counts = Counter(labels)
+    commonest: dict[str, str] = {}
+    spelling = {
+        label: commonest.setdefault(label_key(label), tidy(label)) for label, _ in counts.most_common()
+    }
+    warnings = []
+    if merged := [f"{label!r} as {kept!r}" for label, kept in spelling.items() if label != kept]:
+        warnings.append(f"{name}: labels that differ only in spelling are merged, reading {listed(merged)}.")
+    joined = [
+        repr(label)
+        for key, label in commonest.items()
+        if len(parts := re.split(r" ?[,;|，、] ?", key)) > 1 and all(part in commonest for part in parts)
+    ]
+    if joined:
+        warnings.append(
+            f"{name}: a row has one label, so each of these is a label of its own: {listed(joined)}."
+        )
+    return [spelling[label] for label in labels], warnings
+
+
+def is_list(label: object) -> bool:
+    """A list, or one that was written out into a cell."""
+    return not isinstance(label, str) or bool(
+        re.fullmatch(r"""\s*\[(\s*['"].*|[\d\s]+,[\d\s,]+)\]\s*""", label)
+    )
+
+
+def looks_continuous(labels: list[str]) -> bool:
+    """Scores or measurements. Half stars and numbered classes are not."""
+    keys = {label_key(label) for label in set(labels)}
+    if not all(map(NUMBER.fullmatch, keys)):
+        return False
+    if any(not key.lstrip("+-").isdecimal() for key in keys):
+        return len(keys) > 12 or len(keys) > max(4, len(labels) / 2)
+    return len(keys) > max(100, len(labels) / 2)

@@ -1,0 +1,40 @@
+"""What a column's name or a cell's look says about its role."""
+
+import re
+
+_TEXT = re.compile(
+    r"(text|sentence|sent|content|review|comment|body|message|tweet|utterance|query|question|document|title|"
+    r"subject|description|feedback|premise|hypothesis|string|tokens|input|"
+    r"文本|内容|评论|评价|句子|正文|标题|问题|描述|內容|評論|標題|問題)+(pair|[ab]|s)?"
+)
+_LABEL = re.compile(
+    r"(gold)?(labels?|category|categories|class|intent|sentiment|polarity|target|topic|tags?|quality|"
+    r"标签|类别|分类|情感|意图|標籤|類別|分類)"
+)
+_ID = re.compile(
+    r"(?i:(.*[\W_])?(id|idx|index|uuid|guid)|no\.?|#|unnamed: \d+|.*(编号|序号|編號|序號))|.*[a-z]I[dD]"
+)
+_HANZI = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+
+
+def name_key(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def names_text(name: str) -> bool:
+    return bool(_TEXT.fullmatch(re.sub(r"[#\d]", "", name_key(name))))
+
+
+def names_label(name: str) -> bool:
+    return bool(_LABEL.fullmatch(name_key(name)))
+
+
+def names_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name))
+
+
+def count_words(text: str) -> float:
+    """Roughly, with two hanzi to a word. Numbers, dates and times are not words."""
+    rest, hanzi = _HANZI.subn(" ", text[:500])
+    return hanzi / 2 + sum(any(map(str.isalpha, word)) for word in rest.split())

@@ -1,0 +1,219 @@
+"""Any source of rows as one kind of table."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from zhima.data.columns import Columns, Reading
+from zhima.data.delimited import ONE_COLUMN, SAMPLE, find_delimiter, read_delimited
+from zhima.data.encodings import find_encoding, lines
+from zhima.data.files import open_bytes
+from zhima.data.names import NUMBER, name_key, names_text
+from zhima.errors import DataError
+from zhima.text.inputs import Input
+
+Row = tuple[int, dict[str, object]]  # a line or row number, and cells: strings, or lists and objects
+
+_FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
+_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*(\{|"[^\n]*"\s*[,\]]))')
+# Numbers keep their spelling, so that the labels 1.1 and 1.10 stay apart.
+_parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
+
+
+@dataclass
+class Table:
+    name: str
+    encoding: str | None = None
+    format: str = "rows"
+    unit: str = "line"  # what a row's number counts
+    names: list[str] = field(default_factory=list)
+    has_header: bool = False
+    rows: Iterator[Row] = field(default_factory=lambda: iter(()))
+    warnings: list[str] = field(default_factory=list)
+
+    def peek(self) -> list[dict[str, object]]:
+        """The leading rows, which stay to be read."""
+        sample = list(islice(self.rows, SAMPLE))
+        self.rows = chain(sample, self.rows)
+        return [cells for _, cells in sample]
+
+    def place(self, number: int) -> str:
+        return f"{self.name}, {self.unit} {number}"
+
+
+@contextmanager
+def open_table(
+    source: object, reading: Reading, trained: Columns | None = None, labelled: bool = False
+) -> Iterator[Table]:
+    """`labelled` says that each row must hold a label as well, so the file cannot be plain text."""
+    if not isinstance(source, str | os.PathLike):
+        table = Table("the data", unit="row")
+        _read_objects(table, enumerate(_in_memory(source), 1))
+        yield table
+        return
+    path = os.fsdecode(source)
+    name = "standard input" if path == "-" else path
+    with open_bytes(os.path.expanduser(path), name) as stream:  # noqa: PTH111 (Path would make ./- into -)
+        encoding = find_encoding(stream, name, reading.encoding)
+        table = Table(name, encoding)
+        suffix = Path(path.lower().removesuffix(".gz")).suffix
+        _read_file(table, partial(lines, stream, encoding), suffix, reading, trained, labelled)
+        yield table
+
+
+def _read_file(
+    table: Table,
+    read: Callable[[], Iterator[str]],
+    suffix: str,
+    reading: Reading,
+    trained: Columns | None,
+    labelled: bool,
+) -> None:
+    sample = list(islice(filter(str.strip, read()), SAMPLE))
+    if not sample:
+        raise DataError(f"{table.name} is empty.")
+    strings = not suffix and all(re.fullmatch(r'"([^"\\]|\\.)*"\s*', line) for line in sample)
+    if suffix in (".json", ".jsonl", ".ndjson") or strings or _JSON_START.match("".join(sample[:3])):
+        return _read_json(table, read, sample)
+    if sum(bool(_FASTTEXT.search(line)) for line in sample) > len(sample) / 2 and suffix != ".csv":
+        table.format, table.names = "fastText lines", ["1", "2"]
+        table.rows = ((number, _fasttext(line)) for number, line in _numbered(read(), reading))
+        return None
+
+    said = [*reading.text_column, reading.pair_column, reading.label_column]
+    learnt = [*trained.text, trained.pair, trained.label] if trained else []
+    expected = {name_key(name) for name in said + learnt if name and not name.isdecimal()}
+    columns_wanted = labelled or any(name not in (None, "1") for name in said)
+    if suffix in (".csv", ".tsv"):
+        alone = not labelled and (
+            names_text(title := sample[0].strip('" \r\n')) or name_key(title) in expected
+        )
+        among = "\t" if suffix == ".tsv" and not labelled else "\t;,"
+        delimiter = (None if alone else find_delimiter(sample, expected, among, 0.5)) or ONE_COLUMN
+    elif not (delimiter := find_delimiter(sample, expected, "\t", 0.6) or ""):
+        label_first = reading.label_column == "1" or reading.text_column == ("2",)
+        likely = labelled or (trained is not None and trained.label == "1")
+        if (label := _leading_label(sample, likely)) is None and columns_wanted:
+            delimiter = find_delimiter(sample, expected, ";,", 0.9) or ""
+        if not delimiter:
+            return _read_lines(table, _numbered(read(), reading), label or (r"\S+" if label_first else None))
+    table.format = "TSV" if delimiter == "\t" else "CSV"
+    table.names, table.has_header, table.rows = read_delimited(
+        read, table.name, delimiter, reading.header, expected, table.warnings
+    )
+    return None
+
+
+def _numbered(text: Iterator[str], reading: Reading) -> Iterator[tuple[int, str]]:
+    return islice(enumerate((line.rstrip("\r\n") for line in text), 1), int(bool(reading.header)), None)
+
+
+def _fasttext(line: str) -> dict[str, object]:
+    labels = _FASTTEXT.findall(line)
+    return {"1": labels if len(labels) > 1 else "".join(labels), "2": _FASTTEXT.sub("", line)}
+
+
+def _leading_label(sample: list[str], likely: bool) -> str | None:
+    """A pattern for the label, if the lines are `label text`. Sentences often share a first word too."""
+    firsts = Counter(line.split()[0] for line in sample if len(line.split(maxsplit=1)) > 1)
+    few = len(firsts) <= len(sample) / 2
+    numbers = sum(count for word, count in firsts.items() if NUMBER.fullmatch(word) and word[-1].isdigit())
+    if numbers >= 0.8 * len(sample) and (
+        (likely and (few or len(sample) < 10)) or (few and len(sample) >= 20)
+    ):
+        return r"[-+]?\d+(?:\.\d+)?"
+    repeated = sum(count for word, count in firsts.items() if count > 1 and not word.istitle())
+    if likely and few and len(firsts) > 1 and repeated >= 0.98 * len(sample):
+        return None if any("," in word or ";" in word for word in firsts) else r"\S+"
+    return None
+
+
+def _read_lines(table: Table, numbered: Iterator[tuple[int, str]], label: str | None) -> None:
+    if label is None:
+        table.format, table.names = "plain text", ["1"]
+        table.rows = ((number, {"1": line}) for number, line in numbered)
+        return
+    table.format, table.names = "'label text' lines", ["1", "2"]
+    pattern = re.compile(rf"\s*({label})(?:\s+|$)")
+    table.rows = (
+        (
+            number,
+            {"1": found[1], "2": line[found.end() :]}
+            if (found := pattern.match(line))
+            else {"1": "", "2": line},
+        )
+        for number, line in numbered
+    )
+
+
+def _read_json(table: Table, read: Callable[[], Iterator[str]], sample: list[str]) -> None:
+    def parse(text: str, line: int) -> Any:
+        try:
+            return _parse(text.rstrip())
+        except json.JSONDecodeError as error:
+            raise DataError(
+                f"{table.place(line + error.lineno - 1)}: this is not valid JSON ({error.msg}: column "
+                f"{error.colno}). Write one object a line, or one array of objects."
+            ) from None
+        except RecursionError:
+            raise DataError(f"{table.place(line)}: this JSON is nested too deeply to be rows.") from None
+
+    first = sample[0].strip()
+    if first.startswith("[") and (len(sample) == 1 or not first.endswith("]")):
+        values = parse("".join(line.rstrip("\r\n") + "\n" for line in read()), 1)
+        table.format, table.unit = "JSON", "item"
+        _read_objects(table, enumerate(values, 1))
+    else:
+        table.format = "JSON Lines"
+        _read_objects(table, ((n, parse(line, n)) for n, line in enumerate(read(), 1) if line.strip()))
+
+
+def _in_memory(source: Any) -> Iterable[object]:
+    if hasattr(source, "columns") and hasattr(source, "itertuples"):
+        if len(set(source.columns)) < len(source.columns):
+            raise DataError("Two columns of the data have the same name. Rename one.")
+        rows = source.astype(object).where(source.notna(), None).itertuples(index=False, name=None)
+        return (dict(zip(source.columns, row, strict=True)) for row in rows)
+    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+        raise DataError(f"Data is a path, a list of dicts or a DataFrame, not {type(source).__name__}.")
+    return source
+
+
+def _read_objects(table: Table, values: Iterable[tuple[int, object]]) -> None:
+    def row(number: int, value: object) -> Row:
+        if isinstance(value, Input):
+            value = (
+                {"tokens": value.tokens} if value.tokens else {"text": value.text, "text_pair": value.pair}
+            )
+        elif isinstance(value, str):
+            value = {"text": value}
+        elif isinstance(value, list | tuple):
+            value = dict(enumerate(value, 1))
+        if not isinstance(value, Mapping):
+            raise DataError(f"{table.place(number)}: a row is an object or a string, not {value!r:.60}.")
+        return number, {str(key).strip(): _cell(cell) for key, cell in value.items()}
+
+    table.rows = (row(number, value) for number, value in values)
+    table.names = list(dict.fromkeys(chain.from_iterable(table.peek())))
+    table.has_header = not all(name.isdecimal() for name in table.names)
+
+
+def _cell(value: Any) -> object:
+    if hasattr(value, "tolist"):  # NumPy
+        value = value.tolist()
+    if isinstance(value, str | Mapping):
+        return value
+    if isinstance(value, list | tuple | set):
+        return list(value)
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    # pandas turns a column of whole numbers into floats when one is missing.
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
