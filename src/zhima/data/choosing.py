@@ -1,11 +1,12 @@
 """Choosing the text and label columns: by the flags, the model's own columns, names, and then contents."""
 
+import re
 from dataclasses import dataclass
 
 from zhima.console import listed
 from zhima.data.columns import Columns, Reading
-from zhima.data.labels import label_key
-from zhima.data.names import NUMBER, count_words, name_key, names_id, names_label, names_text
+from zhima.data.labels import label_key, looks_continuous
+from zhima.data.names import count_words, name_key, names_id, names_label, names_text
 from zhima.data.tables import Table
 from zhima.errors import DataError
 
@@ -15,13 +16,13 @@ class _Profile:
     filled: int
     distinct: int
     words: float  # in the mean cell
-    numeric: bool
+    continuous: bool
 
     @classmethod
     def of(cls, cells: list[object]) -> "_Profile":
         texts = [text for cell in cells if (text := str(cell).strip())]
         words = sum(count_words(cell) for cell in cells if isinstance(cell, str)) / max(len(texts), 1)
-        return cls(len(texts), len(set(map(label_key, texts))), words, all(map(NUMBER.fullmatch, texts)))
+        return cls(len(texts), len(set(map(label_key, texts))), words, looks_continuous(texts))
 
     @property
     def prose(self) -> bool:
@@ -68,7 +69,9 @@ def choose_columns(
         label = _label(table, free())
 
     unused = [
-        name for name, profile in free().items() if name == "text_pair" or (profile.prose and not trained)
+        name
+        for name, p in free().items()
+        if p.filled and (name == "text_pair" or (not trained and (p.prose or names_text(name))))
     ]
     if unused and not reading.text_column:
         table.warnings.append(
@@ -104,13 +107,14 @@ def _texts(
         named = []  # such as a `subject` that holds a few categories
     for found in (named, prose):
         if len(found) == count or (count is None and len(found) in (1, 2)):
-            return found
+            # sentence1 comes before sentence2, wherever the file has them.
+            return sorted(found) if len({re.sub(r"\d", "", name) for name in found}) == 1 else found
     if len(prose) > (count or 2) or len(named) > (count or 2):
         raise _unclear(table, f"the text could be in {_quoted(prose if len(prose) > 1 else named)}", flag)
 
     # Only short texts are left. They vary more than labels do.
     ranks = {
-        name: (p.prose, p.distinct, p.words) for name, p in free.items() if not p.numeric or len(free) == 1
+        name: (p.prose, p.distinct, p.words) for name, p in free.items() if p.words or len(table.names) == 1
     }
     ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
     if count == 2 or flag == "--pair-column":
@@ -144,6 +148,7 @@ def _label(table: Table, free: dict[str, _Profile]) -> str:
         ]
         repeating = [name for name in found if free[name].distinct < free[name].filled]
         found = [name for name in repeating if free[name].distinct > 1] or repeating or found
+    found = found or [name for name in free if free[name].continuous and not names_id(name)]
     if len(found) > 1:
         raise _unclear(table, f"the label could be in {_quoted(found)}", "--label-column")
     if len(table.names) == 1:

@@ -16,10 +16,12 @@ _MOST_TITLE_ROWS = 10
 csv.field_size_limit(2**31 - 1)
 
 
-def find_delimiter(sample: list[str], expected: Collection[str], among: str, least: float) -> str | None:
-    """The delimiter that reveals a header, or else that splits more than the share `least` of rows alike."""
+def find_delimiter(
+    sample: list[str], expected: Collection[str], among: str, least: float, columns_wanted: bool
+) -> str | None:
+    """The delimiter that reveals a header, or one of `among` that splits over the share `least` of rows."""
     scores = {}
-    for delimiter in among + "".join(other for other in "\t;," if other not in among):
+    for delimiter in "\t;,":
         quote = None if delimiter == "\t" and not _quoted(sample, "\t") else '"'
         rows = [
             row for row in csv.reader(sample, delimiter=delimiter, quotechar=quote) if "".join(row).strip()
@@ -27,12 +29,20 @@ def find_delimiter(sample: list[str], expected: Collection[str], among: str, lea
         split = [row for row in rows if len(row) > 1 and (len(row) > 2 or row[0])]
         if not split:
             continue
-        known = max(sum(_known(cell, expected) for cell in row) for row in split[:_MOST_TITLE_ROWS])
-        if known > 1 or (delimiter in among and len(split) / len(rows) > least) or _opens(rows[0], expected):
+        share = len(split) / len(rows)
+        known = [sum(_known(cell, expected) for cell in row) for row in rows[:_MOST_TITLE_ROWS]]
+        # A space follows a comma in prose, and seldom follows a delimiter.
+        tight = sum(not row[1].startswith(" ") for row in split) / len(split)
+        labels = min(len({row[at] for row in split}) for at in (0, -1)) <= len(split) / 2
+        prose = delimiter != "\t" and tight < 0.5 and not (columns_wanted or labels)
+        if (
+            known[0] > 1
+            or (max(known) > 1 and share > 0.5)
+            or (known[0] and share > 0.9 and tight > 0.5)
+            or (delimiter in among and share > least and not prose)
+        ):
             alike = max(Counter(map(len, split)).values()) / len(rows)
-            # A space follows a comma in prose, and seldom follows a delimiter.
-            tight = sum(not row[1].startswith(" ") for row in split) / len(split)
-            scores[delimiter] = (known, alike + tight / 2)
+            scores[delimiter] = (max(known) > 1, alike + tight / 2)
     return max(scores, key=scores.__getitem__, default=None)
 
 
@@ -60,6 +70,8 @@ def read_delimited(
         start, titles = 0, [""] * max(widths, key=lambda width: (widths[width], -width), default=1)
     else:
         start, titles = sample[at][0], list(rows[at])
+        if header is None and not any(_known(title, expected) for title in titles):
+            warnings.append(f"{name}: line {start} is taken for a header. Pass --no-header if it is a row.")
         if at:
             warnings.append(f"{name}: the header is on line {start}, and what is above it is left out.")
         # A stray cell under no name is more likely the end of a split text than a column.
@@ -176,10 +188,3 @@ def _known(cell: str, expected: Collection[str]) -> bool:
     cell = cell.strip()
     short_id = names_id(cell) and len(cell.split()) < 3 and cell.casefold() != "no"
     return bool(cell) and (names_text(cell) or names_label(cell) or short_id or name_key(cell) in expected)
-
-
-def _opens(row: list[str], expected: Collection[str]) -> bool:
-    """Whether a first row is plainly a header of several columns."""
-    return (
-        len(row) > 1 and any(_known(cell, expected) for cell in row) and not any(" " in cell for cell in row)
-    )

@@ -71,7 +71,8 @@ def _detect(stream: IO[bytes], name: str) -> str:
             return encoding
     for encoding in ("utf-16-le", "utf-16-be"):
         text = start.decode(encoding, "replace")
-        if b"\0" in start and "\0" not in text and re.search("[\n\r\t ,]", text):
+        line_ends_fit = text.count("\n") >= start.count(b"\n") / 4 and re.search("[\n\r\t ,]", text)
+        if start.count(b"\0") > 1 and "\0" not in text and line_ends_fit:
             return encoding
     if b"\0\0" in start:
         raise DataError(f"{name} is not a text file. Save the table as CSV.")

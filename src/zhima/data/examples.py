@@ -9,7 +9,7 @@ from zhima.console import listed, note, warn
 from zhima.data.choosing import choose_columns
 from zhima.data.columns import Columns, Reading
 from zhima.data.delimited import SAMPLE
-from zhima.data.labels import is_list, looks_continuous, merge_spellings, tidy
+from zhima.data.labels import is_list, looks_continuous, looks_tagged, merge_spellings, tidy
 from zhima.data.tables import Table, open_table
 from zhima.errors import DataError
 from zhima.text.inputs import Input
@@ -63,10 +63,11 @@ def read_labelled(source: object, reading: Reading, trained: Columns | None = No
             )
 
     chosen = reading.label_column is not None or (trained is not None and trained.label == columns.label)
-    if not chosen and looks_continuous(labels):
+    if not chosen and (looks_continuous(labels) or looks_tagged(labels)):
+        kind = "tags for single words" if looks_tagged(labels) else "continuous numbers"
         raise DataError(
-            f"{table.name}: column '{columns.label}' holds continuous numbers ({listed(labels[:3])}). "
-            f'zhima trains classifiers only. To make each value a class, pass --label-column "{columns.label}".'
+            f"{table.name}: column '{columns.label}' holds {kind} ({listed(labels[:3])}), and zhima only "
+            f'classifies texts. To make each value a class, pass --label-column "{columns.label}".'
         )
     if table.format == "CSV":
         _check_swallowed(table, numbers, inputs, set(labels))

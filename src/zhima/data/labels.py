@@ -9,8 +9,8 @@ from zhima.data.names import NUMBER
 
 
 def label_key(label: str) -> str:
-    """Equal for labels that differ only by spaces, case, or 1 against 1.0."""
-    key = unicodedata.normalize("NFC", tidy(label).casefold())
+    """Equal for labels that differ only by spaces, case, full-width letters, or 1 against 1.0."""
+    key = unicodedata.normalize("NFKC", tidy(label).casefold())
     return re.sub(r"^(-?\d+)\.0+$", r"\1", key)
 
 
@@ -37,6 +37,15 @@ def merge_spellings(labels: list[str], name: str) -> tuple[list[str], list[str]]
         warnings.append(
             f"{name}: a row has one label, so each of these is a label of its own: {listed(joined)}."
         )
+    numbers = sum(count for label, count in counts.items() if NUMBER.fullmatch(label_key(label)))
+    strays = [
+        repr(label)
+        for key, label in commonest.items()
+        if (key[-1] in ".。" and key[:-1] in commonest)
+        or (numbers > 0.8 * len(labels) and not NUMBER.fullmatch(key))
+    ]
+    if strays:
+        warnings.append(f"{name}: these are kept as labels, but look like slips: {listed(strays)}.")
     return [spelling[label] for label in labels], warnings
 
 
@@ -45,6 +54,12 @@ def is_list(label: object) -> bool:
     return not isinstance(label, str) or bool(
         re.fullmatch(r"""\s*\[(\s*['"].*|[\d\s]+,[\d\s,]+)\]\s*""", label)
     )
+
+
+def looks_tagged(labels: list[str]) -> bool:
+    """The BIO tags of a file with one word a line."""
+    others = set(labels) - {"O"}
+    return "O" in labels and bool(others) and all(re.match("[BIESM]-", label) for label in others)
 
 
 def looks_continuous(labels: list[str]) -> bool:

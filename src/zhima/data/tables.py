@@ -23,7 +23,8 @@ from zhima.text.inputs import Input
 Row = tuple[int, dict[str, object]]  # a line or row number, and cells: strings, or lists and objects
 
 _FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
-_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*(\{|"[^\n]*"\s*[,\]]))')
+_JSON_START = re.compile(r'\s*(\{(\s*".*\})?\s*(\n|$)|\[\s*(\{|"[^\n]*"\s*[,\]]))')
+_JSON_REMEDY = "Write one object a line, or one array of objects."
 # Numbers keep their spelling, so that the labels 1.1 and 1.10 stay apart.
 _parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
 
@@ -97,12 +98,16 @@ def _read_file(
             names_text(title := sample[0].strip('" \r\n')) or name_key(title) in expected
         )
         among = "\t" if suffix == ".tsv" and not labelled else "\t;,"
-        delimiter = (None if alone else find_delimiter(sample, expected, among, 0.5)) or ONE_COLUMN
-    elif not (delimiter := find_delimiter(sample, expected, "\t", 0.6) or ""):
+        delimiter = (
+            None if alone else find_delimiter(sample, expected, among, 0.5, columns_wanted)
+        ) or ONE_COLUMN
+    elif not (delimiter := find_delimiter(sample, expected, "\t", 0.6, columns_wanted) or ""):
         label_first = reading.label_column == "1" or reading.text_column == ("2",)
         likely = labelled or (trained is not None and trained.label == "1")
         if (label := _leading_label(sample, likely)) is None and columns_wanted:
-            delimiter = find_delimiter(sample, expected, ";,", 0.9) or ""
+            delimiter = find_delimiter(sample, expected, ";,", 0.9, columns_wanted) or ""
+        if label == r"\S+" and not label_first:
+            table.warnings.append(f"{table.name}: the first word of each line is taken for its label.")
         if not delimiter:
             return _read_lines(table, _numbered(read(), reading), label or (r"\S+" if label_first else None))
     table.format = "TSV" if delimiter == "\t" else "CSV"
@@ -161,12 +166,14 @@ def _read_json(table: Table, read: Callable[[], Iterator[str]], sample: list[str
         except json.JSONDecodeError as error:
             raise DataError(
                 f"{table.place(line + error.lineno - 1)}: this is not valid JSON ({error.msg}: column "
-                f"{error.colno}). Write one object a line, or one array of objects."
+                f"{error.colno}). {_JSON_REMEDY}"
             ) from None
         except RecursionError:
             raise DataError(f"{table.place(line)}: this JSON is nested too deeply to be rows.") from None
 
     first = sample[0].strip()
+    if first == "{":
+        raise DataError(f"{table.name} is a JSON object over many lines. {_JSON_REMEDY}")
     if first.startswith("[") and (len(sample) == 1 or not first.endswith("]")):
         values = parse("".join(line.rstrip("\r\n") + "\n" for line in read()), 1)
         table.format, table.unit = "JSON", "item"
