@@ -1,1 +1,25 @@
+"""The Transformer, ELMo, GPT, BERT and their kin: from your own text to a running model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from zhima.errors import ZhimaError
+
+if TYPE_CHECKING:
+    from zhima.api import Model, from_backbone, load, train
+
 __version__ = "0.1.0"
+__all__ = ["Model", "ZhimaError", "from_backbone", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `zhima --help` is quick.
+    if name in __all__:
+        return getattr(import_module("zhima.api"), name)
+    if name == "nn":
+        return import_module("zhima.nn")
+    raise AttributeError(f"module 'zhima' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "nn"]

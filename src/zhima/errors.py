@@ -1,6 +1,9 @@
 """The errors a user can cause and mend. Anything else that is raised is a fault in zhima."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class ZhimaError(Exception):
@@ -31,7 +34,7 @@ class Interrupted(KeyboardInterrupt):
         self.signal = signal
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: "ValidationError") -> str:
     """Pydantic's report on one line."""
     problems = []
     for problem in error.errors():

@@ -29,6 +29,8 @@ class AlbertConfig(BertConfig):
 
 
 class Albert(Stack):
+    fills_masks = True
+
     def __init__(self, config: AlbertConfig) -> None:
         super().__init__(config, config.embedding_width)
         self.window = config.positions - config.first_position

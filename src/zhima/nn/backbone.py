@@ -22,6 +22,7 @@ class Backbone(nn.Module, ABC):
     fine_tuning_rate: float
     summary: ClassVar[Literal["mean", "last"]] = "mean"  # what a new head for whole texts reads
     causal: ClassVar[bool] = False
+    fills_masks: ClassVar[bool] = False
 
     @abstractmethod
     def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
@@ -70,7 +71,9 @@ def normal(weight: Tensor, std: float = 0.02) -> Tensor:
 
 
 def table(rows: int, width: int, std: float = 0.02) -> nn.Embedding:
-    embedding: nn.Embedding = nn.Embedding.from_pretrained(normal(torch.empty(rows, width), std), freeze=False)
+    embedding: nn.Embedding = nn.Embedding.from_pretrained(
+        normal(torch.empty(rows, width), std), freeze=False
+    )
     return embedding
 
 

@@ -44,6 +44,8 @@ class Embeddings(nn.Module):
 
 
 class Bert(Stack):
+    fills_masks = True
+
     def __init__(self, config: BertConfig) -> None:
         super().__init__(config)
         self.window = config.positions - config.first_position

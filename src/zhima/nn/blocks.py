@@ -34,7 +34,11 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor, view: View | None = None) -> Tensor:
         h = self.norm(x) if self.pre_norm else x
-        x = x + self.dropout(self.f(h)) if view is None else view.queries.take(x) + self.dropout(self.f(h, view))
+        x = (
+            x + self.dropout(self.f(h))
+            if view is None
+            else view.queries.take(x) + self.dropout(self.f(h, view))
+        )
         return x if self.pre_norm else self.norm(x)
 
 

@@ -64,7 +64,9 @@ class Sampler:
         return (self.probabilities(logits).cpu() / torch.from_numpy(waits)).argmax(-1)
 
 
-def unroll(decoder: Decoder, limits: Sequence[int], end: int | None, choose: Choose) -> Iterator[tuple[int, int]]:
+def unroll(
+    decoder: Decoder, limits: Sequence[int], end: int | None, choose: Choose
+) -> Iterator[tuple[int, int]]:
     """Yield (sequence, token) as they are chosen, until each has written `end` or its limit of tokens."""
     owners = list(range(len(limits)))
     for length in range(1, max(limits) + 1):

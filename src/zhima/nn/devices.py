@@ -23,7 +23,11 @@ def choose_device(name: str | None, threads: int | None = None) -> torch.device:
 
 
 def fast_at_bf16(device: torch.device) -> bool:
-    """Whether the hardware has matrix units for bf16. Elsewhere it is emulated, and slower than fp32."""
+    """Whether the hardware multiplies bf16 natively. Elsewhere it is emulated, and slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
+    if device.type != "cpu" or not hasattr(torch.cpu, "get_capabilities"):
+        return False
+    cpu = torch.cpu.get_capabilities()
+    # Intel's chips run the AVX-512 instructions for bf16 no faster than those for fp32.
+    return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "AMD" in cpu.get("cpu_name", "")))

@@ -144,7 +144,9 @@ class Elmo(Backbone):
         """Make the mean state after these texts the fixed start of every later text."""
         ends = [self.bilm(batch)[1] for batch in batches]
         for lstm, states in zip(self.lstms, zip(*ends, strict=True), strict=True):
-            lstm.start_output, lstm.start_cell = (torch.cat(part).mean(0) for part in zip(*states, strict=True))
+            lstm.start_output, lstm.start_cell = (
+                torch.cat(part).mean(0) for part in zip(*states, strict=True)
+            )
 
     def _with_markers(self, batch: Batch) -> tuple[Tensor, Layout, Tensor]:
         layout = Layout.of([n + 2 for n in batch.layout.lengths], self.device)

@@ -34,7 +34,9 @@ class Gpt(Stack):
         self.norm = final_norm(config)
         self.initialise()
 
-    def layers(self, batch: Batch, rows: Tensor | None = None, cache: Cache | None = None) -> Iterator[Tensor]:
+    def layers(
+        self, batch: Batch, rows: Tensor | None = None, cache: Cache | None = None
+    ) -> Iterator[Tensor]:
         x = self.dropout(self.words(batch.ids) + self.positions(batch.layout.positions))
         view = View(batch.layout, batch.layout, causal=True, cache=cache)
         return through(list(self.blocks), x, view, rows, self.norm)

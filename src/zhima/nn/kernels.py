@@ -1,6 +1,7 @@
 """Linear and dropout layers that compute what torch's do, faster on a CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -45,8 +46,21 @@ def prepack(module: nn.Module, on: bool = True) -> None:
     """Turn packing on where it applies. The copies go stale if weights change, so turn it off before that."""
     for layer in module.modules():
         if isinstance(layer, Linear):
-            layer.prepacks = on and _HAS_ONEDNN and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+            layer.prepacks = (
+                on and _HAS_ONEDNN and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+            )
             layer._packed = None
+
+
+@contextmanager
+def inference(module: nn.Module) -> Iterator[None]:
+    """Fast inference, for a module whose weights will change again."""
+    prepack(module.eval())
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        prepack(module, on=False)
 
 
 def dropout(x: Tensor, p: float) -> Tensor:

@@ -42,7 +42,9 @@ class ProjectedLstm(nn.Module):
     def forward(self, x: Tensor, timeline: Timeline, state: State | None = None) -> tuple[Tensor, State]:
         """[T, P] -> [T, P], and each sequence's last state."""
         if state is None:
-            h, c = (start.expand(len(timeline.sequences), -1) for start in (self.start_output, self.start_cell))
+            h, c = (
+                start.expand(len(timeline.sequences), -1) for start in (self.start_output, self.start_cell)
+            )
         else:
             h, c = (part[timeline.sequences] for part in state)
         outputs, ended = [], []
@@ -55,7 +57,9 @@ class ProjectedLstm(nn.Module):
             c = _clip((f + 1).sigmoid() * c[:n] + i.sigmoid() * candidate.tanh(), self.cell_clip)
             h = _clip(self.project(o.sigmoid() * c.tanh()), self.projection_clip)
             outputs.append(h)
-        h, c = (torch.cat(part)[timeline.sequences.argsort()] for part in zip((h, c), *ended[::-1], strict=True))
+        h, c = (
+            torch.cat(part)[timeline.sequences.argsort()] for part in zip((h, c), *ended[::-1], strict=True)
+        )
         return torch.cat(outputs)[timeline.rows.argsort()], (h, c)
 
 

@@ -87,7 +87,9 @@ class Context:
 
         self.reach = max(self.keys.lengths) - 1
         self.reach = min(self.reach, max_distance or self.reach)
-        self.distances = torch.cat(sinusoids(torch.arange(-self.reach, self.reach + 1, device=device), width), 1)
+        self.distances = torch.cat(
+            sinusoids(torch.arange(-self.reach, self.reach + 1, device=device), width), 1
+        )
 
     def join(self, memory: Tensor, x: Tensor) -> Tensor:
         """memory [B, M, W] and states [T, W] -> what the keys are made from."""

@@ -85,7 +85,11 @@ class Xlnet(Stack):
 
     @staticmethod
     def remember(
-        streams: Streams, layout: Layout, memory: Sequence[Tensor] | None, length: int, reuse: int | None = None
+        streams: Streams,
+        layout: Layout,
+        memory: Sequence[Tensor] | None,
+        length: int,
+        reuse: int | None = None,
     ) -> list[Tensor]:
         """The next memory, [B, up to `length`, W] a layer: the old, then each sequence's first `reuse`."""
         if not layout.even and (reuse is None or reuse > min(layout.lengths)):

@@ -1,0 +1,174 @@
+"""`zhima.load`, and the model that it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
+
+from zhima.console import progress
+from zhima.data.columns import Reading
+from zhima.data.folder import check_destination, writing
+from zhima.data.summary import read_and_report
+from zhima.errors import DataError, SettingsError, explain
+from zhima.tasks.classify import classifications, true_labels
+from zhima.tasks.metrics import evaluate_labels
+from zhima.tasks.results import Classification, Encoding, Evaluation, FilledMasks, Generation
+from zhima.text.inputs import Input
+
+if TYPE_CHECKING:
+    from zhima.nn import Backbone
+    from zhima.tasks.generate import Writer
+    from zhima.tasks.runner import Runner
+
+Inputs = str | Mapping[str, Any] | Iterable[Any]
+Options = TypeVar("Options", bound=BaseModel)
+_ROWS_AT_ONCE = 512
+
+
+def load(model: str | PathLike[str], *, device: str | None = None, threads: int | None = None) -> Model:
+    """Open a folder or a hub model."""
+    from zhima.checkpoints.opening import open_checkpoint
+    from zhima.nn.devices import choose_device
+    from zhima.tasks.runner import Runner
+
+    chosen = choose_device(device, threads)
+    return Model(Runner(open_checkpoint(_name(model)), chosen))
+
+
+def from_backbone(backbone: Backbone, tokenizer: str | PathLike[str] | None = None) -> Model:
+    """Wrap a `zhima.nn` backbone. `tokenizer` is a hub model or folder to take one from; ELMo needs none."""
+    from zhima.checkpoints.opening import new_checkpoint
+    from zhima.tasks.runner import Runner
+
+    runner = Runner(
+        new_checkpoint(backbone, None if tokenizer is None else _name(tokenizer)), backbone.device
+    )
+    runner.release_backbone()
+    return Model(runner)
+
+
+class Model:
+    """Get one from `load`, `train` or `from_backbone`.
+
+    An input is a string, or a dict with `text` and perhaps `text_pair`, or with `tokens`. Each method takes
+    a list of them, and gives one result for each, in order. A long input is read whole, in windows, unless
+    `truncate` limits its tokens.
+    """
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._manifest = runner.checkpoint.manifest
+
+    def __repr__(self) -> str:
+        return f"<zhima.Model {self._runner.checkpoint.name}, task={self.task}>"
+
+    @property
+    def task(self) -> str | None:
+        return self._manifest.task
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self._manifest.labels)
+
+    @property
+    def backbone(self) -> Backbone:
+        """The `torch.nn.Module` itself. Changes to its weights show in this model's results."""
+        return self._runner.release_backbone()
+
+    def predict(
+        self, inputs: Inputs, *, top_k: int | None = None, truncate: int | None = None
+    ) -> list[Classification]:
+        self._runner.require_classifier()
+        _check_positive(top_k=top_k, truncate=truncate)
+        items = _inputs(inputs)
+        if columns := self._manifest.columns:
+            if columns.pair and any(item.pair is None for item in items):
+                raise DataError("This model was trained on pairs, so each input needs a 'text_pair'.")
+            if not columns.pair and any(item.pair is not None for item in items):
+                raise DataError("This model was trained on single texts, and was given a pair.")
+        logits = self._runner.logits(items, truncate or self._manifest.truncate)
+        return classifications(logits, self._manifest.labels, top_k)
+
+    def evaluate(self, data: Any, *, truncate: int | None = None, **reading: Any) -> Evaluation:
+        """Score a path, a list of dicts or a DataFrame. `reading` names columns, as `train`'s keywords do."""
+        self._runner.require_classifier()
+        rows = read_and_report(data, _options(Reading, reading), self._manifest.columns)
+        truth = true_labels(rows, self.labels, by_number=self._manifest.training is None)
+        predicted: list[str] = []
+        with progress("Scoring") as show:
+            for start in range(0, len(truth), _ROWS_AT_ONCE):
+                results = self.predict(rows.inputs[start : start + _ROWS_AT_ONCE], top_k=1, truncate=truncate)
+                predicted += [result.label for result in results]
+                show(len(predicted) / len(truth))
+        return evaluate_labels(truth, predicted)
+
+    def embed(self, inputs: Inputs, *, truncate: int | None = None) -> NDArray[np.float32]:
+        """[inputs, width], by the checkpoint's own pooling, or else the mean."""
+        _check_positive(truncate=truncate)
+        return self._runner.embed(_inputs(inputs), truncate)
+
+    def encode(self, inputs: Inputs, *, truncate: int | None = None) -> list[Encoding]:
+        """Each input's tokens, with their states in every layer."""
+        _check_positive(truncate=truncate)
+        return self._runner.encode(_inputs(inputs), truncate)
+
+    def fill_mask(self, inputs: Inputs, *, top_k: int = 5) -> list[FilledMasks]:
+        """Candidates for each `[MASK]`, which stands for the model's own mask token."""
+        _check_positive(top_k=top_k)
+        return self._runner.fill_mask(_inputs(inputs), top_k)
+
+    def generate(self, inputs: Inputs, **decoding: Any) -> list[Generation]:
+        """Continue each prompt, greedily unless told otherwise.
+
+        The keywords are `max_new_tokens`, `beams`, `temperature`, `top_k`, `top_p`, `seed` and `truncate`.
+        """
+        return self._writer(decoding).write(_inputs(inputs))
+
+    def stream(self, prompt: str, **decoding: Any) -> Iterator[str]:
+        """`generate` for one prompt, as pieces of text while they are written."""
+        return self._writer(decoding).stream(Input.of(prompt))
+
+    def warm_up(self, inputs: Inputs) -> None:
+        """ELMo only: start every later text from the mean state after these. `save` keeps it."""
+        self._runner.warm_up(_inputs(inputs))
+
+    def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
+        check_destination(Path(out), resume=False, overwrite=overwrite)
+        with writing(Path(out)):
+            self._runner.checkpoint.save(Path(out))
+
+    def _writer(self, decoding: Mapping[str, Any]) -> Writer:
+        from zhima.tasks.generate import Decoding
+
+        return self._runner.writer(_options(Decoding, decoding))
+
+
+def _name(model: str | PathLike[str]) -> str | Path:
+    """Only a string can be a hub name."""
+    return model if isinstance(model, str) else Path(model)
+
+
+def _inputs(inputs: Inputs) -> Sequence[Input]:
+    if hasattr(inputs, "columns"):  # iterating a DataFrame would give its column names
+        raise DataError("Pass one column of the DataFrame, or its `to_dict('records')`.")
+    single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
+    return [Input.of(item) for item in ([inputs] if single else inputs)]
+
+
+def _options(kind: type[Options], given: Mapping[str, Any]) -> Options:
+    try:
+        return kind.model_validate({key: value for key, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise SettingsError(f"Check the settings: {explain(error)}.") from None
+
+
+def _check_positive(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not (isinstance(number, int) and number > 0):
+            raise SettingsError(f"{name} must be a whole number above zero, not {number!r}.")

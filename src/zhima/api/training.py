@@ -1,0 +1,75 @@
+"""`zhima.train`."""
+
+import time
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from zhima.api.model import Model, load
+from zhima.console import note
+from zhima.data.folder import check_destination
+from zhima.data.summary import read_and_report
+from zhima.errors import DataError
+from zhima.training.settings import gather
+
+
+def train(
+    data: Any,
+    out: str | PathLike[str],
+    *,
+    dev: Any = None,
+    config: str | PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    threads: int | None = None,
+    **settings: Any,
+) -> Model:
+    """Train a classifier, save it in `out` and return it.
+
+    `data` and `dev` are each a path, a list of dicts or a DataFrame. `settings` are the flags of
+    `zhima train` and the keys of its config, such as `model`, `epochs`, `minutes` or `label_column`.
+    """
+    run_training(data, Path(out), dev, config, resume, overwrite, device, threads, settings)
+    return load(Path(out), device=device, threads=threads)
+
+
+def run_training(
+    data: Any,
+    out: Path,
+    dev: Any,
+    config: str | PathLike[str] | None,
+    resume: bool,
+    overwrite: bool,
+    device: str | None,
+    threads: int | None,
+    given: dict[str, Any],
+) -> None:
+    """Mistakes are found in the order of how quickly they can be: settings, files, then the model."""
+    started = time.monotonic()
+    dev_path = dev if isinstance(dev, str | PathLike) else None if dev is None else "<in memory>"
+    settings = gather(config, {**given, "dev": dev_path} if dev_path else given)
+    check_destination(out, resume, overwrite)
+    rows = read_and_report(data, settings)
+    if len(set(rows.labels)) < 2:
+        raise DataError(
+            f"Every row of {rows.name} has the label '{rows.labels[0]}', and a classifier needs two or more. "
+            "Is --label-column right?"
+        )
+    dev = settings.dev if dev is None else dev
+    dev_rows = None if dev is None else read_and_report(dev, settings, rows.columns)
+
+    from zhima.checkpoints.opening import open_checkpoint
+    from zhima.nn.devices import choose_device
+    from zhima.training.classifier import train_classifier
+    from zhima.training.defaults import choose_model
+    from zhima.training.schedule import Clock
+
+    chosen = choose_device(device, threads)
+    if settings.model is None:
+        model, purpose = choose_model(rows)
+        note(f"Model: {model}, the default for {purpose}. --model chooses another.")
+        settings = settings.filled(model=model)
+    checkpoint = open_checkpoint(str(settings.model), settings.backbone)
+    clock = Clock(started, settings.minutes)
+    train_classifier(checkpoint, rows, dev_rows, settings, chosen, clock, out, resume, overwrite)

@@ -1,0 +1,1 @@
+"""Opening and saving models, in Hugging Face's formats and ELMo's."""

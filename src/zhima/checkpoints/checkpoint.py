@@ -1,0 +1,89 @@
+"""A model in memory, and saving it."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch import Tensor
+
+from zhima.checkpoints.families import family_for
+from zhima.checkpoints.family import Family, Fields
+from zhima.checkpoints.names import Table, extract, link
+from zhima.checkpoints.weights import write_tensors
+from zhima.data.folder import INCOMING, ClassifierInfo, Manifest, commit
+from zhima.nn.heads import Network
+from zhima.text.tokenizer import Tokenizer
+
+# Rewritten at each save, or untrue of what we write.
+_STALE_KEYS = "architectures", "id2label", "label2id", "num_labels", "problem_type", "dtype", "torch_dtype"
+
+
+def classifier_names(family: Family, info: ClassifierInfo) -> tuple[Table, bool]:
+    """The table for a classifier, and whether it is the kind that transformers has for this family."""
+    if family.classifier and family.classifier[0] == info:
+        return family.classifier[1], True
+    return {"*": "zhima.classifier."}, False
+
+
+@dataclass
+class Checkpoint:
+    name: str
+    network: Network
+    tokenizer: Tokenizer
+    manifest: Manifest
+    family: Family
+    config: Fields = field(default_factory=dict)  # config.json as it was read
+    carried: dict[str, Tensor] = field(default_factory=dict)  # heads that we keep and do not run
+
+    def drop_heads(self) -> None:
+        """Fine-tuning leaves them stale. The pooler stays, since transformers counts it as the backbone's."""
+        self.carried = {name: x for name, x in self.carried.items() if name.startswith("pooler.")}
+        self.config = {key: value for key, value in self.config.items() if key not in _STALE_KEYS}
+        if self.network.predictor and not self.network.backbone.causal:
+            del self.network.heads["predictor"]
+
+    def save(self, folder: Path) -> None:
+        """Call this inside `writing(folder)`."""
+        incoming = folder / INCOMING
+        incoming.mkdir(exist_ok=True)
+        config, tensors = self._export()
+        (incoming / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
+        write_tensors(tensors, incoming / "model.safetensors")
+        self.tokenizer.save(incoming, self.network.backbone.window)
+        commit(folder, self.manifest)
+
+    def _export(self) -> tuple[Fields, dict[str, Tensor]]:
+        backbone, classifier, predictor = (
+            self.network.backbone,
+            self.network.classifier,
+            self.network.predictor,
+        )
+        family = self.family if self.family.can_hold(backbone.config) else family_for(backbone.config)
+        config = {key: value for key, value in self.config.items() if key not in _STALE_KEYS}
+        config |= family.write_config(backbone.config)
+        tensors = extract(backbone, family.names, getattr(backbone.config, "heads", 1))
+        inner = {*tensors, *(name for name in self.carried if name.startswith("pooler."))}
+        architecture = "Model"
+        if family is self.family:
+            tensors |= self.carried
+        if predictor and family.predictor:
+            tensors |= extract(predictor, family.predictor.names)
+            if predictor.tied:
+                del tensors[link(family.predictor.names, "output.weight").name]
+            config["tie_word_embeddings"] = predictor.tied
+            architecture = family.predictor.architecture
+        if classifier:
+            table, native = classifier_names(family, classifier.info)
+            head = extract(classifier, table)
+            tensors |= head
+            inner |= {name for name in head if name.startswith("pooler.")}
+            if native:
+                architecture = "ForSequenceClassification"
+                config["id2label"] = dict(enumerate(classifier.labels))
+                config["label2id"] = {label: i for i, label in enumerate(classifier.labels)}
+        if family.architecture:
+            config["architectures"] = [family.architecture + architecture]
+        if not classifier and not inner.issuperset(self.carried):  # the config describes a carried head
+            config |= {key: self.config[key] for key in _STALE_KEYS[:5] if key in self.config}
+        prefix = "" if inner.issuperset(tensors) else family.prefix
+        return config, {prefix + name if name in inner else name: x for name, x in tensors.items()}

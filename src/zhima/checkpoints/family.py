@@ -1,0 +1,100 @@
+"""Everything that there is to know about one checkpoint format."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from zhima.checkpoints.names import Table
+from zhima.data.folder import ClassifierInfo
+from zhima.errors import ModelError, explain
+from zhima.nn.backbone import Backbone
+from zhima.nn.config import Activation, Config
+
+Fields = dict[str, Any]
+
+# The first name of each function is the one that is written.
+ACTIVATIONS: dict[str, Activation] = {
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "relu": "relu",
+    "silu": "silu",
+    "swish": "silu",
+    "tanh": "tanh",
+}
+_REFUSED_EVERYWHERE = {
+    "is_decoder": False,
+    "add_cross_attention": False,
+    "position_embedding_type": "absolute",
+    "pruned_heads": {},
+    "quantization_config": None,
+    "auto_map": None,
+}
+
+
+@dataclass(frozen=True)
+class PredictorNames:
+    architecture: str  # such as "ForMaskedLM"
+    names: Table
+    marker: str | None  # a tensor that shows the head is there; None if it has none of its own
+    activation: Callable[[Any], Activation | None] = lambda config: None
+    bias: bool = True
+
+
+@dataclass(frozen=True)
+class Family:
+    model_type: str
+    backbone: Callable[[Any], Backbone]
+    config: type[Config]
+    names: Table
+    architecture: str = ""  # how transformers' class names begin
+    prefix: str = ""  # of the backbone's tensors, when there are heads beside it
+    settings: Mapping[str, tuple[str, Any]] = field(default_factory=dict)  # ours -> their key and default
+    read_more: Callable[[Fields], Fields] = lambda theirs: {}  # settings that are not one to one
+    write_more: Callable[[Any], Fields] = lambda ours: {}
+    only: Mapping[str, Any] = field(default_factory=dict)  # their settings of which we support one value
+    activations: Mapping[str, Activation] = field(default_factory=lambda: ACTIVATIONS)
+    classifier: tuple[ClassifierInfo, Table] | None = None
+    predictor: PredictorNames | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)  # a second name -> the tensor that it copies
+    constants: tuple[str, ...] = ()  # stored buffers that hold nothing learned
+    other_heads: tuple[str, ...] = ()  # kept and saved again, but not run
+
+    def read_config(self, theirs: Fields, overrides: Mapping[str, Any] | None = None) -> Config:
+        for key, supported in {**_REFUSED_EVERYWHERE, **self.only}.items():
+            if theirs.get(key) not in (supported, None):
+                raise ModelError(f"the setting {key}={theirs[key]!r} is not supported")
+        ours = {name: theirs.get(key, default) for name, (key, default) in self.settings.items()}
+        if "activation" in ours:
+            if ours["activation"] not in self.activations:
+                raise ModelError(f"the activation '{ours['activation']}' is not supported")
+            ours["activation"] = self.activations[ours["activation"]]
+        try:
+            return self.config(**{**ours, **self.read_more(theirs), **(overrides or {})})
+        except ValidationError as error:
+            raise ModelError(f"its config is not valid: {explain(error)}") from None
+        except TypeError:
+            raise ModelError("its config has a value of the wrong type") from None
+
+    def write_config(self, config: Config) -> Fields:
+        ours = config.model_dump()
+        if "activation" in self.settings:
+            names = (name for name, kind in self.activations.items() if kind == ours["activation"])
+            ours["activation"] = next(names, ours["activation"])
+        theirs = {key: ours[name] for name, (key, _) in self.settings.items()}
+        return {"model_type": self.model_type, **theirs, **self.write_more(config)}
+
+    def can_hold(self, config: Config) -> bool:
+        """Whether this format describes the same function. Dropout rates do not count."""
+        if type(config) is not self.config:
+            return False
+        try:
+            again = self.read_config(self.write_config(config))
+        except ModelError:
+            return False
+        rates = {"dropout", "attention_dropout"}
+        return again.model_dump(exclude=rates) == config.model_dump(exclude=rates)

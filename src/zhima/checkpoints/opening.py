@@ -1,0 +1,172 @@
+"""Opening a checkpoint, with every tensor accounted for."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zhima.checkpoints.checkpoint import Checkpoint, classifier_names
+from zhima.checkpoints.families import FAMILIES, FOREIGN, family_for
+from zhima.checkpoints.family import Family, Fields
+from zhima.checkpoints.names import fill, link, pattern
+from zhima.checkpoints.sentence_transformers import Embedding, read_embedding
+from zhima.checkpoints.source import Folder, Source, find
+from zhima.checkpoints.tokenizer_files import read_tokenizer
+from zhima.checkpoints.weights import read_weights
+from zhima.console import listed
+from zhima.data.folder import MANIFEST, Manifest
+from zhima.errors import ModelError
+from zhima.nn.backbone import Backbone, Stack
+from zhima.nn.config import Config, StackConfig
+from zhima.nn.elmo import ElmoConfig
+from zhima.nn.heads import Classifier, Network, TokenPredictor
+from zhima.text.tokenizer import Tokenizer
+from zhima.text.words import WordTokenizer
+
+_OLD_NAMES = {"gamma": "weight", "beta": "bias"}
+
+
+def open_checkpoint(model: str | Path, overrides: Mapping[str, Any] | None = None) -> Checkpoint:
+    """`overrides` changes fields of the backbone's config."""
+    source = find(model)
+    path = source.file(MANIFEST)
+    manifest = Manifest.read(path) if path else None
+    if isinstance(source, Folder) and not source.file("config.json"):
+        return _original_elmo(source, overrides)
+    theirs = source.json("config.json")
+    with _blaming(source):
+        family = _family_of(theirs)
+        config = family.read_config(theirs, overrides)
+    embedding = Embedding() if manifest else read_embedding(source)
+    tokenizer = _tokenizer(config, source, family.model_type, embedding.lowercase)
+    tensors = read_weights(source)
+    with _blaming(source):
+        manifest = manifest or _describe(family, theirs, embedding)
+        network, carried = _build(family, config, manifest, _plain_names(tensors, family))
+    return Checkpoint(source.name, network, tokenizer, manifest, family, theirs, carried)
+
+
+def new_checkpoint(backbone: Backbone, tokenizer: str | Path | None) -> Checkpoint:
+    """A checkpoint around a backbone that the user built. `tokenizer` is a model to take the tokenizer of."""
+    family, config = family_for(backbone.config), backbone.config
+    if isinstance(config, ElmoConfig):
+        words: Tokenizer = WordTokenizer(config.characters)
+    elif tokenizer is None:
+        raise ModelError("This backbone needs a tokenizer: name a hub model or a folder that has one.")
+    else:
+        source = find(tokenizer)
+        words = _tokenizer(config, source, source.json("config.json").get("model_type", family.model_type))
+    network = Network(backbone)
+    if isinstance(backbone, Stack) and backbone.causal:
+        network.heads["predictor"] = TokenPredictor(backbone, None, bias=False)
+    return Checkpoint(f"the {type(backbone).__name__} backbone", network, words, Manifest(), family)
+
+
+def _family_of(theirs: Fields) -> Family:
+    # The first BERT configs, SpanBERT's among them, do not say what they are.
+    model_type = theirs.get("model_type", "bert" if "num_hidden_layers" in theirs else None)
+    if model_type not in FAMILIES:
+        known = ", ".join(family.model_type for family in FOREIGN)
+        raise ModelError(f"the architecture '{model_type}' is not supported. zhima opens {known} and ELMo")
+    return FAMILIES[model_type]
+
+
+def _tokenizer(config: Config, source: Source, model_type: str, lowercase: bool = False) -> Tokenizer:
+    if isinstance(config, ElmoConfig):
+        return WordTokenizer(config.characters)
+    tokenizer = read_tokenizer(source, model_type, lowercase)
+    if isinstance(config, StackConfig) and len(tokenizer) > config.vocab_size:
+        raise ModelError(
+            f"{source.name}: the tokenizer has {len(tokenizer):,} tokens, "
+            f"but the model has vectors for {config.vocab_size:,}."
+        )
+    return tokenizer
+
+
+@contextmanager
+def _blaming(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"Cannot open {source.name}: {error}.") from None
+
+
+def _original_elmo(source: Folder, overrides: Mapping[str, Any] | None) -> Checkpoint:
+    if not source.file("options.json"):
+        if (source.path / "run.toml").exists():
+            raise ModelError(f"{source.name} holds an unfinished run. Finish it with `zhima train --resume`.")
+        raise source.lacks("config.json (or ELMo's options.json), so it is not a model folder")
+    from zhima.checkpoints.elmo import read_hdf5, read_options
+
+    options = source.json("options.json")
+    with _blaming(source):
+        theirs = read_options(options)
+        family = _family_of(theirs)
+        config = family.read_config(theirs, overrides)
+        assert isinstance(config, ElmoConfig)
+        network, _ = _build(family, config, Manifest(), read_hdf5(source.path, config))
+    return Checkpoint(source.name, network, WordTokenizer(config.characters), Manifest(), family)
+
+
+def _describe(family: Family, theirs: Fields, embedding: Embedding) -> Manifest:
+    """The manifest of a checkpoint that zhima did not write."""
+    manifest = Manifest(pooling=embedding.pooling, normalize=embedding.normalize)
+    names = {int(i): str(name) for i, name in (theirs.get("id2label") or {}).items()}
+    labels = tuple(names.get(i, f"LABEL_{i}") for i in range(len(names) or theirs.get("num_labels", 2)))
+    classifies = any(name.endswith("ForSequenceClassification") for name in theirs.get("architectures") or ())
+    one_of_many = len(labels) > 1 and theirs.get("problem_type") in (None, "single_label_classification")
+    if not (family.classifier and classifies and one_of_many):
+        return manifest
+    if len(set(labels)) < len(labels):
+        raise ModelError("its id2label gives two classes the same name")
+    return manifest.model_copy(
+        update={"task": "classify", "labels": labels, "classifier": family.classifier[0]}
+    )
+
+
+def _plain_names(stored: Mapping[str, Tensor], family: Family) -> dict[str, Tensor]:
+    """Without the prefix, the constants, second names and TensorFlow's names for a norm."""
+    tensors: dict[str, Tensor] = {}
+    for stored_name, x in stored.items():
+        name = stored_name.removeprefix(family.prefix)
+        module, _, leaf = name.rpartition(".")
+        if module.endswith("LayerNorm"):
+            name = f"{module}.{_OLD_NAMES.get(leaf, leaf)}"
+        name = family.aliases.get(name, name)
+        if name in tensors and not torch.equal(tensors[name], x):
+            raise ModelError(f"the tensor '{name}' is stored twice, with different values")
+        if pattern(name) not in family.constants:
+            tensors[name] = x
+    return tensors
+
+
+def _build(
+    family: Family, config: Config, manifest: Manifest, tensors: dict[str, Tensor]
+) -> tuple[Network, dict[str, Tensor]]:
+    with torch.device("meta"):
+        backbone = family.backbone(config)
+    network = Network(backbone)
+    used = fill(backbone, family.names, tensors)
+
+    if manifest.classifier:
+        with torch.device("meta"):
+            network.heads["classifier"] = Classifier(backbone.width, manifest.labels, manifest.classifier)
+        used |= fill(network.heads["classifier"], classifier_names(family, manifest.classifier)[0], tensors)
+
+    head = family.predictor
+    if head and isinstance(backbone, Stack) and (head.marker is None or head.marker in tensors):
+        output = tensors.get(link(head.names, "output.weight").name)
+        tied = output is None or torch.equal(output.float(), backbone.words.weight)
+        with torch.device("meta"):
+            network.heads["predictor"] = TokenPredictor(backbone, head.activation(config), head.bias, tied)
+        used |= fill(network.heads["predictor"], head.names, tensors)
+    elif isinstance(backbone, Stack) and backbone.causal:
+        network.heads["predictor"] = TokenPredictor(backbone, None, bias=False)
+
+    left = {name: x for name, x in tensors.items() if name not in used}
+    if strangers := [name for name in left if not name.startswith(family.other_heads)]:
+        raise ModelError(f"it has tensors that its architecture has no place for: {listed(strangers)}")
+    return network.eval(), {name: x.to(torch.float32, copy=True) for name, x in left.items()}

@@ -1,0 +1,90 @@
+"""A model's files, from a folder or from the hub."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from zhima.data.folder import locate, read_json
+from zhima.errors import ModelError
+
+
+class Source(ABC):
+    name: str
+    unreachable: tuple[str, ...] = ()  # files that could not be asked for, and so may exist
+
+    @abstractmethod
+    def file(self, name: str) -> Path | None: ...
+
+    def json(self, name: str, kind: type = dict) -> Any:
+        """A JSON file's content, or an empty `kind` if there is no such file."""
+        path = self.file(name)
+        return kind() if path is None else read_json(path, kind)
+
+    def lacks(self, what: str) -> ModelError:
+        if self.unreachable:
+            return ModelError(f"{self.name}: the cache has no {what}, and the hub cannot be reached for it.")
+        return ModelError(f"{self.name} has no {what}.")
+
+
+class Folder(Source):
+    def __init__(self, path: Path) -> None:
+        self.name, self.path = str(path), path
+
+    def file(self, name: str) -> Path | None:
+        path = locate(self.path, name)
+        return path if path.is_file() else None
+
+
+class Hub(Source):
+    """All files come from the commit that gave `config.json`, so a cached model needs one request at most."""
+
+    def __init__(self, name: str) -> None:
+        from huggingface_hub import errors, hf_hub_download
+
+        self.name = name
+        try:
+            self.commit = Path(hf_hub_download(name, "config.json")).parent.name
+        except errors.HFValidationError:
+            raise ModelError(f"There is no model folder '{name}'.") from None
+        except errors.GatedRepoError:
+            raise ModelError(f"'{name}' is gated. Accept its terms on the hub, and set HF_TOKEN.") from None
+        except errors.LocalEntryNotFoundError:
+            raise ModelError(
+                f"There is no model folder '{name}', it is not in the cache, and the hub did not supply it. "
+                "Check the name, the network, HF_ENDPOINT and HF_HUB_OFFLINE."
+            ) from None
+        except (errors.RepositoryNotFoundError, errors.EntryNotFoundError):
+            raise ModelError(f"There is no model folder '{name}', and no such model on the hub.") from None
+        except Exception as error:
+            raise self._failed("config.json", error) from None
+
+    def file(self, name: str) -> Path | None:
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+        cached = try_to_load_from_cache(self.name, name, revision=self.commit)
+        if cached is not None:  # a path, or a record that the file does not exist
+            return Path(cached) if isinstance(cached, str) else None
+        try:
+            return Path(hf_hub_download(self.name, name, revision=self.commit))
+        except errors.LocalEntryNotFoundError:
+            self.unreachable += (name,)
+        except errors.EntryNotFoundError:
+            pass
+        except Exception as error:  # the client lets through whatever its transport raises
+            raise self._failed(name, error) from None
+        return None
+
+    def _failed(self, name: str, error: Exception) -> ModelError:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        return ModelError(f"Downloading {name} of {self.name} failed: {cause}. Try again.")
+
+
+def find(model: str | Path) -> Source:
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return Folder(path)
+    if path.exists():
+        raise ModelError(f"{model} is a file. A model is a folder or a hub name.")
+    if isinstance(model, Path):
+        raise ModelError(f"There is no model folder '{model}'.")
+    return Hub(model)

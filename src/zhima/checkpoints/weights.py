@@ -1,0 +1,50 @@
+"""Weight files: safetensors or torch's old format, whole or in shards."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from zhima.checkpoints.source import Source
+from zhima.errors import ModelError
+
+
+def read_weights(source: Source) -> dict[str, Tensor]:
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        if path := source.file(name):
+            return read_tensors(path)
+        if index := source.json(f"{name}.index.json"):
+            tensors = {}
+            for shard in sorted(set(index.get("weight_map", {}).values())):
+                if not (path := source.file(Path(shard).name)):
+                    raise source.lacks(f"shard {shard}")
+                tensors.update(read_tensors(path))
+            return tensors
+    raise source.lacks("model.safetensors or pytorch_model.bin")
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception:  # each reader has several errors for a damaged file
+        tensors = None
+    if not isinstance(tensors, dict) or not all(isinstance(value, Tensor) for value in tensors.values()):
+        raise ModelError(f"{path} is truncated, damaged or holds more than tensors. Get a fresh copy of it.")
+    return tensors
+
+
+def write_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+    path.touch()
+    mode = path.stat().st_mode
+    try:
+        save_file(
+            {name: x.detach().cpu().contiguous() for name, x in tensors.items()}, path, {"format": "pt"}
+        )
+    except SafetensorError as error:
+        raise OSError(str(error)) from None
+    path.chmod(mode)  # safetensors leaves a file that only its owner can read

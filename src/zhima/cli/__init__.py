@@ -1,0 +1,51 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import os
+import sys
+
+import typer
+
+from zhima import __version__
+from zhima.cli import inference, reports, training
+from zhima.errors import ZhimaError
+
+app = typer.Typer(
+    add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True
+)
+for command in (
+    training.train,
+    reports.evaluate,
+    inference.predict,
+    reports.data,
+    inference.embed,
+    inference.fill_mask,
+    inference.generate,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _zhima(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version and exit."
+    ),
+) -> None:
+    """Train and use the Transformer, ELMo, GPT, BERT and their kin."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app(arguments, prog_name="zhima")
+    except ZhimaError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,128 @@
+"""The commands that write one line of JSON for each input."""
+
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
+from zhima.cli import options
+
+
+def predict(
+    model: options.ModelName,
+    file: options.InputFile = None,
+    texts: options.Texts = None,
+    pairs: options.Pairs = None,
+    out: options.OutFile = None,
+    top_k: Annotated[
+        int | None, Option(min=1, help="List the scores of this many labels. Default: all.")
+    ] = None,
+    text_column: options.TextColumn = None,
+    pair_column: options.PairColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    truncate: options.Truncate = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Label texts with a classifier."""
+    from zhima.api import load
+    from zhima.cli.streaming import Job
+
+    job = Job(file, texts, pairs, out, options.reading(text_column, pair_column, None, encoding, header))
+    loaded = load(model, device=device, threads=threads)
+    loaded.predict([])  # refuses a model that has no classifier, before the file is read
+    job.run(
+        lambda chunk: map(vars, loaded.predict(chunk, top_k=top_k, truncate=truncate)),
+        loaded._manifest.columns,
+    )
+
+
+def embed(
+    model: options.ModelName,
+    file: options.InputFile = None,
+    texts: options.Texts = None,
+    out: options.OutFile = None,
+    text_column: options.TextColumn = None,
+    pair_column: options.PairColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    truncate: options.Truncate = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Turn each text into a vector."""
+    from zhima.api import load
+    from zhima.cli.streaming import Job
+
+    job = Job(file, texts, None, out, options.reading(text_column, pair_column, None, encoding, header))
+    loaded = load(model, device=device, threads=threads)
+    job.run(lambda chunk: ({"embedding": row} for row in loaded.embed(chunk, truncate=truncate).tolist()))
+
+
+def fill_mask(
+    model: options.ModelName,
+    file: options.InputFile = None,
+    texts: options.Texts = None,
+    out: options.OutFile = None,
+    top_k: Annotated[int, Option(min=1, help="Candidates for each mask.")] = 5,
+    text_column: options.TextColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Suggest tokens for each [MASK]."""
+    from zhima.api import load
+    from zhima.cli.streaming import Job
+
+    job = Job(file, texts, None, out, options.reading(text_column, None, None, encoding, header))
+    loaded = load(model, device=device, threads=threads)
+    job.run(lambda chunk: map(asdict, loaded.fill_mask(chunk, top_k=top_k)))
+
+
+def generate(
+    model: options.ModelName,
+    file: options.InputFile = None,
+    texts: options.Texts = None,
+    out: options.OutFile = None,
+    max_new_tokens: Annotated[int, Option(min=1, help="The most tokens to write.")] = 40,
+    beams: Annotated[int, Option(min=1, help="Search with this many beams.")] = 1,
+    temperature: Annotated[float | None, Option(help="Sample, at this temperature.")] = None,
+    top_k: Annotated[int | None, Option(help="Sample from this many of the likeliest tokens.")] = None,
+    top_p: Annotated[float | None, Option(help="Sample from the likeliest tokens with this total.")] = None,
+    seed: options.Seed = None,
+    truncate: Annotated[int | None, Option(min=1, help="Keep only a prompt's last N tokens.")] = None,
+    stream: Annotated[
+        bool | None,
+        Option(
+            "--stream/--no-stream", help="Print plain text as it comes. Default: for --text on a terminal."
+        ),
+    ] = None,
+    text_column: options.TextColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Continue prompts with a GPT."""
+    from zhima.api import load
+    from zhima.cli.streaming import Job
+    from zhima.errors import SettingsError
+
+    if stream and out:
+        raise SettingsError("--stream prints as it goes, so it takes no --out.")
+    job = Job(file, texts, None, out, options.reading(text_column, None, None, encoding, header))
+    decoding = {"max_new_tokens": max_new_tokens, "beams": beams, "temperature": temperature, "top_k": top_k}
+    writer = load(model, device=device, threads=threads)._writer(
+        {**decoding, "top_p": top_p, "seed": seed, "truncate": truncate}
+    )
+    if not (bool(texts) and not out and sys.stdout.isatty() if stream is None else stream):
+        job.run(lambda chunk: ({"text": result.text} for result in writer.write(chunk)))
+        return
+    for item in job.inputs():
+        print(item.text, end="", flush=True)
+        for piece in writer.stream(item):
+            print(piece, end="", flush=True)
+        print()

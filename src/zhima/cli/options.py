@@ -1,0 +1,37 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A model folder or a hub name.")]
+DataFile = Annotated[str, Argument(metavar="FILE", help="CSV, TSV or JSON Lines; - for standard input.")]
+InputFile = Annotated[
+    str | None, Argument(metavar="[FILE]", help="A table, JSON Lines or a text a line; - for standard input.")
+]
+Texts = Annotated[list[str] | None, Option("--text", help="One input, in place of FILE. Repeatable.")]
+Pairs = Annotated[list[str] | None, Option("--text-pair", help="The second text of each --text.")]
+OutFile = Annotated[Path | None, Option("--out", help="A JSON Lines file to write, in place of stdout.")]
+
+TextColumn = Annotated[list[str] | None, Option(help="The text's column. Repeat it to join several.")]
+PairColumn = Annotated[str | None, Option(help="The column of a pair's second text.")]
+LabelColumn = Annotated[str | None, Option(help="The label's column.")]
+Encoding = Annotated[str | None, Option(help="The file's encoding, if the guess is wrong.")]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
+]
+
+Truncate = Annotated[int | None, Option(min=1, help="Cut each input to N tokens, and do not window it.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: the best one present.")]
+Threads = Annotated[int | None, Option(min=1, help="CPU threads. Default: all that this process may use.")]
+Seed = Annotated[int | None, Option(min=0, help="The seed of all random choices. Default: 0.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def reading(
+    text: list[str] | None, pair: str | None, label: str | None, encoding: str | None, header: bool | None
+) -> dict[str, Any]:
+    """The flags about a file that were given, as keywords."""
+    flags = {"text_column": text or None, "pair_column": pair, "label_column": label}
+    return {key: x for key, x in {**flags, "encoding": encoding, "header": header}.items() if x is not None}

@@ -1,0 +1,146 @@
+"""A model folder's `zhima.json`, and replacing a folder so that it opens whole at every moment."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from zhima.data.columns import Columns
+from zhima.errors import ModelError, explain
+
+FORMAT_VERSION = 1
+MANIFEST = "zhima.json"
+INCOMING = ".incoming"
+
+Pooling = Literal["first", "last", "mean", "max"]
+
+
+class ClassifierInfo(BaseModel):
+    """How a classifier gets from token states to scores."""
+
+    model_config = ConfigDict(frozen=True)
+
+    pooling: Pooling
+    dense: Literal["relu", "tanh"] | None = None  # the activation of a hidden layer, if there is one
+    normalize: bool = False
+    bias: bool = True
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    task: Literal["classify"] | None = None
+    labels: tuple[str, ...] = ()
+    columns: Columns | None = None
+    pooling: Pooling = "mean"  # of `embed`
+    normalize: bool = False
+    classifier: ClassifierInfo | None = None
+    truncate: int | None = None
+    training: dict[str, Any] | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest":
+        fields = read_json(path)
+        check_version(fields.get("format_version"), FORMAT_VERSION, path)
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise ModelError(f"{path} is damaged: {explain(error)}.") from None
+
+
+def read_json(path: Path, kind: type = dict) -> Any:
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path} cannot be read: {error}.") from None
+    if not isinstance(value, kind):
+        raise ModelError(f"{path} is damaged: it should hold a JSON {'object' if kind is dict else 'list'}.")
+    return value
+
+
+def check_version(found: object, newest: int, path: Path) -> None:
+    if not isinstance(found, int):
+        raise ModelError(f"{path} is damaged: it has no format_version.")
+    if found > newest:
+        raise ModelError(
+            f"{path} has format version {found}, and this zhima reads up to {newest}. Upgrade zhima."
+        )
+
+
+def locate(folder: Path, name: str) -> Path:
+    """Where a file is. Once the incoming model is whole it is the folder's model, moved in or not."""
+    incoming = folder / INCOMING
+    return incoming / name if (incoming / MANIFEST).exists() and (incoming / name).exists() else folder / name
+
+
+def holds_model(folder: Path) -> bool:
+    return any(locate(folder, name).exists() for name in (MANIFEST, "config.json", "options.json"))
+
+
+def check_destination(out: Path, resume: bool, overwrite: bool) -> None:
+    if out.is_file():
+        raise ModelError(f"{out} is a file, and --out names a folder.")
+    if overwrite:
+        return
+    if holds_model(out) and not (resume and locate(out, MANIFEST).exists()):
+        raise ModelError(
+            f"{out} already holds a model. Choose another --out, or replace it with --overwrite."
+        )
+    if not resume and any(out.glob("checkpoints/step-*")):
+        raise ModelError(f"{out} holds an unfinished run. Go on with --resume, or restart with --overwrite.")
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Hold a folder against other writers, and explain a failure to write."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock", timeout=0):
+            _promote(folder)
+            yield
+    except Timeout:
+        raise ModelError(
+            f"Another run is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
+    except OSError as error:
+        raise ModelError(
+            f"Cannot write to {folder}: {error.strerror or error}. Any model that was there is intact."
+        ) from None
+
+
+def commit(folder: Path, manifest: Manifest) -> None:
+    """Mark the files in `folder/.incoming` as a whole model, and move them in."""
+    incoming = folder / INCOMING
+    partial = incoming / f"{MANIFEST}.partial"
+    partial.write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+    flush(incoming)
+    partial.replace(incoming / MANIFEST)
+    _promote(folder)
+
+
+def flush(folder: Path) -> None:
+    """Get a folder's files onto the disk, before a rename declares them whole."""
+    for path in folder.iterdir():
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+
+
+def _promote(folder: Path) -> None:
+    incoming = folder / INCOMING
+    if not (incoming / MANIFEST).exists():
+        return
+    for path in sorted(incoming.iterdir(), key=lambda path: path.name == MANIFEST):
+        if path.is_dir():  # a rename cannot replace a folder, and the user may keep files in it
+            shutil.copytree(path, folder / path.name, copy_function=os.replace, dirs_exist_ok=True)
+            shutil.rmtree(path)
+        else:
+            path.replace(folder / path.name)
+    incoming.rmdir()

@@ -1,0 +1,1 @@
+"""A demonstration, on support tickets that are model-written and model-labelled."""

@@ -1,0 +1,67 @@
+"""Windows into batches under a token budget, and their results back into the user's order."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from zhima.data.folder import Pooling
+from zhima.nn.backbone import Backbone
+from zhima.nn.heads import summarise
+from zhima.nn.layout import Batch
+from zhima.text.windows import Example
+
+
+def token_budget(device: torch.device) -> int:
+    """A CPU is fastest while a batch's activations stay in its cache."""
+    return 2048 if device.type == "cpu" else 16384
+
+
+def by_budget(sizes: Sequence[int], budget: int) -> list[list[int]]:
+    """Indices from the shortest up, in runs whose sizes fit the budget. A larger one is alone."""
+    runs: list[list[int]] = []
+    filled = 0
+    for i in sorted(range(len(sizes)), key=sizes.__getitem__):
+        if not runs or filled + sizes[i] > budget:
+            runs.append([])
+            filled = 0
+        runs[-1].append(i)
+        filled += sizes[i]
+    return runs
+
+
+def size(example: Example) -> int:
+    return sum(len(window.ids) for window in example)
+
+
+class Packing:
+    def __init__(self, examples: Sequence[Example], device: torch.device, budget: int | None = None) -> None:
+        self.device = device
+        self.count = len(examples)
+        self.windows = [window for example in examples for window in example]
+        self.owners = [i for i, example in enumerate(examples) for _ in example]
+        self.runs = by_budget([len(window.ids) for window in self.windows], budget or token_budget(device))
+        self.order = [i for run in self.runs for i in run]  # of the windows, as the batches hold them
+
+    def batches(self) -> Iterator[Batch]:
+        for run in self.runs:
+            ids, segments = zip(*(self.windows[i] for i in run), strict=True)
+            yield Batch.of(ids, segments, self.device)
+
+    def average(self, vectors: Tensor) -> Tensor:
+        """A vector for each window -> one for each example, its windows weighted by their tokens."""
+        owners = torch.tensor([self.owners[i] for i in self.order], device=self.device)
+        tokens = vectors.new_tensor([max(len(self.windows[i].ids), 1) for i in self.order])
+        shares = tokens / tokens.new_zeros(self.count).index_add(0, owners, tokens)[owners]
+        return vectors.new_zeros(self.count, vectors.shape[1]).index_add(0, owners, vectors * shares[:, None])
+
+
+def text_vectors(
+    backbone: Backbone, examples: Sequence[Example], pooling: Pooling, normalize: bool = False
+) -> Tensor:
+    """[examples, W]."""
+    packing = Packing(examples, backbone.device)
+    pooled = [summarise(backbone, batch, pooling) for batch in packing.batches()]
+    vectors = packing.average(torch.cat(pooled)) if pooled else torch.empty(0, backbone.width)
+    return F.normalize(vectors) if normalize else vectors

@@ -1,0 +1,115 @@
+"""The tokenizer of every backbone that has a vocabulary."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+from tokenizers.processors import TemplateProcessing
+
+from zhima.text.inputs import Input
+from zhima.text.tokenizer import Ids, Special, Template, Token, Tokenizer
+
+# The usual spellings of each role, for a tokenizer whose config does not name them.
+USUAL_SPECIALS = {
+    "unk_token": ("[UNK]", "<unk>"),
+    "pad_token": ("[PAD]", "<pad>"),
+    "cls_token": ("[CLS]", "<cls>", "<s>"),
+    "sep_token": ("[SEP]", "<sep>", "</s>"),
+    "mask_token": ("[MASK]", "<mask>"),
+    "eos_token": ("<|endoftext|>",),
+}
+_TASK_TOKENS = "<|start|>", "<|delimiter|>", "<|classify|>"
+
+
+class SubwordTokenizer(Tokenizer):
+    def __init__(self, backend: tokenizers.Tokenizer, named: Mapping[str, object] | None = None) -> None:
+        # A stored tokenizer may cut or pad, and would do so without a word.
+        backend.no_truncation()
+        backend.no_padding()
+        self.backend = backend
+        self.roles: dict[str, str] = {}
+        for role, usual in USUAL_SPECIALS.items():
+            given = (named or {}).get(role)
+            for name in (given.get("content") if isinstance(given, dict) else given, *usual):
+                if isinstance(name, str) and backend.token_to_id(name) is not None:
+                    self.roles.setdefault(role, name)
+        self.unknown, self.mask, self.end = map(self._id, ("unk_token", "mask_token", "eos_token"))
+        self.filler = self._special(self.end or self.unknown or 0)
+        self._find_templates()
+
+    def __len__(self) -> int:
+        return int(max(self.backend.get_vocab().values())) + 1
+
+    def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
+        texts = [text for item in inputs for text in (item.text, item.pair) if text is not None]
+        encoded = self.backend.encode_batch_fast(texts, add_special_tokens=False)
+        ids = (np.array(encoding.ids, np.int32) for encoding in encoded)
+        return [[next(ids) for _ in range(1 if item.pair is None else 2)] for item in inputs]
+
+    def tokens(self, item: Input) -> list[list[Token]]:
+        texts = [text for text in (item.text, item.pair) if text is not None]
+        return [
+            [
+                Token(self.backend.id_to_token(i), *span)
+                for i, span in zip(side.ids, side.offsets, strict=True)
+            ]
+            for side in self.backend.encode_batch(texts, add_special_tokens=False)
+        ]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.backend.decode(list(ids)))
+
+    def add_task_tokens(self) -> None:
+        """GPT-1's input transformation: start, A, delimiter, B, classify."""
+        self.backend.add_special_tokens(list(_TASK_TOKENS))
+        start, delimiter, classify = _TASK_TOKENS
+        self.backend.post_processor = TemplateProcessing(
+            single=[start, "$A", classify],
+            pair=[start, "$A", delimiter, "$B", classify],
+            special_tokens=[(name, self.backend.token_to_id(name)) for name in _TASK_TOKENS],
+        )
+        self._find_templates()
+
+    def save(self, folder: Path, window: int) -> None:
+        (folder / "tokenizer.json").write_text(self.backend.to_str(), encoding="utf-8")
+        inputs = ["input_ids", "attention_mask"]
+        if self.templates[1].specials and any(segment for _, segment in self.templates[1].parts):
+            inputs.append("token_type_ids")
+        config = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "model_max_length": window,
+            "model_input_names": inputs,
+            **self.roles,
+        }
+        (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
+
+    def _id(self, role: str) -> int | None:
+        return self.backend.token_to_id(self.roles[role]) if role in self.roles else None
+
+    def _special(self, token: int) -> Special:
+        return Special(self.backend.id_to_token(token), np.array([token], np.int32))
+
+    def _find_templates(self) -> None:
+        """See what the post-processor does to an example, which works for every kind of them."""
+
+        def template(*texts: str) -> Template:
+            sides = [self.backend.encode(text, add_special_tokens=False) for text in texts]
+            encoded = self.backend.post_process(*sides)
+            parts: list[tuple[Special | int, int]] = []
+            side = left = 0
+            marks = zip(encoded.ids, encoded.type_ids, encoded.special_tokens_mask, strict=True)
+            for token, segment, special in marks:
+                if special:
+                    parts.append((self._special(token), segment))
+                    continue
+                if not left:
+                    parts.append((side, segment))
+                    left, side = len(sides[side].ids), side + 1
+                left -= 1
+            return Template(tuple(parts))
+
+        # A vocabulary with no unknown token drops what it lacks, so the example is taken from it.
+        example = "a " + " ".join(self.backend.id_to_token(i) or "" for i in range(8))
+        self.templates = template(example), template(example, example)

@@ -1,0 +1,70 @@
+"""The contract of a tokenizer, and the special tokens that it puts around a text or a pair."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhima.text.inputs import Input
+
+Ids = NDArray[np.int32]  # [tokens], or [tokens, characters] for ELMo
+
+
+class Token(NamedTuple):
+    text: str
+    start: int  # in code points of the user's string; a special token has (0, 0)
+    end: int
+
+
+class Special(NamedTuple):
+    text: str
+    ids: Ids  # of length one
+
+
+class Window(NamedTuple):
+    """One sequence, as a backbone reads it."""
+
+    ids: Ids
+    segments: Ids
+
+
+@dataclass(frozen=True)
+class Template:
+    """Parts in order, each with its segment. A part is a special token, or 0 or 1 for a side of the input."""
+
+    parts: tuple[tuple[Special | int, int], ...]
+
+    @property
+    def specials(self) -> int:
+        return sum(isinstance(part, Special) for part, _ in self.parts)
+
+    def fill(self, sides: Sequence[Ids]) -> Window:
+        pieces = [part.ids if isinstance(part, Special) else sides[part] for part, _ in self.parts]
+        segments = np.array([segment for _, segment in self.parts], np.int32)
+        return Window(np.concatenate(pieces), segments.repeat([len(piece) for piece in pieces]))
+
+    def describe(self, sides: Sequence[Sequence[Token]]) -> list[Token]:
+        """The tokens that match `fill`."""
+        pieces = ([Token(p.text, 0, 0)] if isinstance(p, Special) else sides[p] for p, _ in self.parts)
+        return [token for piece in pieces for token in piece]
+
+
+class Tokenizer(ABC):
+    templates: tuple[Template, Template]  # for one text, and for a pair
+    filler: Special | None = None  # stands in for an empty text where no special token would
+    unknown: int | None = None
+
+    @abstractmethod
+    def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
+        """For each input, the ids of its one or two sides, with no special tokens."""
+
+    @abstractmethod
+    def tokens(self, item: Input) -> list[list[Token]]:
+        """The tokens that match `split`."""
+
+    @abstractmethod
+    def save(self, folder: Path, window: int) -> None: ...

@@ -1,0 +1,93 @@
+"""Tokenizers built from the vocabulary files that came before `tokenizer.json`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+
+from zhima.text.subwords import USUAL_SPECIALS
+
+Options = Mapping[str, Any]  # a tokenizer_config.json
+
+
+def wordpiece(path: Path, options: Options) -> Tokenizer:
+    """BERT's `vocab.txt`: a token a line. The first ERNIE adds a tab and the id."""
+    lines = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
+    numbered = [re.fullmatch(r"(.*)\t(\d+)", line) for line in lines]
+    if all(numbered):
+        vocabulary = {match[1]: int(match[2]) for match in numbered if match}
+    else:
+        vocabulary = {line: i for i, line in enumerate(lines)}
+    # With no config, as in SpanBERT's release, capitals in the vocabulary show that it is cased.
+    cased = sum(token.istitle() and token.isalpha() for token in vocabulary) > len(vocabulary) / 100
+    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer(
+        handle_chinese_chars=options.get("tokenize_chinese_chars", True),
+        strip_accents=options.get("strip_accents"),
+        lowercase=options.get("do_lower_case", not cased),
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    return _finish(tokenizer, "[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1")
+
+
+def byte_pairs(vocabulary: Path, merges: Path, model_type: str, options: Options) -> Tokenizer:
+    """`vocab.json` and `merges.txt`: over characters for GPT-1, and over bytes for GPT-2 and RoBERTa."""
+    if model_type == "openai-gpt":
+        model = models.BPE.from_file(
+            str(vocabulary), str(merges), unk_token="<unk>", end_of_word_suffix="</w>"
+        )
+        tokenizer = Tokenizer(model)
+        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True)
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        tokenizer.decoder = decoders.BPEDecoder(suffix="</w>")
+        return _finish(tokenizer)
+    tokenizer = Tokenizer(models.BPE.from_file(str(vocabulary), str(merges)))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(
+        add_prefix_space=options.get("add_prefix_space", False)
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    if model_type == "roberta":
+        return _finish(tokenizer, "<s> $A </s>", "<s> $A </s> </s> $B </s>")
+    return _finish(tokenizer)
+
+
+def unigram(path: Path, model_type: str, options: Options) -> Tokenizer:
+    """SentencePiece's model, with the cleaning that XLNet and ALBERT do before it."""
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    proto = ModelProto.FromString(path.read_bytes())
+    pieces = [(piece.piece, piece.score) for piece in proto.pieces]
+    tokenizer = Tokenizer(models.Unigram(pieces, proto.trainer_spec.unk_id))
+    steps = [normalizers.Replace(Regex("``|''"), '"')]
+    if not options.get("keep_accents", False):
+        steps += [normalizers.NFKD(), normalizers.StripAccents()]
+    if options.get("do_lower_case", model_type == "albert"):
+        steps.append(normalizers.Lowercase())
+    if proto.normalizer_spec.precompiled_charsmap:
+        steps.append(normalizers.Precompiled(proto.normalizer_spec.precompiled_charsmap))
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    )
+    tokenizer.decoder = decoders.Metaspace()
+    if model_type == "xlnet":
+        return _finish(tokenizer, "$A <sep> <cls>:2", "$A <sep> $B:1 <sep>:1 <cls>:2")
+    return _finish(tokenizer, "[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1")
+
+
+def _finish(tokenizer: Tokenizer, single: str = "", pair: str = "") -> Tokenizer:
+    names = [name for usual in USUAL_SPECIALS.values() for name in usual]
+    present = {name: i for name in names if (i := tokenizer.token_to_id(name)) is not None}
+    # A mask takes the space before it, as the word that it stands for would.
+    tokenizer.add_special_tokens(
+        [AddedToken(name, lstrip=name == "<mask>", normalized=False) for name in present]
+    )
+    if single:
+        used = [(name, i) for name, i in present.items() if name in pair]
+        tokenizer.post_processor = processors.TemplateProcessing(
+            single=single, pair=pair, special_tokens=used
+        )
+    return tokenizer

@@ -1,0 +1,98 @@
+"""Fitting inputs of any length to a model's window."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from zhima.console import warn
+from zhima.errors import SettingsError
+from zhima.text.inputs import Input
+from zhima.text.tokenizer import Ids, Token, Tokenizer, Window
+
+Side = TypeVar("Side", Ids, list[Token])
+Example = list[Window]  # all the windows of one input
+
+_INPUTS_AT_ONCE = 2048
+_UNKNOWN_SHARE = 0.1
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+class Windower:
+    """Tokenises inputs into windows of at most `size` tokens, special ones included."""
+
+    def __init__(self, tokenizer: Tokenizer, size: int) -> None:
+        self.tokenizer = tokenizer
+        self.size = size
+        self._warned = False
+
+    def examples(self, inputs: Sequence[Input], truncate: int | None = None) -> list[Example]:
+        examples = []
+        for start in range(0, len(inputs), _INPUTS_AT_ONCE):
+            for sides in self.tokenizer.split(inputs[start : start + _INPUTS_AT_ONCE]):
+                template = self.tokenizer.templates[len(sides) - 1]
+                if self.tokenizer.filler and not template.specials and not any(map(len, sides)):
+                    sides[0] = self.tokenizer.filler.ids
+                examples.append([template.fill(part) for part in self._cut(sides, truncate)])
+        self._check_vocabulary(examples)
+        return examples
+
+    def tokens(self, item: Input, truncate: int | None = None) -> list[Token]:
+        """The tokens of an input's windows, end to end."""
+        sides = self.tokenizer.tokens(item)
+        template = self.tokenizer.templates[len(sides) - 1]
+        if self.tokenizer.filler and not template.specials and not any(sides):
+            return [Token(self.tokenizer.filler.text, 0, 0)]
+        return [token for part in self._cut(sides, truncate) for token in template.describe(part)]
+
+    def _cut(self, sides: list[Side], truncate: int | None) -> list[list[Side]]:
+        specials = self.tokenizer.templates[len(sides) - 1].specials
+        if min(truncate if truncate is not None else self.size, self.size) < specials + len(sides):
+            raise SettingsError(
+                f"--truncate and the model's window must be at least {specials + len(sides)}."
+            )
+        if truncate is not None:
+            kept = shorten([len(side) for side in sides], truncate - specials)
+            sides = [side[:n] for side, n in zip(sides, kept, strict=True)]
+        spans = divide([len(side) for side in sides], self.size - specials)
+        return [[side[span] for side, span in zip(sides, part, strict=True)] for part in spans]
+
+    def _check_vocabulary(self, examples: Sequence[Example]) -> None:
+        if self._warned or self.tokenizer.unknown is None or not examples:
+            return
+        ids = np.concatenate([window.ids for example in examples for window in example])
+        unknown = int((ids == self.tokenizer.unknown).sum())
+        share = unknown / max(len(ids) - self.tokenizer.templates[0].specials * len(examples), 1)
+        if share > _UNKNOWN_SHARE and unknown > 2:
+            self._warned = True
+            warn(
+                f"{share:.0%} of the tokens are unknown to this model's vocabulary, so it cannot read them. "
+                f"For Chinese and other languages, try {MULTILINGUAL_MODEL}."
+            )
+
+
+def shorten(lengths: Sequence[int], room: int) -> list[int]:
+    """How many tokens each side keeps. The longer side of a pair loses first."""
+    if len(lengths) == 1:
+        return [min(lengths[0], room)]
+    second = min(lengths[1], max(room // 2, room - lengths[0]))
+    return [min(lengths[0], room - second), second]
+
+
+def divide(lengths: Sequence[int], room: int) -> list[list[slice]]:
+    """For each window, its span of each side: the fewest windows that hold everything, of near-equal size.
+
+    The shorter side of a pair is repeated in each window if it takes half the room or less.
+    """
+    if sum(lengths) <= room:
+        return [[slice(None)] * len(lengths)]
+    repeated = [len(lengths) == 2 and n <= room // 2 for n in lengths]
+    count = -(-sum(lengths) // room)
+    while sum(n if whole else -(-n // count) for n, whole in zip(lengths, repeated, strict=True)) > room:
+        count += 1
+    spans = [
+        [slice(None) if whole else slice(a, b) for a, b in pairwise(n * i // count for i in range(count + 1))]
+        for n, whole in zip(lengths, repeated, strict=True)
+    ]
+    return [list(part) for part in zip(*spans, strict=True)]

@@ -1,0 +1,51 @@
+"""ELMo's tokenizer: whole words, spelled out, with no vocabulary."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from zhima.text.characters import SENTENCE_END, spell
+from zhima.text.inputs import Input
+from zhima.text.tokenizer import Ids, Special, Template, Token, Tokenizer
+
+_CJK = "\u3000-\u303f\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003134f"
+_CHUNK = re.compile(rf"(?!\s)[{_CJK}]|[^\s{_CJK}]+")
+_OPENING, _CLOSING = '"([{“‘', '")]}”’,;:!?.'
+
+
+class WordTokenizer(Tokenizer):
+    """Splits at spaces, peels punctuation off a word's ends, and takes Chinese a character at a time."""
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        between = Special(SENTENCE_END, spell([SENTENCE_END], slots))
+        self.templates = Template(((0, 0),)), Template(((0, 0), (between, 0), (1, 1)))
+
+    def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
+        return [[spell([t.text for t in side], self.slots) for side in self.tokens(item)] for item in inputs]
+
+    def tokens(self, item: Input) -> list[list[Token]]:
+        if item.tokens is None:
+            return [list(_words(text)) for text in (item.text, item.pair) if text is not None]
+        tokens, start = [], 0
+        for word in item.tokens:
+            tokens.append(Token(word, start, start + len(word)))
+            start += len(word) + 1
+        return [tokens]
+
+    def save(self, folder: Path, window: int) -> None:
+        """There is nothing to store: the backbone's config has the number of slots."""
+
+
+def _words(text: str) -> Iterator[Token]:
+    for chunk in _CHUNK.finditer(text):
+        word = chunk[0].lstrip(_OPENING).rstrip(_CLOSING)
+        start = chunk.end() - len(chunk[0].lstrip(_OPENING))
+        if not word:  # all punctuation, such as "..."
+            start, word = chunk.start(), chunk[0]
+        elif "." in word and text.startswith(".", start + len(word)):  # "U.S." keeps its last stop
+            word += "."
+        end = start + len(word)
+        yield from (Token(text[i], i, i + 1) for i in range(chunk.start(), start))
+        yield Token(word, start, end)
+        yield from (Token(text[i], i, i + 1) for i in range(end, chunk.end()))

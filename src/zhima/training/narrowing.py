@@ -1,0 +1,40 @@
+"""Training only the token vectors that the data uses.
+
+The others get no gradient, so the result is the same, but a step no longer sweeps a table that is often
+most of the model.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zhima.nn.backbone import Backbone, Stack
+from zhima.text.windows import Example
+
+
+class _Narrow(nn.Embedding):
+    def __init__(self, table: nn.Embedding, used: Tensor) -> None:
+        super().__init__(len(used), table.embedding_dim, _weight=table.weight.detach()[used])
+        self.places = used.new_full((table.num_embeddings,), -1)
+        self.places[used] = torch.arange(len(used), device=used.device)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return super().forward(self.places[ids])
+
+
+@contextmanager
+def narrowed(backbone: Backbone, examples: Iterable[Example], on: bool = True) -> Iterator[None]:
+    if not (on and isinstance(backbone, Stack)):
+        yield
+        return
+    ids = np.unique(np.concatenate([window.ids for example in examples for window in example]))
+    table, used = backbone.words, torch.from_numpy(ids).long().to(backbone.device)
+    backbone.words = _Narrow(table, used)
+    try:
+        yield
+    finally:
+        table.weight.data[used] = backbone.words.weight.data
+        backbone.words = table

@@ -1,0 +1,57 @@
+"""Which rows each step takes, and how far through its budget a run is."""
+
+import math
+import time
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhima.training.settings import Settings
+
+_MOST_TIMED_EPOCHS = 10
+
+
+class Clock:
+    """The seconds that a run has used, over all the commands that worked on it."""
+
+    def __init__(self, started: float, minutes: float | None) -> None:
+        self.started = started
+        self.limit = math.inf if minutes is None else 60 * minutes
+
+    @property
+    def used(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.used
+
+
+class Schedule:
+    """A step's rows depend on the seed and the step alone, so resuming stores no random state."""
+
+    def __init__(self, settings: Settings, rows: int) -> None:
+        self.settings, self.rows = settings, rows
+        self.epoch = math.ceil(rows / settings.batch_size)
+        epochs = _MOST_TIMED_EPOCHS if settings.epochs is None else settings.epochs
+        self.steps = epochs * self.epoch if settings.steps is None else settings.steps
+
+    def batch(self, step: int) -> list[int]:
+        epoch, place = divmod(step, self.epoch)
+        size = self.settings.batch_size
+        rows: list[int] = _shuffled(self.rows, self.settings.seed, epoch)[place * size :][:size].tolist()
+        return rows
+
+    def seed(self, step: int) -> int:
+        return int(np.random.SeedSequence([self.settings.seed, step]).generate_state(1)[0])
+
+    def rate(self, share: float) -> float:
+        """The share of the peak learning rate, at a share of the run."""
+        warmup = self.settings.optimizer.warmup
+        return share / warmup if share < warmup else max(1 - share, 0) / (1 - warmup)
+
+
+@lru_cache(maxsize=1)
+def _shuffled(rows: int, seed: int, epoch: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, epoch]).permutation(rows)
