@@ -70,6 +70,8 @@ class Checkpoint:
             tensors |= extract(predictor, family.predictor.names)
             if predictor.tied:
                 del tensors[link(family.predictor.names, "output.weight").name]
+            else:
+                tensors |= {alias: tensors[name].clone() for alias, name in family.aliases.items()}
             config["tie_word_embeddings"] = predictor.tied
             architecture = family.predictor.architecture
         if classifier:

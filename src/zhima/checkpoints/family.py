@@ -60,7 +60,7 @@ class Family:
     activations: Mapping[str, Activation] = field(default_factory=lambda: ACTIVATIONS)
     classifier: tuple[ClassifierInfo, Table] | None = None
     predictor: PredictorNames | None = None
-    aliases: Mapping[str, str] = field(default_factory=dict)  # a second name -> the tensor that it copies
+    aliases: Mapping[str, str] = field(default_factory=dict)  # a second name, which wins -> the first
     constants: tuple[str, ...] = ()  # stored buffers that hold nothing learned
     other_heads: tuple[str, ...] = ()  # kept and saved again, but not run
 

@@ -135,11 +135,12 @@ def _plain_names(stored: Mapping[str, Tensor], family: Family) -> dict[str, Tens
         module, _, leaf = name.rpartition(".")
         if module.endswith("LayerNorm"):
             name = f"{module}.{_OLD_NAMES.get(leaf, leaf)}"
-        name = family.aliases.get(name, name)
         if name in tensors and not torch.equal(tensors[name], x):
             raise ModelError(f"the tensor '{name}' is stored twice, with different values")
         if pattern(name) not in family.constants:
             tensors[name] = x
+    for alias in family.aliases.keys() & tensors.keys():
+        tensors[family.aliases[alias]] = tensors.pop(alias)
     return tensors
 
 

@@ -41,9 +41,7 @@ def read_embedding(source: Source) -> Embedding:
                 f"{source.name}: its sentence-transformers module {kind} ({path}) is not supported."
             )
     if "modules.json" in source.unreachable:
-        warn(
-            f"The hub cannot be reached to see whether {source.name} has a pooling of its own. Using the mean."
-        )
+        warn(f"The hub cannot be reached to see whether {source.name} has its own pooling. Using the mean.")
     return found
 
 

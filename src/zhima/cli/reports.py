@@ -36,9 +36,7 @@ def evaluate(
         ),
     )
     for name, (low, high) in result.intervals.items():
-        print(
-            f"{name} {getattr(result, name):.2%} (95% interval {low:.1%} to {high:.1%}) on {result.rows:,} rows"
-        )
+        print(f"{name} {getattr(result, name):.2%} (95% interval {low:.1%} to {high:.1%})")
 
 
 def data(

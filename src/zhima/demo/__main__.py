@@ -8,7 +8,7 @@ from zhima.cli import main
 
 TICKETS = (
     "I was charged twice for the March invoice",
-    "The tracking page has said 'label created' for nine days",
+    "My order was sent nine days ago and has not turned up",
     "Could you add a way to export my data as a spreadsheet?",
 )
 

@@ -70,7 +70,7 @@ class Attention(nn.Module):
 
     def by_head(self, x: Tensor) -> Tensor:
         """[T, W] -> [T, H, D]."""
-        return x.unflatten(-1, (self.heads, -1))
+        return torch.unflatten(x, -1, (self.heads, -1))
 
     def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.by_head(self.key(x)), self.by_head(self.value(x))

@@ -39,8 +39,8 @@ class Embeddings(nn.Module):
         x = x + self.positions(batch.layout.positions + self.first_position)
         if self.tasks is not None:
             x = x + self.tasks.weight[0]
-        x = self.dropout(self.norm(x))
-        return x
+        y: Tensor = self.dropout(self.norm(x))
+        return y
 
 
 class Bert(Stack):

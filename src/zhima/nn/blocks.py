@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 from torch import Tensor, nn
 
@@ -34,12 +35,9 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor, view: View | None = None) -> Tensor:
         h = self.norm(x) if self.pre_norm else x
-        x = (
-            x + self.dropout(self.f(h))
-            if view is None
-            else view.queries.take(x) + self.dropout(self.f(h, view))
-        )
-        return x if self.pre_norm else self.norm(x)
+        x, change = (x, self.f(h)) if view is None else (view.queries.take(x), self.f(h, view))
+        x = x + self.dropout(change)
+        return x if self.pre_norm else cast(Tensor, self.norm(x))
 
 
 class Block(nn.Module):
@@ -57,8 +55,8 @@ class Block(nn.Module):
         x = self.attention(x, view)
         if self.cross is not None:
             x = self.cross(x, source)
-        x = self.feed_forward(x)
-        return x
+        y: Tensor = self.feed_forward(x)
+        return y
 
 
 def through(

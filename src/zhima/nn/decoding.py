@@ -40,7 +40,7 @@ def greedy(logits: Tensor, owners: list[int]) -> Tensor:
 
 @dataclass(frozen=True)
 class Sampler:
-    """Temperature, then top-k, then top-p. Each sequence has its own generator, so its batch cannot matter."""
+    """Temperature, then top-k, then top-p. A sequence has its own generator, so its batch cannot matter."""
 
     generators: Sequence[np.random.Generator]
     temperature: float = 1.0

@@ -25,7 +25,7 @@ def choose_device(name: str | None, threads: int | None = None) -> torch.device:
 def fast_at_bf16(device: torch.device) -> bool:
     """Whether the hardware multiplies bf16 natively. Elsewhere it is emulated, and slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     if device.type != "cpu" or not hasattr(torch.cpu, "get_capabilities"):
         return False
     cpu = torch.cpu.get_capabilities()

@@ -70,7 +70,7 @@ class CharacterCnn(nn.Module):
 
 
 class Mix(nn.Module):
-    """γ Σ softmax(s)ⱼ hⱼ (equation 1). Forward vectors fill the left half of the result, backward the right."""
+    """γ Σ softmax(s)ⱼ hⱼ (equation 1). Forward vectors fill the result's left half, backward its right."""
 
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__()
@@ -129,7 +129,7 @@ class Elmo(Backbone):
     @staticmethod
     def pair(vectors: Tensor) -> Tensor:
         """[2L + 1, T, P] -> [L + 1, T, 2P]: the word's vector twice, then each layer's two directions."""
-        return torch.cat([vectors[:1], vectors]).unflatten(0, (-1, 2)).transpose(1, 2).flatten(2)
+        return torch.unflatten(torch.cat([vectors[:1], vectors]), 0, (-1, 2)).transpose(1, 2).flatten(2)
 
     def forward(self, batch: Batch, rows: Tensor | None = None) -> Tensor:
         vectors = self.bilm(batch)[0]

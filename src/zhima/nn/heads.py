@@ -65,7 +65,7 @@ class TokenPredictor(nn.Module):
             self.norm = nn.LayerNorm(width, backbone.config.norm_eps)
         self.output = Linear(width, vocab_size, bias)
         if tied:
-            self.output.weight = backbone.words.weight  # type: ignore[assignment]
+            self.output.weight = backbone.words.weight
 
     def forward(self, x: Tensor) -> Tensor:
         if self.activation:

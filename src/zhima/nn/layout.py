@@ -77,7 +77,7 @@ class Layout:
     def pad(self, x: Tensor) -> Tensor:
         """[T, ...] -> [B, L, ...]. Padding repeats a real row, so mask it with `filled`."""
         rows = x if self.even else x.index_select(0, self._to_padded)
-        return rows.unflatten(0, (len(self.lengths), max(self.lengths)))
+        return torch.unflatten(rows, 0, (len(self.lengths), max(self.lengths)))
 
     def unpad(self, x: Tensor) -> Tensor:
         """[B, L, ...] -> [T, ...]."""

@@ -49,7 +49,5 @@ def true_labels(data: Labelled, known: Sequence[str], by_number: bool = False) -
         note(f"Reading the labels as class numbers: {listed(f'{i} is {n}' for i, n in enumerate(known))}.")
         return [numbered[label_key(label)] for label in labels]
     if unseen:
-        warn(
-            f"{data.name} has labels that the model has not seen, so their rows count as wrong: {listed(unseen)}."
-        )
+        warn(f"{data.name} has labels that are new to the model, and so count as wrong: {listed(unseen)}.")
     return labels

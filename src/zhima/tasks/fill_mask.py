@@ -33,7 +33,7 @@ def fill_masks(
     vocabulary = tokenizer.backend.get_vocab_size()  # a table may have spare rows that no token uses
     found: list[list[Candidate]] = []
     for batch in packing.batches():
-        rows = (batch.ids == tokenizer.mask).nonzero().squeeze(1)
+        rows = batch.ids.eq(tokenizer.mask or 0).nonzero().squeeze(1)
         top = head(backbone(batch, rows)).softmax(-1)[:, :vocabulary].topk(min(top_k, vocabulary))
         for tokens, scores in zip(top.indices.tolist(), top.values.tolist(), strict=True):
             names = (tokenizer.backend.decode([token], skip_special_tokens=False).strip() for token in tokens)
@@ -59,7 +59,7 @@ def _windows(tokenizer: SubwordTokenizer, sides: list[Ids], size: int) -> list[t
     if len(sides) > 1:
         raise DataError(f"A pair to fill must fit the model's window of {size} tokens.")
     ids, windows = sides[0], []
-    for place in np.flatnonzero(ids == tokenizer.mask):
+    for place in np.flatnonzero(ids == tokenizer.mask).tolist():
         start = min(max(place - room // 2, 0), len(ids) - room)
         earlier = int((ids[start:place] == tokenizer.mask).sum())
         windows.append((template.fill([ids[start : start + room]]), slice(earlier, earlier + 1)))

@@ -145,6 +145,4 @@ class Writer:
             for prompt, ids in zip(prompts, written, strict=True)
         )
         if cut:
-            warn(
-                f"{cut} of the texts stopped early, at the model's context limit of {self.backbone.window} tokens."
-            )
+            warn(f"{cut} of the texts stopped early, at the context limit of {self.backbone.window} tokens.")

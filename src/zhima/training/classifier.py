@@ -94,7 +94,8 @@ def _rows(
         seen = set(map(text_key, data.inputs))
         if overlap := sum(text_key(item) in seen for item in dev.inputs):
             warn(
-                f"{overlap:,} of the {len(held):,} rows of {dev.name} are in {data.name} too, which flatters the score."
+                f"{overlap:,} of the {len(held):,} rows of {dev.name} are in {data.name} too, "
+                "which flatters the score."
             )
     elif settings.cross_validate:
         parts = folds(inputs, truth, _FOLDS, settings.seed)
@@ -109,17 +110,13 @@ def _rows(
     if lonely := [label for label, count in Counter(truth[:own]).items() if count == 1]:
         warn(f"These labels have one row each, which is too few to learn and test: {listed(lonely)}.")
     if defaults.is_skewed(data.labels) and not settings.class_weights:
-        note(
-            f"The labels are skewed. Choosing by {settings.metric}; --class-weights makes rare labels count more."
-        )
+        note(f"The labels are skewed. Choosing by {settings.metric}; --class-weights favours rare labels.")
 
     examples = Windower(checkpoint.tokenizer, checkpoint.network.backbone.window).examples(
         inputs, settings.truncate
     )
     if long := sum(len(example) > 1 for example in examples):
-        note(
-            f"{long:,} of the rows are longer than the model's window, and are read whole, in several windows."
-        )
+        note(f"{long:,} of the rows are longer than the model's window, and are read in several.")
     return Rows(examples, truth, sorted({*range(own)} - {*held}), held, parts, own)
 
 
@@ -138,7 +135,7 @@ def _digest(*files: Labelled | None) -> str:
 
 @torch.no_grad()
 def _start(trainer: Trainer, objective: ClassifyObjective, rows: Rows, stop: Stop) -> None:
-    """The head refitted on all rows is the model to beat. Fine-tuning starts from the one before the refit."""
+    """The head refitted on all rows is the one to beat. Fine-tuning starts from before the refit."""
     fit = fit_frozen(objective.backbone, objective.head, rows, objective.class_weights, trainer.clock, stop)
     parameters = list(objective.head.output.parameters())
     prior = [parameter.clone() for parameter in parameters]
@@ -174,7 +171,8 @@ def _conclude(checkpoint: Checkpoint, head: Classifier, data: Labelled, trainer:
         for name, (low, high) in best["intervals"].items()
     )
     note(
-        f"{scored_by.capitalize()} {shown}, on {best['rows']:,} rows{', before a refit on all rows' * refitted}."
+        f"{scored_by.capitalize()} {shown}, on {best['rows']:,} rows"
+        + (", before a refit on all rows." if refitted else ".")
     )
     if best["labels_predicted"] == 1 and len(best["labels"]) > 1:
         warn("The model predicts one label for every held-out row. Check the data, or try --class-weights.")

@@ -29,9 +29,7 @@ def attach_classifier(checkpoint: Checkpoint, labels: Sequence[str]) -> Classifi
             + (f", adding {listed(added)}." if added else ".")
         )
     if absent := [label for label in kept if label not in wanted]:
-        warn(
-            f"The data has no rows of {listed(absent)}. Add some, or the model will learn to avoid those labels."
-        )
+        warn(f"The data has no rows of {listed(absent)}. Add some, or the model will learn to avoid them.")
 
     if old:
         info = old.info

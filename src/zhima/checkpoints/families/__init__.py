@@ -12,6 +12,13 @@ from zhima.nn.config import Config
 FOREIGN = BERT, ERNIE, ROBERTA, XLM_ROBERTA, DISTILBERT, ALBERT, GPT1, GPT2, XLNET
 
 # What transformers has no class for is stored under our own names, so those names are part of the format.
+_PLAIN: list[tuple[type[nn.Backbone], type[Config]]] = [
+    (nn.Transformer, nn.TransformerConfig),
+    (nn.Elmo, nn.ElmoConfig),
+    (nn.Bert, nn.BertConfig),
+    (nn.Albert, nn.AlbertConfig),
+    (nn.Gpt, nn.GptConfig),
+]
 _OWN = [
     Family(
         f"zhima-{backbone.__name__.lower()}",
@@ -21,13 +28,7 @@ _OWN = [
         read_more=lambda theirs: theirs.get("backbone", {}),
         write_more=lambda ours: {"backbone": ours.model_dump()},
     )
-    for backbone, config in [
-        (nn.Transformer, nn.TransformerConfig),
-        (nn.Elmo, nn.ElmoConfig),
-        (nn.Bert, nn.BertConfig),
-        (nn.Albert, nn.AlbertConfig),
-        (nn.Gpt, nn.GptConfig),
-    ]
+    for backbone, config in _PLAIN
 ]
 
 FAMILIES = {family.model_type: family for family in (*FOREIGN, *_OWN)}

@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy, beside transformers. Run them with nothing else running."""

@@ -1,0 +1,26 @@
+"""Candidates for the default model, given the same minutes, on rows held out of the training file."""
+
+from pathlib import Path
+
+from benchmarks.measuring import command
+from zhima.text.windows import MULTILINGUAL_MODEL
+from zhima.training.defaults import ENGLISH_MODEL, ENGLISH_PAIR_MODEL
+
+TRIALS = [
+    ("banking77/train.csv", 2, [ENGLISH_MODEL, "distilbert/distilbert-base-uncased"]),
+    ("mrpc/train.tsv", 3, [ENGLISH_PAIR_MODEL, ENGLISH_MODEL]),
+    ("chnsenticorp/train.txt", 8, [MULTILINGUAL_MODEL, "google-bert/bert-base-chinese"]),
+]
+
+
+def run(data: Path, scratch: Path) -> None:
+    for file, minutes, models in TRIALS:
+        for model in models:
+            flags = f"--model={model}", f"--minutes={minutes}", "--overwrite"
+            seconds, run = command("train", data / file, "--out", scratch, *flags)
+            low, high = run["intervals"]["accuracy"]
+            print(
+                f"  {file}, {model}: {run['accuracy']:.1%} ({low:.1%} to {high:.1%}) on {run['scored_rows']} rows; "
+                f"{run['steps']} steps in {seconds / 60:.2f} of {minutes} min",
+                flush=True,
+            )

@@ -1,0 +1,34 @@
+"""The time to answer `--help`, and peak memory as the rows to predict grow tenfold (Linux)."""
+
+import statistics
+import subprocess
+import sys
+from itertools import cycle, islice
+from pathlib import Path
+
+import zhima
+from benchmarks.measuring import command, labelled, timed
+
+# The kernel's own count, which unlike getrusage leaves out what the parent process held.
+REPORTING = """
+import atexit, pathlib, re
+from zhima.cli import main
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]))
+main()
+"""
+
+
+def run(data: Path, scratch: Path) -> None:
+    line = [sys.executable, "-m", "zhima", "--help"]
+    runs = [timed(lambda: subprocess.check_output(line))[0] for _ in range(11)]
+    print(f"  zhima --help: {statistics.median(runs):.2f} s")
+
+    command("train", Path(zhima.__file__).parent / "demo/tickets.csv", "--out", scratch / "model")
+    texts = [" ".join(text.split()) for text in labelled(data / "banking77/test.csv")[0]]
+    for rows in (len(texts), 10 * len(texts)):
+        (scratch / "texts.txt").write_text("\n".join(islice(cycle(texts), rows)), encoding="utf-8")
+        arguments = "predict", scratch / "model", scratch / "texts.txt", "--out", scratch / "out.jsonl"
+        kilobytes = subprocess.check_output(
+            [sys.executable, "-c", REPORTING, *arguments], stderr=subprocess.DEVNULL
+        )
+        print(f"  zhima predict, {rows:,} rows: {int(kilobytes) / 1024:.0f} MB")

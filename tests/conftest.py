@@ -1,0 +1,38 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+import tiny
+import transformers
+from hypothesis import settings
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+settings.register_profile("zhima", derandomize=True, deadline=None, database=None)
+settings.load_profile("zhima")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("ZHIMA_DATA"):
+        pytest.skip("ZHIMA_DATA does not name a folder of real data")
+    return Path(os.environ["ZHIMA_DATA"])
+
+
+@pytest.fixture(scope="session")
+def folder_of(tmp_path_factory):
+    """A tiny model with random weights, by kind. Tests share these folders, so copy one to change it."""
+
+    @cache
+    def make(kind):
+        folder = tmp_path_factory.mktemp(kind)
+        tiny.save(kind, folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def bert(folder_of):
+    return folder_of("bert")
