@@ -16,8 +16,9 @@ def train_and_score(train: Path, test: Path, out: Path) -> None:
     scored = command("evaluate", out, test)[1]
     low, high = scored["intervals"]["accuracy"]
     print(
-        f"  {test.parent.name}/{test.name}, {run['base_model']}: {scored['accuracy']:.2%} ({low:.1%} to {high:.1%}) "
-        f"after {seconds / 60:.1f} min; step {run['best_step']} of {run['steps']}; held-out {run['accuracy']:.1%}",
+        f"  {test.parent.name}/{test.name}, {run['base_model']}: "
+        f"{scored['accuracy']:.2%} ({low:.1%} to {high:.1%}) after {seconds / 60:.1f} min; "
+        f"step {run['best_step']} of {run['steps']}; held-out {run['accuracy']:.1%}",
         flush=True,
     )
 

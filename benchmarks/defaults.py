@@ -20,7 +20,7 @@ def run(data: Path, scratch: Path) -> None:
             seconds, run = command("train", data / file, "--out", scratch, *flags)
             low, high = run["intervals"]["accuracy"]
             print(
-                f"  {file}, {model}: {run['accuracy']:.1%} ({low:.1%} to {high:.1%}) on {run['scored_rows']} rows; "
-                f"{run['steps']} steps in {seconds / 60:.2f} of {minutes} min",
+                f"  {file}, {model}: {run['accuracy']:.1%} ({low:.1%} to {high:.1%}) "
+                f"on {run['scored_rows']} rows; {run['steps']} steps in {seconds / 60:.2f} of {minutes} min",
                 flush=True,
             )

@@ -13,7 +13,8 @@ from benchmarks.measuring import command, labelled, timed
 REPORTING = """
 import atexit, pathlib, re
 from zhima.cli import main
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]))
+status = pathlib.Path("/proc/self/status")
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
 main()
 """
 

@@ -28,7 +28,8 @@ def machine() -> str:
     return (
         f"{torch.cpu.get_capabilities().get('cpu_name')}, {torch.backends.cpu.get_cpu_capability()}, "
         f"{'fast' if fast_at_bf16(device) else 'no fast'} bf16, {torch.get_num_threads()} threads; "
-        f"torch {torch.__version__}, transformers {transformers.__version__}; peak {peak() / 1e9:.0f} GFLOPS in fp32"
+        f"torch {torch.__version__}, transformers {transformers.__version__}; "
+        f"peak {peak() / 1e9:.0f} GFLOPS in fp32"
     )
 
 
@@ -56,7 +57,7 @@ def race(
     agree: Callable[[Any, Any], None],
     clock: Callable[[Callable[[], Any]], tuple[float, Any]] = timed,
 ) -> float:
-    """Print each one's median rate, and our ratio to it. Ours comes first; its median seconds are returned."""
+    """Print each one's median rate and our ratio to it. Ours comes first, and its seconds are returned."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(REPEATS):
         results = []

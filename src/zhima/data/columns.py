@@ -1,6 +1,6 @@
 """Which columns hold the text and the label."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 
 class Reading(BaseModel):
@@ -13,6 +13,14 @@ class Reading(BaseModel):
     label_column: str | None = None
     encoding: str | None = None
     header: bool | None = None
+
+    @field_validator("text_column", "pair_column", "label_column", mode="before")
+    @classmethod
+    def _names(cls, value: object, info: ValidationInfo) -> object:
+        """A column may be given by its number, and a single text column needs no list."""
+        if info.field_name != "text_column":
+            return str(value) if isinstance(value, int) else value
+        return [str(x) for x in value] if isinstance(value, list | tuple) else [str(value)]
 
 
 class Columns(BaseModel):
