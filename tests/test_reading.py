@@ -66,6 +66,10 @@ FORMS = {
     "old_mac.csv": CSV.replace("\r\n", "\r"),
     "semicolons.csv": table([HEADER, *ROWS], ";"),
     "semicolons_no_header.csv": table(ROWS, ";"),
+    "pipes.csv": table([HEADER, *ROWS], "|"),
+    "pipes_no_header.csv": table(ROWS, "|"),
+    "pandas_numbers.csv": table([(0, 1), *ROWS]),
+    "pandas_numbers_and_index.csv": table([("", 0, 1), *((n, *row) for n, row in enumerate(ROWS))]),
     "tabs.csv": table([HEADER, *ROWS], "\t"),
     "excel.tsv": table([HEADER, *ROWS], "\t", quoting=csv.QUOTE_ALL),
     "raw.txt": "".join(f"{text}\t{label}\n" for text, label in ROWS),
@@ -191,6 +195,8 @@ def test_label_text_lines(save):
         ("a.jsonl", '{"text": "a", "label": 1}\n\n{"text": oops}\n', "line 3: this is not valid JSON"),
         ("a.json", '[\n{"text": "a"},\n{"text" "b"}\n]', "line 3: this is not valid JSON"),
         ("a.json", '{\n"data": []\n}', "array of objects"),
+        ("a.json", '{"data": [{"text": "a", "label": "b"}]}', "nested under 'data'"),
+        ("a.json", '{"text": {"0": "a"}, "label": {"0": "b"}}', "nested under 'text'"),
         ("a.jsonl", '{"text": "a \\ud800", "label": 1}', "line 1: .* broken character"),
         ("a.jsonl", '{"text": "a", "labels": ["x", "y"]}', "not a single value"),
         ("a.csv", "text,label\na,\"['x', 'y']\"\n", "not a single value"),
@@ -246,7 +252,6 @@ def test_the_models_columns_come_first(save):
     path = save(table([("b", "a", "label"), *((text.upper(), text, label) for text, label in ROWS)]))
     assert next(read_inputs(path, Reading(), PAIR)) == Input(TEXTS[0], TEXTS[0].upper())
     assert next(read_inputs(path, Reading(), Columns(text=("a",)))) == Input(TEXTS[0])
-    assert next(read_inputs(path, Reading())) == Input(TEXTS[0].upper(), TEXTS[0])
     with pytest.raises(DataError, match="--text-column"):
         texts(path, SINGLE)
     with pytest.raises(DataError, match="pair"):

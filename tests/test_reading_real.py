@@ -80,3 +80,10 @@ def test_demo_tickets():
     assert (len(train.inputs), len(test.inputs), train.warnings + test.warnings) == (240, 60, [])
     assert set(train.labels) == set(test.labels)
     assert not set(train.inputs) & set(test.inputs)
+
+
+@pytest.mark.parametrize(
+    "name", ["banking77/test.csv", "chnsenticorp/dev.txt", "mrpc/dev.tsv", "sst2_glue/dev.tsv"]
+)
+def test_inputs_need_no_model(data, name):
+    assert list(read_inputs(data / name, Reading())) == read_labelled(data / name, Reading()).inputs

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 from zhima.console import listed
 from zhima.data.columns import Columns, Reading
+from zhima.data.delimited import IN_PROSE
 from zhima.data.labels import label_key, looks_continuous
-from zhima.data.names import count_words, name_key, names_id, names_label, names_text
+from zhima.data.names import WHOLE_LINE, count_words, name_key, named_pairs, names_id, names_label, names_text
 from zhima.data.tables import Table
 from zhima.errors import DataError
+
+_CODE = re.compile(r"(?=.*\d)[\w.:/#+-]+( [\d:.]+)?", re.ASCII)  # a number, an ID or a date
+_STANDARD = ("text", "text_pair", "tokens", "label")  # any model takes these names
 
 
 @dataclass(frozen=True)
@@ -17,12 +21,16 @@ class _Profile:
     distinct: int
     words: float  # in the mean cell
     continuous: bool
+    aside: bool  # empty, or clearly IDs or labels
 
     @classmethod
     def of(cls, cells: list[object]) -> "_Profile":
         texts = [text for cell in cells if (text := str(cell).strip())]
         words = sum(count_words(cell) for cell in cells if isinstance(cell, str)) / max(len(texts), 1)
-        return cls(len(texts), len(set(map(label_key, texts))), words, looks_continuous(texts))
+        distinct = len(set(map(label_key, texts)))
+        labels = 1 < distinct <= len(texts) / 2 and all(count_words(text) <= 2 for text in texts)
+        aside = labels or all(map(_CODE.fullmatch, texts))
+        return cls(len(texts), distinct, words, looks_continuous(texts), aside)
 
     @property
     def prose(self) -> bool:
@@ -59,7 +67,9 @@ def choose_columns(
         if label is None and trained.label:
             label = known.get(name_key(trained.label))
 
-    if not text:
+    if not text and not labelled and not table.has_header and table.delimiter in tuple(IN_PROSE):
+        text, pair = _beside_ids_and_labels(table, free(), pair, bool(trained and trained.pair))
+    elif not text:
         count = 1 if pair else (2 if trained.pair else 1) if trained else None
         first, *second = _texts(table, free(), count)
         text, pair = (first,), second[0] if second else pair
@@ -68,16 +78,67 @@ def choose_columns(
     if labelled and label is None:
         label = _label(table, free())
 
+    columns = Columns(text=text, pair=pair, label=label if labelled else None)
+    if trained:
+        _check_trained(table, reading, trained, columns)
+
     unused = [
         name
         for name, p in free().items()
-        if p.filled and (name == "text_pair" or (not trained and (p.prose or names_text(name))))
+        if p.filled
+        and (
+            (labelled and name == "text_pair")
+            or (not trained and (p.prose or names_text(name)))
+            or (not labelled and not table.has_header and not p.aside)
+        )
     ]
     if unused and not reading.text_column:
         table.warnings.append(
             f"{table.name}: the text in {_quoted(unused)} is not used. See --text-column and --pair-column."
         )
-    return Columns(text=text, pair=pair, label=label if labelled else None)
+    return columns
+
+
+def _beside_ids_and_labels(
+    table: Table, free: dict[str, _Profile], pair: str | None, pair_wanted: bool
+) -> tuple[tuple[str, ...], str | None]:
+    """The text and pair to predict, where no header shows that the commas are not the text's own."""
+    found = [name for name, profile in free.items() if not profile.aside]
+    remedy = f"If each line is one text, pass --text-column {WHOLE_LINE}."
+    if len(found) != (2 if pair_wanted and not pair else 1):
+        flags = "--text-column and --pair-column" if pair_wanted else "--text-column"
+        raise DataError(
+            f"{table.name} has no header, and {table.delimiter!r} could separate columns or be part of the "
+            f"text. {remedy} Otherwise give {flags} a number from 1 to {len(table.names)}."
+        )
+    if rest := [name for name in free if name not in found and free[name].words]:
+        table.warnings.append(
+            f"{table.name}: column {_quoted(rest)} is taken for IDs or labels, and is not used. {remedy}"
+        )
+    return (found[0],), pair or (found[1] if pair_wanted else None)
+
+
+def _check_trained(table: Table, reading: Reading, trained: Columns, columns: Columns) -> None:
+    """Says so when a column that the model was trained on has been replaced by a guess."""
+    if len(trained.text) > len(columns.text) and not reading.text_column:
+        some_parts = any(_find(table, name) for name in trained.text)
+        whole = columns.text[0] in _STANDARD and not some_parts if table.has_header else len(table.names) == 1
+        if not whole:
+            problem = f"the model was trained on {_quoted(list(trained.text))} joined, and not all are found"
+            raise _unclear(table, problem, "--text-column (repeat it to join columns)")
+        return
+    for flag, given, before, now in (
+        ("--text-column", reading.text_column, trained.text[0], columns.text[0]),
+        ("--pair-column", reading.pair_column, trained.pair, columns.pair),
+        ("--label-column", reading.label_column, trained.label, columns.label),
+    ):
+        if given or not (table.has_header and before and now) or before.isdecimal() or now in _STANDARD:
+            continue
+        if name_key(before) != name_key(now):
+            table.warnings.append(
+                f"{table.name}: the model was trained on column '{before}', and '{now}' is used in its "
+                f"place. {flag} picks another."
+            )
 
 
 def _texts(
@@ -97,7 +158,13 @@ def _texts(
         return [keys["text"], keys["textpair"]]
     if "text" in keys and count != 2:
         return [keys["text"]]
-    if len(named) > 1 and any(name in prose for name in named) and count != 2:
+    if count != 1 and (pair := _pair(table, free, certain=count == 2)):
+        return pair
+    if count == 2:
+        raise _unclear(
+            table, "the model takes a pair of texts, and no pair is clear", "--text-column and --pair-column"
+        )
+    if len(named) > 1 and any(name in prose for name in named):
         named = [name for name in named if name in prose]
     if (
         prose
@@ -105,21 +172,22 @@ def _texts(
         and all(free[name].distinct <= free[name].filled / 2 for name in named)
     ):
         named = []  # such as a `subject` that holds a few categories
-    for found in (named, prose):
-        if len(found) == count or (count is None and len(found) in (1, 2)):
-            # sentence1 comes before sentence2, wherever the file has them.
-            return sorted(found) if len({re.sub(r"\d", "", name) for name in found}) == 1 else found
-    if len(prose) > (count or 2) or len(named) > (count or 2):
-        raise _unclear(table, f"the text could be in {_quoted(prose if len(prose) > 1 else named)}", flag)
+    if len(found := named or prose) == 1:
+        return found
+    if found and count is None:
+        raise DataError(
+            f"{table.name}: there is text in {_quoted(found)}. Pick one with --text-column, repeat that flag "
+            "to join several, or add --pair-column to classify a pair."
+        )
+    if found:
+        raise _unclear(table, f"the text could be in {_quoted(found)}", flag)
 
     # Only short texts are left. They vary more than labels do.
     ranks = {
         name: (p.prose, p.distinct, p.words) for name, p in free.items() if p.words or len(table.names) == 1
     }
     ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
-    if count == 2 or flag == "--pair-column":
-        if len(ranked) == (count or 1):
-            return list(ranks)
+    if flag == "--pair-column" and len(ranked) != 1:
         raise _unclear(
             table, "the model takes a pair of texts, and no pair is clear", "--text-column and --pair-column"
         )
@@ -132,6 +200,18 @@ def _texts(
             f"{table.name}: column '{ranked[0]}' is taken for the text. {flag} picks another."
         )
     return ranked[:1]
+
+
+def _pair(table: Table, free: dict[str, _Profile], certain: bool) -> list[str] | None:
+    """Two columns of text may as well be a subject and a body, so names have to say that they are a pair."""
+    if not table.has_header:
+        found = [name for name, p in free.items() if p.prose]
+        if certain and len(found) != 2:
+            found = [name for name, p in free.items() if not p.aside]
+        return found if len(found) == 2 else None
+    # An `answer` that repeats is a label.
+    pairs = [pair for pair in named_pairs(free) if certain or not free[pair[1]].aside]
+    return pairs[0] if len(pairs) == 1 else None
 
 
 def _label(table: Table, free: dict[str, _Profile]) -> str:

@@ -1,15 +1,18 @@
 """CSV and TSV: the delimiter, the quoting and the header."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 
 from zhima.console import listed
-from zhima.data.names import NUMBER, count_words, name_key, names_id, names_label, names_text
+from zhima.data.names import NUMBER, WHOLE_LINE, count_words, name_key, names_id, names_label, names_text
+from zhima.data.places import Places
 from zhima.errors import DataError
 
 ONE_COLUMN = "\x1f"  # a delimiter that text does not hold
+IN_PROSE = ";,|"  # delimiters that text may hold
 SAMPLE = 1000
 _MOST_TITLE_ROWS = 10
 
@@ -21,7 +24,7 @@ def find_delimiter(
 ) -> str | None:
     """The delimiter that reveals a header, or one of `among` that splits over the share `least` of rows."""
     scores = {}
-    for delimiter in "\t;,":
+    for delimiter in "\t" + IN_PROSE:
         quote = None if delimiter == "\t" and not _quoted(sample, "\t") else '"'
         rows = [
             row for row in csv.reader(sample, delimiter=delimiter, quotechar=quote) if "".join(row).strip()
@@ -33,8 +36,7 @@ def find_delimiter(
         known = [sum(_known(cell, expected) for cell in row) for row in rows[:_MOST_TITLE_ROWS]]
         # A space follows a comma in prose, and seldom follows a delimiter.
         tight = sum(not row[1].startswith(" ") for row in split) / len(split)
-        labels = min(len({row[at] for row in split}) for at in (0, -1)) <= len(split) / 2
-        prose = delimiter != "\t" and tight < 0.5 and not (columns_wanted or labels)
+        prose = delimiter != "\t" and tight < 0.5 and not columns_wanted
         if (
             known[0] > 1
             or (max(known) > 1 and share > 0.5)
@@ -55,7 +57,7 @@ def read_delimited(
     warnings: list[str],
 ) -> tuple[list[str], bool, Iterator[tuple[int, dict[str, object]]]]:
     """The column names, whether a header gave them, and each row with its first line's number."""
-    quoted = delimiter in ",;" or _quoted(lines(), delimiter)
+    quoted = delimiter in IN_PROSE or _quoted(lines(), delimiter)
     filled = (
         record for record in _records(lines(), name, delimiter, quoted) if any(map(str.strip, record[1]))
     )
@@ -77,13 +79,15 @@ def read_delimited(
         # A stray cell under no name is more likely the end of a split text than a column.
         while not titles[-1] and sum(map(bool, _column(rows[at + 1 :], len(titles) - 1))) <= len(rows) / 2:
             titles.pop()
+    # pandas counts from 0 and flags count from 1, so its numbers cannot serve as names.
+    named = at is not None and not _numbers_columns(titles)
     names = [
         f"{title} ({number})" if title and titles.count(title) > 1 else title or str(number)
-        for number, title in enumerate(titles, 1)
+        for number, title in enumerate(titles if named else [""] * len(titles), 1)
     ]
 
     def body() -> Iterator[tuple[int, dict[str, object]]]:
-        width = len(names)
+        width, joined = len(names), Places()
         for line, cells in _records(lines(), name, delimiter, quoted):
             if line <= start or (width > 1 and len(cells) < 2 and not "".join(cells).strip()):
                 continue
@@ -91,13 +95,40 @@ def read_delimited(
                 raise DataError(
                     f"{name}, line {line}: {len(cells)} cells, but the table has {width} columns. "
                     f"Put double quotes around a text that holds {delimiter!r}."
+                    + ("" if named else f" If each line is one text, pass --text-column {WHOLE_LINE}.")
                 )
+            if _joins_rows(cells, delimiter, width):
+                joined.add(line)
             if start and width > 1 and [cell.strip() for cell in cells[:width]] == titles:
                 warnings.append(f"{name}, line {line}: the header is repeated, and is left out.")
             else:
                 yield line, dict(zip(names, cells + [""] * width, strict=False))
+        if joined.count:
+            warnings.append(
+                f"{name}: read {joined.rows('a quoted cell whose lines look like rows of their own')}. "
+                'If a stray quote joined them, wrap its cell in quotes and write it as "".'
+                + (f" Or pass --text-column {WHOLE_LINE}." if width == 1 else "")
+            )
 
-    return names, at is not None, body()
+    return names, named, body()
+
+
+def _joins_rows(cells: list[str], delimiter: str, width: int) -> bool:
+    """Two stray quotes make valid CSV of the rows between them."""
+    first, *rest = re.split(r"[\r\n]+", delimiter.join(map(str.strip, cells)))
+    return (
+        bool(rest)
+        and first.count(delimiter) >= width - 1
+        and all(line.count(delimiter) == width - 1 for line in rest)
+        # A full stop that slipped onto its own line is no row's text.
+        and not any(re.search(r"[\r\n][^\w\r\n]*\Z", cell.strip()) for cell in cells)
+    )
+
+
+def _numbers_columns(row: list[str]) -> bool:
+    """The header that pandas writes for unnamed columns: `0,1`, or `,0,1` with the index."""
+    cells = row if row[0] else row[1:]
+    return bool(cells) and cells == [str(number) for number in range(len(cells))]
 
 
 def _records(
@@ -105,7 +136,7 @@ def _records(
 ) -> Iterator[tuple[int, list[str]]]:
     quote = '"' if quoted else None
     reader = csv.reader(
-        lines, delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=delimiter in ",;"
+        lines, delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=delimiter in IN_PROSE
     )
     line = 1
     try:
@@ -143,6 +174,8 @@ def _quoted(lines: Iterable[str], delimiter: str) -> bool:
 
 
 def _find_header(rows: list[list[str]], name: str, certain: bool, expected: Collection[str]) -> int | None:
+    if _numbers_columns(rows[0]):
+        return 0
     top = rows[:_MOST_TITLE_ROWS]
     for at, row in enumerate(top):
         narrower = all(sum(map(bool, above)) < sum(map(bool, row)) for above in top[:at])

@@ -64,6 +64,20 @@ def find_encoding(stream: IO[bytes], name: str, stated: str | None) -> str:
     return encoding
 
 
+def guess_warnings(stream: IO[bytes], name: str, encoding: str) -> list[str]:
+    """For a detected encoding. Code pages decode one another's bytes, so only a reader can tell."""
+    if encoding == "utf-8" or head(stream).startswith(tuple(_MARKS)):
+        return []
+    beyond_ascii = next((line for line in lines(stream, encoding) if not line.isascii()), "")
+    line = beyond_ascii or next(lines(stream, encoding), "")
+    at = next((at for at, character in enumerate(line) if not character.isascii()), 0)
+    shown = line[max(at - 15, 0) : at + 30]
+    return [
+        f"{name}: the encoding is guessed to be {encoding}, which gives {shown.strip()!r}. "
+        "If that is garbled, name the right one with --encoding."
+    ]
+
+
 def _detect(stream: IO[bytes], name: str) -> str:
     start = head(stream)
     for mark, encoding in _MARKS.items():

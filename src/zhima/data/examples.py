@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 from zhima.console import listed, note, warn
 from zhima.data.choosing import choose_columns
 from zhima.data.columns import Columns, Reading
 from zhima.data.delimited import SAMPLE
 from zhima.data.labels import is_list, looks_continuous, looks_tagged, merge_spellings, tidy
+from zhima.data.places import Places
 from zhima.data.tables import Table, open_table
 from zhima.errors import DataError
 from zhima.text.inputs import Input
@@ -34,10 +35,12 @@ def read_labelled(source: object, reading: Reading, trained: Columns | None = No
     table.names = list(dict.fromkeys(chain(table.names, *(cells for _, cells in rows))))
     # Spread out, because a file may be sorted by label. An odd step does not fall in with alternating labels.
     sample = [cells for _, cells in rows[:: len(rows) // (2 * SAMPLE) | 1]]
+    if "text_pair" in table.names and not any(cells.get("text_pair") for cells in sample):
+        sample += islice((cells for _, cells in rows if cells.get("text_pair")), 1)
     columns = choose_columns(table, sample, reading, trained, labelled=True)
 
     inputs, labels, numbers = [], [], []
-    left_out: dict[str, list[int]] = {"an empty text": [], "no label": []}
+    left_out = {"an empty text": Places(table.unit), "no label": Places(table.unit)}
     for number, cells in rows:
         example, label = _input(table, number, cells, columns), cells.get(columns.label or "", "")
         if is_list(label):
@@ -45,10 +48,10 @@ def read_labelled(source: object, reading: Reading, trained: Columns | None = No
                 f"{table.place(number)}: the label {label!r:.60} is not a single value. zhima trains "
                 "classifiers with one label a row: keep one, or pick another column with --label-column."
             )
-        if not example.text.strip() or (columns.pair and not (example.pair or "").strip()):
-            left_out["an empty text"].append(number)
+        if _is_empty(example, bool(columns.pair)):
+            left_out["an empty text"].add(number)
         elif not tidy(str(label)):
-            left_out["no label"].append(number)
+            left_out["no label"].add(number)
         else:
             inputs.append(example)
             labels.append(str(label))
@@ -56,11 +59,8 @@ def read_labelled(source: object, reading: Reading, trained: Columns | None = No
     if not inputs:
         raise DataError(f"No row of {table.name} has both a text and a label ({_describe(columns)}).")
     for reason, places in left_out.items():
-        if places:
-            count, s = len(places), "s" * (len(places) > 1)
-            table.warnings.append(
-                f"{table.name}: left out {count:,} row{s} with {reason} ({table.unit}{s} {listed(places)})."
-            )
+        if places.count:
+            table.warnings.append(f"{table.name}: left out {places.rows(reason)}.")
 
     chosen = reading.label_column is not None or (trained is not None and trained.label == columns.label)
     if not chosen and (looks_continuous(labels) or looks_tagged(labels)):
@@ -84,14 +84,43 @@ def read_inputs(source: object, reading: Reading, trained: Columns | None = None
             return
         columns = choose_columns(table, sample, reading, trained, labelled=False)
         if table.encoding:
-            layout = "one text a line" if table.format == "plain text" else _describe(columns)
+            lines = len(table.names) == 1 and not table.has_header
+            layout = "one text a line" if lines else _describe(columns)
             note(f"Reading {table.name} ({table.format}, {table.encoding}): {layout}.")
+        # The sample cannot show that no later row has a pair.
+        pair_unseen = not (columns.pair or reading.text_column or "text_pair" in columns.text)
+        paired = Columns(text=columns.text, pair="text_pair")
+        empty, unpaired = Places(table.unit), Places(table.unit)
         for number, cells in table.rows:
             if not cells.keys() & {*columns.text, "text", "tokens"}:
                 raise DataError(f"{table.place(number)}: this row has no '{columns.text[0]}'.")
-            while table.warnings:
-                warn(table.warnings.pop(0))
-            yield _input(table, number, cells, columns)
+            late_pair = pair_unseen and cells.get("text_pair")
+            if late_pair and trained:
+                unpaired.add(number)
+            example = _input(table, number, cells, paired if late_pair and not trained else columns)
+            if _is_empty(example, bool(trained and trained.pair)):
+                empty.add(number)
+            _flush(table)
+            yield example
+        if unpaired.count:
+            table.warnings.append(
+                f"{table.name}: the model takes one text, so only the first is used in "
+                f"{unpaired.rows('a text_pair')}."
+            )
+        if empty.count:
+            table.warnings.append(
+                f"{table.name}: kept {empty.rows('an empty text')}, so that results line up with rows."
+            )
+        _flush(table)
+
+
+def _flush(table: Table) -> None:
+    while table.warnings:
+        warn(table.warnings.pop(0))
+
+
+def _is_empty(example: Input, pair_needed: bool) -> bool:
+    return not example.text.strip() or (pair_needed and not (example.pair or "").strip())
 
 
 def _input(table: Table, number: int, cells: dict[str, object], columns: Columns) -> Input:

@@ -1,6 +1,10 @@
 """What a column's name or a cell's look says about its role."""
 
 import re
+from collections.abc import Iterable
+from itertools import permutations
+
+WHOLE_LINE = "whole-line"  # as a text column: split nothing
 
 _TEXT = re.compile(
     r"(text|sentence|sent|content|review|comment|body|message|tweet|utterance|query|question|document|title|"
@@ -14,6 +18,15 @@ _LABEL = re.compile(
 _ID = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|uuid|guid)|no\.?|#|unnamed: \d+|.*(编号|序号|編號|序號))|.*[a-z]I[dD]"
 )
+_PAIRS = {
+    "text": ("textpair",),
+    "premise": ("hypothesis",),
+    "question": ("answer", "sentence", "passage", "context"),
+    "query": ("passage", "document"),
+    "前提": ("假设", "假設"),
+    "问题": ("答案", "回答"),
+    "問題": ("答案", "回答"),
+}
 _HANZI = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 
@@ -24,6 +37,19 @@ def name_key(name: str) -> str:
 
 def names_text(name: str) -> bool:
     return bool(_TEXT.fullmatch(re.sub(r"[#\d]", "", name_key(name))))
+
+
+def named_pairs(names: Iterable[str]) -> list[list[str]]:
+    """Names that say they are two sides of a pair, with the first side first."""
+
+    def sides(first: str, second: str) -> bool:
+        if second in _PAIRS.get(first, ()):
+            return True
+        numbered = "1" in first and first.replace("1", "2") == second
+        lettered = first.endswith("a") and first[:-1] + "b" == second
+        return (numbered or lettered) and (names_text(first) or first in ("s1", "q1"))
+
+    return [[a, b] for a, b in permutations(names, 2) if sides(name_key(a), name_key(b))]
 
 
 def names_label(name: str) -> bool:

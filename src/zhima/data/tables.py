@@ -13,16 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from zhima.data.columns import Columns, Reading
-from zhima.data.delimited import ONE_COLUMN, SAMPLE, find_delimiter, read_delimited
-from zhima.data.encodings import find_encoding, lines
+from zhima.data.delimited import IN_PROSE, ONE_COLUMN, SAMPLE, find_delimiter, read_delimited
+from zhima.data.encodings import find_encoding, guess_warnings, lines
 from zhima.data.files import open_bytes
-from zhima.data.names import NUMBER, name_key, names_text
+from zhima.data.names import NUMBER, WHOLE_LINE, name_key, names_text
 from zhima.errors import DataError
 from zhima.text.inputs import Input
 
 Row = tuple[int, dict[str, object]]  # a line or row number, and cells: strings, or lists and objects
 
 _FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
+_FIRST_NUMBER, _FIRST_WORD = r"[-+]?\d+(?:\.\d+)?", r"\S+"
 _JSON_START = re.compile(r'\s*(\{(\s*".*\})?\s*(\n|$)|\[\s*(\{|"[^\n]*"\s*[,\]]))')
 _JSON_REMEDY = "Write one object a line, or one array of objects."
 # Numbers keep their spelling, so that the labels 1.1 and 1.10 stay apart.
@@ -37,6 +38,7 @@ class Table:
     unit: str = "line"  # what a row's number counts
     names: list[str] = field(default_factory=list)
     has_header: bool = False
+    delimiter: str | None = None  # between columns, in a CSV or TSV that has several
     rows: Iterator[Row] = field(default_factory=lambda: iter(()))
     warnings: list[str] = field(default_factory=list)
 
@@ -65,6 +67,8 @@ def open_table(
     with open_bytes(os.path.expanduser(path), name) as stream:  # noqa: PTH111 (Path would make ./- into -)
         encoding = find_encoding(stream, name, reading.encoding)
         table = Table(name, encoding)
+        if not reading.encoding:
+            table.warnings += guess_warnings(stream, name, encoding)
         suffix = Path(path.lower().removesuffix(".gz")).suffix
         _read_file(table, partial(lines, stream, encoding), suffix, reading, trained, labelled)
         yield table
@@ -81,6 +85,10 @@ def _read_file(
     sample = list(islice(filter(str.strip, read()), SAMPLE))
     if not sample:
         raise DataError(f"{table.name} is empty.")
+    if reading.text_column == (WHOLE_LINE,):
+        table.format, table.names = "plain text", [WHOLE_LINE]
+        table.rows = ((number, {WHOLE_LINE: line}) for number, line in _numbered(read(), reading))
+        return None
     strings = not suffix and all(re.fullmatch(r'"([^"\\]|\\.)*"\s*', line) for line in sample)
     if suffix in (".json", ".jsonl", ".ndjson") or strings or _JSON_START.match("".join(sample[:3])):
         return _read_json(table, read, sample)
@@ -97,22 +105,22 @@ def _read_file(
         alone = not labelled and (
             names_text(title := sample[0].strip('" \r\n')) or name_key(title) in expected
         )
-        among = "\t" if suffix == ".tsv" and not labelled else "\t;,"
-        delimiter = (
-            None if alone else find_delimiter(sample, expected, among, 0.5, columns_wanted)
-        ) or ONE_COLUMN
-    elif not (delimiter := find_delimiter(sample, expected, "\t", 0.6, columns_wanted) or ""):
-        label_first = reading.label_column == "1" or reading.text_column == ("2",)
-        likely = labelled or (trained is not None and trained.label == "1")
-        if (label := _leading_label(sample, likely)) is None and columns_wanted:
-            delimiter = find_delimiter(sample, expected, ";,", 0.9, columns_wanted) or ""
-        if label == r"\S+" and not label_first:
-            table.warnings.append(f"{table.name}: the first word of each line is taken for its label.")
+        among = "\t" if suffix == ".tsv" and not labelled else "\t" + IN_PROSE
+        delimiter = None if alone else find_delimiter(sample, expected, among, 0.5, columns_wanted)
+        had_no_header = trained is not None and (trained.label or "").isdecimal()
+        if not (delimiter or alone) and had_no_header and find_delimiter(sample, expected, among, 0.9, True):
+            table.warnings.append(_kept_whole(table, "--label-column with its number"))
+    elif not (delimiter := find_delimiter(sample, expected, "\t", 0.6, columns_wanted)):
+        label = _leading_label(sample, labelled)
+        if label is None and columns_wanted:
+            delimiter = find_delimiter(sample, expected, IN_PROSE, 0.9, columns_wanted)
         if not delimiter:
-            return _read_lines(table, _numbered(read(), reading), label or (r"\S+" if label_first else None))
-    table.format = "TSV" if delimiter == "\t" else "CSV"
+            label = _label_to_split(table, label, reading, trained, labelled)
+            return _read_lines(table, _numbered(read(), reading), label)
+    table.delimiter = delimiter
+    table.format = "TSV" if delimiter == "\t" or (not delimiter and suffix == ".tsv") else "CSV"
     table.names, table.has_header, table.rows = read_delimited(
-        read, table.name, delimiter, reading.header, expected, table.warnings
+        read, table.name, delimiter or ONE_COLUMN, reading.header, expected, table.warnings
     )
     return None
 
@@ -126,19 +134,38 @@ def _fasttext(line: str) -> dict[str, object]:
     return {"1": labels if len(labels) > 1 else "".join(labels), "2": _FASTTEXT.sub("", line)}
 
 
-def _leading_label(sample: list[str], likely: bool) -> str | None:
-    """A pattern for the label, if the lines are `label text`. Sentences often share a first word too."""
+def _leading_label(sample: list[str], labelled: bool) -> str | None:
+    """A pattern for the label, if the lines could be `label text`. Sentences often share a first word too."""
     firsts = Counter(line.split()[0] for line in sample if len(line.split(maxsplit=1)) > 1)
-    few = len(firsts) <= len(sample) / 2
+    few = len(firsts) <= (len(sample) / 2 if labelled else min(max(len(sample) / 5, 2), len(sample) - 1))
     numbers = sum(count for word, count in firsts.items() if NUMBER.fullmatch(word) and word[-1].isdigit())
-    if numbers >= 0.8 * len(sample) and (
-        (likely and (few or len(sample) < 10)) or (few and len(sample) >= 20)
-    ):
-        return r"[-+]?\d+(?:\.\d+)?"
+    if numbers >= 0.8 * len(sample) and (few or (labelled and len(sample) < 10)):
+        return _FIRST_NUMBER
     repeated = sum(count for word, count in firsts.items() if count > 1 and not word.istitle())
-    if likely and few and len(firsts) > 1 and repeated >= 0.98 * len(sample):
-        return None if any("," in word or ";" in word for word in firsts) else r"\S+"
+    if few and len(firsts) > 1 and repeated >= 0.98 * len(sample):
+        return None if any(mark in word for word in firsts for mark in IN_PROSE) else _FIRST_WORD
     return None
+
+
+def _label_to_split(
+    table: Table, label: str | None, reading: Reading, trained: Columns | None, labelled: bool
+) -> str | None:
+    """A text to predict keeps its first word, unless a flag or the training file's layout says otherwise."""
+    if reading.label_column == "1" or reading.text_column == ("2",):
+        return label or _FIRST_WORD
+    like_training = trained is not None and (trained.label, trained.text) == ("1", ("2",))
+    if label and not labelled and not like_training:
+        if label == _FIRST_NUMBER:
+            table.warnings.append(_kept_whole(table, "--label-column 1"))
+        return None
+    if label == _FIRST_WORD or (label and not labelled):
+        remedy = "" if labelled else f" To keep it in the text, pass --text-column {WHOLE_LINE}."
+        table.warnings.append(f"{table.name}: the first word of each line is taken for its label.{remedy}")
+    return label
+
+
+def _kept_whole(table: Table, flag: str) -> str:
+    return f"{table.name}: each whole line is taken for a text. If a part of it is a label, pass {flag}."
 
 
 def _read_lines(table: Table, numbered: Iterator[tuple[int, str]], label: str | None) -> None:
@@ -181,6 +208,17 @@ def _read_json(table: Table, read: Callable[[], Iterator[str]], sample: list[str
     else:
         table.format = "JSON Lines"
         _read_objects(table, ((n, parse(line, n)) for n, line in enumerate(read(), 1) if line.strip()))
+        if len(sample) == 1 and (keys := _wrapping_keys(table.peek()[0])):
+            raise DataError(
+                f"{table.name} is one JSON object, with its data nested under '{keys[0]}'. {_JSON_REMEDY}"
+            )
+
+
+def _wrapping_keys(cells: dict[str, object]) -> list[str]:
+    """The keys that hold a whole table or column, in an object that has no text of its own."""
+    if "tokens" in cells or any(names_text(key) and isinstance(cell, str) for key, cell in cells.items()):
+        return []
+    return [key for key, cell in cells.items() if not isinstance(cell, str)]
 
 
 def _in_memory(source: Any) -> Iterable[object]:
