@@ -8,7 +8,7 @@ import transformers as hf
 from parity import assert_close
 
 import zhima
-from zhima.tasks.packing import Packing
+from zhima.tasks.packing import Packing, text_vectors
 from zhima.text.inputs import Input
 
 TEXTS = ["good", "the fruit tree is not here " * 34, "", "two twin", "a \u200b " + "x" * 300 + " b"]
@@ -93,6 +93,10 @@ def test_a_trained_folder_opens_in_transformers(kind, trained):
     inputs = hf.AutoTokenizer.from_pretrained(trained)("two good twin", "fruit", return_tensors="pt")
     assert inputs.input_ids[0].tolist() == encoding.ids
     assert_close(encoding.layers[-1], hf.AutoModel.from_pretrained(trained)(**inputs).last_hidden_state[0])
+
+
+def test_no_inputs_give_vectors_on_the_models_device(bert):
+    assert text_vectors(zhima.load(bert).backbone.to("meta"), [], "mean").is_meta
 
 
 def test_changing_the_backbone_changes_the_results(bert):

@@ -106,7 +106,7 @@ def test_embed_fill_mask_generate(run, bert, folder_of):
         ("train rows.jsonl --out model", "--overwrite"),
         ("train rows.jsonl --out m --epochs 1 --steps 1", "only one of"),
         ("train rows.jsonl --out m --lr -1", "lr"),
-        ("train rows.jsonl --out m --task sing", "task"),
+        ("train rows.jsonl --out m --set task=sing", "task"),
         ("train rows.jsonl --out m --set optimizer.colour=1", "no setting 'optimizer.colour'"),
         ("train rows.jsonl --out m --set colour", "KEY=VALUE"),
         ("train rows.jsonl --out m --config rows.jsonl", "not valid TOML"),

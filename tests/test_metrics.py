@@ -44,6 +44,13 @@ def test_the_macro_f1_interval_covers_the_truth():
     assert covered >= 53
 
 
+def test_the_macro_f1_interval_holds_the_score_with_two_rows_a_label():
+    truth = np.arange(600) // 2
+    predicted = np.where(np.random.default_rng(0).random(600) < 0.6, truth, truth[::-1])
+    result = evaluate_labels(truth.astype(str), predicted.astype(str))
+    assert result.intervals["macro_f1"][0] < result.macro_f1 < result.intervals["macro_f1"][1]
+
+
 @given(ROWS, st.integers(0, 9))
 def test_splits_keep_copies_together_and_every_label_in_training(rows, seed):
     inputs, labels = zip(*rows, strict=True)

@@ -96,14 +96,34 @@ def test_the_old_model_stays_until_its_successor_is_whole(bert, tmp_path, stoppe
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.parametrize("name", ["run.toml", "metrics.jsonl", "tokenizer.json"])
+def test_a_file_of_the_users_is_not_replaced(bert, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(zhima.ZhimaError, match=f"already has {name}"):
+        zhima.train(ROWS, tmp_path, model=bert, resume=True)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+def test_resuming_needs_the_same_base_model_under_any_spelling(bert, tmp_path, stopped):
+    base = zhima.load(bert)
+    base.save(tmp_path / "base")
+    stopped(2, tmp_path / "run", model=tmp_path / "base")
+    stopped(2, tmp_path / "run", model=f"{tmp_path}/run/../base/", resume=True)
+    base.backbone.words.weight.data[-1] += 1
+    base.save(tmp_path / "base", overwrite=True)
+    with pytest.raises(zhima.ZhimaError, match="has changed"):
+        zhima.train(ROWS, tmp_path / "run", model=tmp_path / "base", resume=True, **SETTINGS)
+
+
 def test_two_runs_cannot_share_a_folder(bert, tmp_path):
     with FileLock(tmp_path / ".lock"), pytest.raises(zhima.ZhimaError, match="Another run"):
         zhima.train(ROWS, tmp_path, model=bert)
 
 
-def test_a_run_that_diverges_stops(bert, tmp_path):
-    with pytest.raises(zhima.ZhimaError, match="diverged"):
-        zhima.train(ROWS, tmp_path, model=bert, lr=1e30, **SETTINGS)
+@pytest.mark.parametrize("steps", [1, 10])
+def test_a_run_that_diverges_stops(bert, tmp_path, steps):
+    with pytest.raises(zhima.ZhimaError, match="smaller --lr"):
+        zhima.train(ROWS, tmp_path, model=bert, lr=1e30, steps=steps)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")

@@ -1,7 +1,9 @@
 """What a run learns, keeps and says."""
 
+import copy
 import json
 import os
+import random
 import subprocess
 import sys
 import time
@@ -139,8 +141,10 @@ def test_the_score_on_a_dev_file_is_the_saved_models_and_overlap_is_reported(ber
 
 
 def test_skewed_labels(bert, tmp_path, capsys):
-    rows = [{"text": f"good {i}", "label": "rare" if i % 10 == 0 and i % 7 else "usual"} for i in range(400)]
-    rows = [{**row, "text": f"{row['text'][:4]} {hash(i * 1.37) % 9973}"} for i, row in enumerate(rows)]
+    rng = random.Random(0)  # the texts say nothing of their labels
+    rows = [
+        {"text": f"good {rng.randrange(9999)}", "label": "usual" if i % 12 else "rare"} for i in range(400)
+    ]
     plain = zhima.train(rows, tmp_path / "plain", model=bert, epochs=0)
     said = capsys.readouterr().err
     assert all(words in said for words in ("--class-weights", "Head alone: macro_f1", "predicts one label"))
@@ -181,10 +185,11 @@ def test_evaluation_matches_labels_by_name(bert, tmp_path, capsys):
         model.evaluate([{"text": "good", "label": 0}, {"text": "the", "label": 1}])
 
 
-def test_training_on_keeps_rows_by_label_name_and_adds_new_labels(bert, tmp_path):
+def test_training_on_keeps_rows_by_label_name_and_adds_new_labels(bert, tmp_path, capsys):
     zhima.train(tiny.rows(90, ("zebra", "apple", "2")), tmp_path / "first", model=bert)
     model = zhima.train(tiny.rows(40, ("10", "apple")), tmp_path / "second", model=tmp_path / "first")
     assert model.labels == ["2", "apple", "zebra", "10"]
+    assert "already trained on will flatter the score" in capsys.readouterr().err
     first, second = (
         open_checkpoint(tmp_path / name).network.classifier.output for name in ("first", "second")
     )
@@ -225,6 +230,17 @@ def test_minutes_bounds_the_run_and_fits_the_schedule_to_it(bert, tmp_path, monk
     zhima.train(tiny.rows(4000), tmp_path / "short", model=bert, minutes=0.02)
     assert "use a sample" in capsys.readouterr().err
     assert summary(tmp_path / "short")["steps"] == 0
+    assert summary(tmp_path / "short")["rows"] < 4000
+
+
+def test_columns_and_the_home_folder_from_python(bert, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    rows = [{"a": row["text"], "b": "two " * 9, "c": row["label"]} for row in tiny.rows()]
+    model = zhima.train(rows, "~/model", model=bert, text_column="a", label_column=3)
+    assert (tmp_path / "model/zhima.json").exists()
+    assert model.evaluate(rows, text_column="a").rows == len(rows)
+    assert model.predict(rows) == copy.deepcopy(model).predict([row["a"] for row in rows])
 
 
 def test_the_default_model_follows_the_language_and_the_shape():

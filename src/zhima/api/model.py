@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from zhima.console import progress
-from zhima.data.columns import Reading
+from zhima.data.columns import Columns, Reading
 from zhima.data.folder import check_destination, writing
 from zhima.data.summary import read_and_report
 from zhima.errors import DataError, SettingsError, explain
@@ -86,7 +86,7 @@ class Model:
     ) -> list[Classification]:
         self._runner.require_classifier()
         _check_positive(top_k=top_k, truncate=truncate)
-        items = _inputs(inputs)
+        items = _inputs(inputs, self._manifest.columns)
         if columns := self._manifest.columns:
             if columns.pair and any(item.pair is None for item in items):
                 raise DataError("This model was trained on pairs, so each input needs a 'text_pair'.")
@@ -139,9 +139,10 @@ class Model:
         self._runner.warm_up(_inputs(inputs))
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
-        check_destination(Path(out), resume=False, overwrite=overwrite)
-        with writing(Path(out)):
-            self._runner.checkpoint.save(Path(out))
+        folder = Path(out).expanduser()
+        check_destination(folder, resume=False, overwrite=overwrite)
+        with writing(folder):
+            self._runner.checkpoint.save(folder)
 
     def _writer(self, decoding: Mapping[str, Any]) -> Writer:
         from zhima.tasks.generate import Decoding
@@ -154,11 +155,23 @@ def _name(model: str | PathLike[str]) -> str | Path:
     return model if isinstance(model, str) else Path(model)
 
 
-def _inputs(inputs: Inputs) -> Sequence[Input]:
+def _inputs(inputs: Inputs, columns: Columns | None = None) -> Sequence[Input]:
     if hasattr(inputs, "columns"):  # iterating a DataFrame would give its column names
         raise DataError("Pass one column of the DataFrame, or its `to_dict('records')`.")
     single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
-    return [Input.of(item) for item in ([inputs] if single else inputs)]
+    return [Input.of(_renamed(item, columns)) for item in ([inputs] if single else inputs)]
+
+
+def _renamed(item: object, columns: Columns | None) -> object:
+    """A row with the columns that the model was trained on is an input too."""
+    if not (
+        columns and isinstance(item, Mapping) and all(isinstance(item.get(c), str) for c in columns.text)
+    ):
+        return item
+    return {
+        "text": " ".join(item[c] for c in columns.text),
+        "text_pair": item.get(columns.pair or "text_pair"),
+    }
 
 
 def _options(kind: type[Options], given: Mapping[str, Any]) -> Options:
@@ -170,5 +183,5 @@ def _options(kind: type[Options], given: Mapping[str, Any]) -> Options:
 
 def _check_positive(**numbers: int | None) -> None:
     for name, number in numbers.items():
-        if number is not None and not (isinstance(number, int) and number > 0):
+        if number is not None and not (isinstance(number, int | np.integer) and number > 0):
             raise SettingsError(f"{name} must be a whole number above zero, not {number!r}.")

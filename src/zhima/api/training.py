@@ -9,8 +9,10 @@ from zhima.api.model import Model, load
 from zhima.console import note
 from zhima.data.folder import check_destination
 from zhima.data.summary import read_and_report
-from zhima.errors import DataError
+from zhima.errors import DataError, SettingsError
 from zhima.training.settings import gather
+
+_IN_MEMORY = "<in memory>"
 
 
 def train(
@@ -30,8 +32,9 @@ def train(
     `data` and `dev` are each a path, a list of dicts or a DataFrame. `settings` are the flags of
     `zhima train` and the keys of its config, such as `model`, `epochs`, `minutes` or `label_column`.
     """
-    run_training(data, Path(out), dev, config, resume, overwrite, device, threads, settings)
-    return load(Path(out), device=device, threads=threads)
+    out = Path(out).expanduser()
+    run_training(data, out, dev, config, resume, overwrite, device, threads, settings)
+    return load(out, device=device, threads=threads)
 
 
 def run_training(
@@ -47,7 +50,7 @@ def run_training(
 ) -> None:
     """Mistakes are found in the order of how quickly they can be: settings, files, then the model."""
     started = time.monotonic()
-    dev_path = dev if isinstance(dev, str | PathLike) else None if dev is None else "<in memory>"
+    dev_path = dev if isinstance(dev, str | PathLike) else None if dev is None else _IN_MEMORY
     settings = gather(config, {**given, "dev": dev_path} if dev_path else given)
     check_destination(out, resume, overwrite)
     rows = read_and_report(data, settings)
@@ -55,6 +58,10 @@ def run_training(
         raise DataError(
             f"Every row of {rows.name} has the label '{rows.labels[0]}', and a classifier needs two or more. "
             "Is --label-column right?"
+        )
+    if dev is None and settings.dev == _IN_MEMORY:
+        raise SettingsError(
+            f"{config} is from a run whose dev rows were not in a file. Give them with --dev."
         )
     dev = settings.dev if dev is None else dev
     dev_rows = None if dev is None else read_and_report(dev, settings, rows.columns)

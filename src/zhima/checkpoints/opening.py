@@ -114,8 +114,8 @@ def _original_elmo(source: Folder, overrides: Mapping[str, Any] | None) -> Check
 def _describe(family: Family, theirs: Fields, embedding: Embedding) -> Manifest:
     """The manifest of a checkpoint that zhima did not write."""
     manifest = Manifest(pooling=embedding.pooling, normalize=embedding.normalize)
-    names = {int(i): str(name) for i, name in (theirs.get("id2label") or {}).items()}
-    labels = tuple(names.get(i, f"LABEL_{i}") for i in range(len(names) or theirs.get("num_labels", 2)))
+    names = {str(i): str(name) for i, name in (theirs.get("id2label") or {}).items()}
+    labels = tuple(names.get(str(i), f"LABEL_{i}") for i in range(len(names) or theirs.get("num_labels", 2)))
     classifies = any(name.endswith("ForSequenceClassification") for name in theirs.get("architectures") or ())
     one_of_many = len(labels) > 1 and theirs.get("problem_type") in (None, "single_label_classification")
     if not (family.classifier and classifies and one_of_many):

@@ -40,7 +40,10 @@ def read_embedding(source: Source) -> Embedding:
             raise ModelError(
                 f"{source.name}: its sentence-transformers module {kind} ({path}) is not supported."
             )
-    if "modules.json" in source.unreachable:
+    headless = not any(
+        "For" in name or "Head" in name for name in source.json("config.json").get("architectures") or ()
+    )
+    if headless and "modules.json" in source.unreachable:
         warn(f"The hub cannot be reached to see whether {source.name} has its own pooling. Using the mean.")
     return found
 

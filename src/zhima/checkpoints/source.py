@@ -66,8 +66,10 @@ class Hub(Source):
             return Path(cached) if isinstance(cached, str) else None
         try:
             return Path(hf_hub_download(self.name, name, revision=self.commit))
-        except errors.LocalEntryNotFoundError:
-            self.unreachable += (name,)
+        except errors.LocalEntryNotFoundError as error:
+            # Some mirrors say 403 for a file that a model does not have.
+            if getattr(getattr(error.__cause__, "response", None), "status_code", None) not in (403, 404):
+                self.unreachable += (name,)
         except errors.EntryNotFoundError:
             pass
         except Exception as error:  # the client lets through whatever its transport raises

@@ -1,7 +1,7 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -14,7 +14,10 @@ Texts = Annotated[list[str] | None, Option("--text", help="One input, in place o
 Pairs = Annotated[list[str] | None, Option("--text-pair", help="The second text of each --text.")]
 OutFile = Annotated[Path | None, Option("--out", help="A JSON Lines file to write, in place of stdout.")]
 
-TextColumn = Annotated[list[str] | None, Option(help="The text's column. Repeat it to join several.")]
+Task = Annotated[Literal["classify"] | None, Option(help="What to learn. Default: by the labels.")]
+TextColumn = Annotated[
+    list[str] | None, Option(help="The text's column, or whole-line. Repeat it to join several.")
+]
 PairColumn = Annotated[str | None, Option(help="The column of a pair's second text.")]
 LabelColumn = Annotated[str | None, Option(help="The label's column.")]
 Encoding = Annotated[str | None, Option(help="The file's encoding, if the guess is wrong.")]

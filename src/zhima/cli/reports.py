@@ -41,6 +41,7 @@ def evaluate(
 
 def data(
     file: options.DataFile,
+    task: options.Task = None,
     text_column: options.TextColumn = None,
     pair_column: options.PairColumn = None,
     label_column: options.LabelColumn = None,

@@ -30,7 +30,7 @@ class Job:
             raise SettingsError("Give either a FILE or --text.")
         if pairs and len(pairs) != len(texts or ()):
             raise SettingsError("Give one --text-pair for each --text.")
-        if file not in (None, "-") and not Path(str(file)).exists():
+        if file not in (None, "-") and not Path(str(file)).expanduser().exists():
             raise DataError(f"There is no file {file}.")
         if out and out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls", ".parquet"):
             raise SettingsError(f"--out writes JSON Lines, so name it {out.with_suffix('.jsonl')}.")
@@ -57,7 +57,12 @@ class Job:
     def _output(self) -> Iterator[TextIO]:
         """A file gets its name only when it is whole, so a failure does not cost an earlier one."""
         if self.out is None:
-            yield sys.stdout
+            try:
+                yield sys.stdout
+            except BrokenPipeError:  # as with `| head`, which is no mistake
+                raise
+            except OSError as error:
+                raise DataError(f"Cannot write the output: {error.strerror}.") from None
             return
         special = self.out.exists() and (self.out.is_symlink() or not self.out.is_file())  # such as a pipe
         partial = self.out if special else self.out.with_name(self.out.name + ".partial")

@@ -15,7 +15,7 @@ from zhima.errors import Interrupted, SettingsError
 def train(
     file: options.DataFile,
     out: Annotated[Path, Option(help="The folder to save the model in.")],
-    task: Annotated[str | None, Option(help="classify.")] = None,
+    task: options.Task = None,
     model: Annotated[
         str | None, Option(help="A folder or hub name to start from. Default: by language.")
     ] = None,
@@ -53,6 +53,7 @@ def train(
     from zhima.api.training import run_training
     from zhima.data.folder import MANIFEST, Manifest
 
+    out = out.expanduser()
     settings = {
         **{"task": task, "model": model, "epochs": epochs, "steps": steps, "minutes": minutes},
         **{"batch_size": batch_size, "lr": lr, "class_weights": class_weights or None},

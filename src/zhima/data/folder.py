@@ -17,6 +17,9 @@ from zhima.errors import ModelError, explain
 FORMAT_VERSION = 1
 MANIFEST = "zhima.json"
 INCOMING = ".incoming"
+RUN_MARK = "# The settings of a zhima run."  # the first line of a run.toml that is ours to replace
+STATES = "checkpoints/step-" + "[0-9]" * 8 + "*"
+_WRITTEN = "run.toml", "metrics.jsonl", "model.safetensors", "tokenizer.json", "tokenizer_config.json", STATES
 
 Pooling = Literal["first", "last", "mean", "max"]
 
@@ -93,8 +96,17 @@ def check_destination(out: Path, resume: bool, overwrite: bool) -> None:
         raise ModelError(
             f"{out} already holds a model. Choose another --out, or replace it with --overwrite."
         )
-    if not resume and any(out.glob("checkpoints/step-*")):
-        raise ModelError(f"{out} holds an unfinished run. Go on with --resume, or restart with --overwrite.")
+    if holds_model(out):
+        return
+    if (out / "run.toml").is_file() and (out / "run.toml").read_bytes().startswith(RUN_MARK.encode()):
+        if not resume and any(out.glob(STATES)):
+            raise ModelError(
+                f"{out} holds an unfinished run. Go on with --resume, or restart with --overwrite."
+            )
+    elif taken := [path.name for pattern in _WRITTEN for path in out.glob(pattern)]:
+        raise ModelError(
+            f"{out} already has {taken[0]}. Choose another --out, or replace it with --overwrite."
+        )
 
 
 @contextmanager

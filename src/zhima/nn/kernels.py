@@ -33,6 +33,9 @@ class Linear(nn.Linear):
     prepacks = False
     _packed: Tensor | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_packed": None}  # oneDNN's tensors cannot be copied or pickled
+
     def forward(self, x: Tensor) -> Tensor:
         if not (self.prepacks and torch.is_inference_mode_enabled() and len(x)):
             return F.linear(x, self.weight, self.bias)

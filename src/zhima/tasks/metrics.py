@@ -28,8 +28,10 @@ def evaluate_labels(truth: Sequence[str], predicted: Sequence[str]) -> Evaluatio
 
     right, actual, said = totals(counts)
     resamples = np.random.default_rng(0).multinomial(len(truth), counts / len(truth), _RESAMPLES)
-    low, high = np.percentile([_macro_f1(*totals(sample)) for sample in resamples], [2.5, 97.5]).tolist()
     accuracy, macro_f1 = float(right.sum()) / len(truth), _macro_f1(right, actual, said)
+    # With few rows a label the resamples all score low, so only their spread is used.
+    scores = np.array([_macro_f1(*totals(sample)) for sample in resamples])
+    low, high = (macro_f1 + np.percentile(scores - np.median(scores), [2.5, 97.5])).clip(0, 1).tolist()
     interval = wilson(accuracy, len(truth))
     if accuracy == 1:  # every resample is perfect too, which would claim certainty
         low = interval[0]

@@ -63,5 +63,9 @@ def text_vectors(
     """[examples, W]."""
     packing = Packing(examples, backbone.device)
     pooled = [summarise(backbone, batch, pooling) for batch in packing.batches()]
-    vectors = packing.average(torch.cat(pooled)) if pooled else torch.empty(0, backbone.width)
+    vectors = (
+        packing.average(torch.cat(pooled))
+        if pooled
+        else torch.empty(0, backbone.width, device=backbone.device)
+    )
     return F.normalize(vectors) if normalize else vectors

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import zlib
 from collections import Counter
+from functools import reduce
 from pathlib import Path
 
 import torch
@@ -14,7 +16,8 @@ from zhima.console import listed, note, warn
 from zhima.data.examples import Labelled
 from zhima.data.folder import check_destination, writing
 from zhima.data.split import folds, hold_out, text_key
-from zhima.errors import DataError
+from zhima.errors import DataError, TrainingError
+from zhima.nn.backbone import Backbone
 from zhima.nn.heads import Classifier
 from zhima.nn.kernels import inference
 from zhima.tasks.classify import respell, true_labels
@@ -46,6 +49,13 @@ def train_classifier(
     overwrite: bool,
 ) -> None:
     network, backbone = checkpoint.network, checkpoint.network.backbone
+    if checkpoint.manifest.training and not dev:
+        warn(
+            f"Rows that {checkpoint.name} was already trained on will flatter the score. "
+            "If this data has any, give new rows with --dev."
+        )
+    settings = settings.filled(truncate=checkpoint.manifest.truncate)
+    base = _fingerprint(backbone)
     head = attach_classifier(checkpoint, data.labels)
     network.to(device)
     settings = defaults.for_data(settings, data.labels, dev is not None)
@@ -57,7 +67,7 @@ def train_classifier(
     class_weights = _class_weights(targets, len(index), settings.class_weights)
     objective = ClassifyObjective(network, head, examples, targets, class_weights, settings.lm_weight)
 
-    with writing(out), stopping() as stop, torch.random.fork_rng([]):
+    with writing(out), stopping() as stop, torch.random.fork_rng([device] if device.type == "cuda" else []):
         check_destination(out, resume, overwrite)
         run = RunFolder(out, settings, _digest(data, dev))
         if resume and run.is_finished(overwrite):
@@ -69,10 +79,13 @@ def train_classifier(
                 parameter.requires_grad_()
             trainer = Trainer(network, objective, settings, run, clock)
             if saved := run.latest() if resume else None:
+                if saved[0]["task"]["base"] != base:
+                    raise TrainingError(f"Cannot resume {out}: {checkpoint.name} has changed since it began.")
                 trainer.restore(*saved)
                 note(f"Resuming after step {trainer.state.step}.")
             else:
                 run.restart()
+                trainer.state.task["base"] = base
                 _start(trainer, objective, rows, stop)
             held = trainer.state.task.get("held", rows.held)
             trainer.train(lambda: _score(objective, rows, held), stop)
@@ -133,6 +146,11 @@ def _digest(*files: Labelled | None) -> str:
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
 
+def _fingerprint(backbone: Backbone) -> int:
+    """A resumable state holds only the weights that change, so it depends on the rest being the same."""
+    return reduce(lambda crc, x: zlib.crc32(x.numpy(), crc), backbone.state_dict().values(), 0)
+
+
 @torch.no_grad()
 def _start(trainer: Trainer, objective: ClassifyObjective, rows: Rows, stop: Stop) -> None:
     """The head refitted on all rows is the one to beat. Fine-tuning starts from before the refit."""
@@ -148,6 +166,7 @@ def _start(trainer: Trainer, objective: ClassifyObjective, rows: Rows, stop: Sto
     trainer.keep_as_best(fit.scores)
     change_by(fit.start)
     trainer.state.scoring_seconds = fit.scoring_seconds
+    trainer.state.task["rows_read"] = fit.rows_read
     if fit.held != rows.held:
         trainer.state.task["held"] = fit.held
     trainer.report(fit.scores, "Head alone")
@@ -164,6 +183,7 @@ def _conclude(checkpoint: Checkpoint, head: Classifier, data: Labelled, trainer:
     """Say what was kept, and record it in the manifest."""
     settings, state, best = trainer.settings, trainer.state, trainer.state.best
     refitted = not state.best_step and not settings.dev
+    rows = len(data.inputs) if state.best_step else state.task["rows_read"]
     scored_by = "cross-validated" if settings.cross_validate else "dev" if settings.dev else "held-out"
     note(f"Keeping step {state.best_step}." if state.best_step else "Keeping the head on the frozen model.")
     shown = ", ".join(
@@ -172,13 +192,13 @@ def _conclude(checkpoint: Checkpoint, head: Classifier, data: Labelled, trainer:
     )
     note(
         f"{scored_by.capitalize()} {shown}, on {best['rows']:,} rows"
-        + (", before a refit on all rows." if refitted else ".")
+        + (f", before a refit on {rows:,}." if refitted else ".")
     )
-    if best["labels_predicted"] == 1 and len(best["labels"]) > 1:
+    if best["labels_predicted"] == 1:
         warn("The model predicts one label for every held-out row. Check the data, or try --class-weights.")
     training = {
         "base_model": checkpoint.name,
-        "rows": len(data.inputs),
+        "rows": rows,
         "steps": state.step,
         "best_step": state.best_step,
         "refitted": refitted,

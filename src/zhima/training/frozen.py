@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from zhima.console import note, progress
-from zhima.errors import Interrupted
+from zhima.errors import Interrupted, TrainingError
 from zhima.nn.backbone import Backbone
 from zhima.nn.heads import Classifier
 from zhima.nn.kernels import inference
@@ -22,7 +22,7 @@ from zhima.training.probe import Probe
 from zhima.training.schedule import Clock
 from zhima.training.signals import Stop
 
-_TIME_FOR_FEATURES = 0.4  # of what is left
+_TIME_FOR_FEATURES, _TIME_FOR_A_FIT = 0.4, 0.3  # of what is left
 _BATCHES_A_CHUNK = 8
 
 
@@ -42,12 +42,15 @@ class Rows:
 class FrozenFit:
     scores: Scores
     held: list[int]  # those that there was time to score
+    rows_read: int  # of the training file
     scoring_seconds: float
     start: tuple[Tensor, Tensor]  # what to add to the head's weight and bias, from the training rows
     refitted: tuple[Tensor, Tensor]  # and from the held-out rows too
 
 
 def score(logits: Tensor, labels: Sequence[str], truth: Sequence[str]) -> Scores:
+    if not logits.isfinite().all():
+        raise TrainingError("The model's scores are not numbers. Try a smaller --lr, with --overwrite.")
     index = {label: i for i, label in enumerate(labels)}
     targets = torch.tensor([index.get(label, -100) for label in truth])  # cross_entropy ignores -100
     evaluation = evaluate_labels(truth, [labels[i] for i in logits.argmax(1).tolist()])
@@ -72,8 +75,8 @@ def fit_frozen(
     tested = [i for test in tests for i in test]
     truth = [rows.truth[read[i]] for i in tested]
     known = torch.tensor([label in index for label in truth])
-    lowest = math.inf
-    for fits in zip(*(probe.path(sorted({*train} - {*test})) for test in tests), strict=True):
+    lowest, late = math.inf, clock.alarm(_TIME_FOR_A_FIT)
+    for fits in zip(*(probe.path(sorted({*train} - {*test}), late) for test in tests), strict=False):
         logits = torch.cat(
             [probe.logits(test, change) for test, (_, change) in zip(tests, fits, strict=True)]
         )
@@ -81,14 +84,13 @@ def fit_frozen(
         if loss >= lowest:
             break
         lowest, best, (strength, change) = loss, logits, fits[0]
-        if clock.left < 0:
-            break
 
-    refitted = probe.fit([i for i, row in enumerate(read) if row < rows.own], strength, change)
+    own = [i for i, row in enumerate(read) if row < rows.own]
+    refitted = probe.fit(own, strength, change, clock.alarm(_TIME_FOR_A_FIT))
     held = [row for row in rows.held if row in place]
     scores = score(best, head.labels, truth)
     return FrozenFit(
-        scores, held, seconds_a_row * len(held), probe.unscaled(change), probe.unscaled(refitted)
+        scores, held, len(own), seconds_a_row * len(held), probe.unscaled(change), probe.unscaled(refitted)
     )
 
 
@@ -105,11 +107,11 @@ def _read(
     order = sorted(turns, key=turns.__getitem__)
     tokens = np.cumsum([size(rows.examples[row]) for row in order])
     chunk = token_budget(backbone.device) * (_BATCHES_A_CHUNK if math.isinf(clock.limit) else 1)
-    deadline = clock.used + _TIME_FOR_FEATURES * clock.left
+    late = clock.alarm(_TIME_FOR_FEATURES)
     found: list[Tensor] = []
     done = 0
     with progress("Reading the texts") as show, inference(backbone):
-        while done < len(order) and (clock.used < deadline or not done):
+        while done < len(order) and not (done and late()):
             if stop.signal:
                 raise Interrupted("Stopped before the first step, with nothing to save.", stop.signal)
             end = max(int(np.searchsorted(tokens, tokens[done] + chunk)), done + 2)

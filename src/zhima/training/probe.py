@@ -12,6 +12,8 @@ from torch import Tensor
 # Inverse strengths of the penalty, as scikit-learn's C, for features of unit length.
 STRENGTHS = 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0
 
+Late = Callable[[], bool]  # whether time is up
+
 
 @dataclass(frozen=True)
 class Probe:
@@ -39,7 +41,9 @@ class Probe:
             F.pad((features - mean) / scale, (0, 1), value=bias), prior, targets, class_weights, mean, scale
         )
 
-    def fit(self, rows: Sequence[int], strength: float, start: Tensor | None = None) -> Tensor:
+    def fit(
+        self, rows: Sequence[int], strength: float, start: Tensor | None = None, late: Late = lambda: False
+    ) -> Tensor:
         """The change, [labels, W + 1]. A label with no rows here keeps its prior."""
         x, prior, y = self.features[list(rows)], self.prior[list(rows)], self.targets[list(rows)]
         weights = self.class_weights[y, None] / len(y)
@@ -53,15 +57,17 @@ class Probe:
             return loss, ((weights * (log_p.exp() - truth)).T @ x + decay * change) * free
 
         return _minimise(
-            loss_and_gradient, x.new_zeros(prior.shape[1], x.shape[1]) if start is None else start
+            loss_and_gradient, x.new_zeros(prior.shape[1], x.shape[1]) if start is None else start, late
         )
 
-    def path(self, rows: Sequence[int]) -> Iterator[tuple[float, Tensor]]:
+    def path(self, rows: Sequence[int], late: Late) -> Iterator[tuple[float, Tensor]]:
         """Fits with weaker and weaker penalties, each starting from the last."""
         change = None
         for strength in STRENGTHS:
-            change = self.fit(rows, strength, change)
+            change = self.fit(rows, strength, change, late)
             yield strength, change
+            if late():
+                return
 
     def logits(self, rows: Sequence[int], change: Tensor) -> Tensor:
         return self.prior[list(rows)] + self.features[list(rows)] @ change.T
@@ -72,7 +78,9 @@ class Probe:
         return weight, change[:, -1] - weight @ self.mean
 
 
-def _minimise(loss_and_gradient: Callable[[Tensor], tuple[Tensor, Tensor]], start: Tensor) -> Tensor:
+def _minimise(
+    loss_and_gradient: Callable[[Tensor], tuple[Tensor, Tensor]], start: Tensor, late: Late
+) -> Tensor:
     from scipy.optimize import minimize
     from threadpoolctl import threadpool_limits
 
@@ -80,9 +88,18 @@ def _minimise(loss_and_gradient: Callable[[Tensor], tuple[Tensor, Tensor]], star
         loss, gradient = loss_and_gradient(torch.from_numpy(flat).to(start).view_as(start))
         return float(loss), gradient.flatten().double().numpy()
 
+    def check(_: object) -> None:
+        if late():
+            raise StopIteration  # SciPy then returns the best so far
+
     options = {"maxiter": 200, "ftol": 1e-6, "gtol": 1e-7}
     with threadpool_limits(1, "blas"):  # idle BLAS threads spin, and would starve torch's
         found = minimize(
-            evaluate, start.flatten().double().numpy(), jac=True, method="L-BFGS-B", options=options
+            evaluate,
+            start.flatten().double().numpy(),
+            jac=True,
+            method="L-BFGS-B",
+            callback=check,
+            options=options,
         )
     return torch.from_numpy(found.x).to(start).view_as(start)

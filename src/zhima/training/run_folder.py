@@ -13,7 +13,17 @@ from torch import Tensor
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.weights import read_tensors, write_tensors
 from zhima.console import warn
-from zhima.data.folder import INCOMING, MANIFEST, Manifest, check_version, flush, holds_model, read_json
+from zhima.data.folder import (
+    INCOMING,
+    MANIFEST,
+    RUN_MARK,
+    STATES,
+    Manifest,
+    check_version,
+    flush,
+    holds_model,
+    read_json,
+)
 from zhima.errors import ModelError, TrainingError
 from zhima.training.settings import Settings
 
@@ -47,7 +57,7 @@ class RunFolder:
     def restart(self) -> None:
         _forget_states(self.work)
         self.work.mkdir(exist_ok=True)
-        (self.work / "run.toml").write_text(tomli_w.dumps(self._fields()), encoding="utf-8")
+        (self.work / "run.toml").write_text(f"{RUN_MARK}\n{tomli_w.dumps(self._fields())}", encoding="utf-8")
         (self.work / "metrics.jsonl").write_bytes(b"")
 
     def finish(self, checkpoint: Checkpoint) -> None:
@@ -73,7 +83,7 @@ class RunFolder:
         flush(partial)
         shutil.rmtree(whole, ignore_errors=True)
         partial.rename(whole)
-        for path in [*self._saved()[:-_STATES_KEPT], *self.states.glob("step-*.partial")]:
+        for path in [*self._saved()[:-_STATES_KEPT], *self.work.glob(f"{STATES}.partial")]:
             shutil.rmtree(path)
 
     def latest(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
@@ -82,17 +92,21 @@ class RunFolder:
             try:
                 state, tensors = read_json(path / "state.json"), read_tensors(path / "state.safetensors")
             except ModelError:
-                warn(f"{path} is damaged, so the run goes on from before it.")
+                warn(f"{path} cannot be read.")
                 continue
             check_version(state.get("format_version"), RUN_VERSION, path)
             self._check_same(self.work, state["data_digest"])
             with (self.work / "metrics.jsonl").open("ab") as file:
                 file.truncate(min(state["metrics_bytes"], file.tell()))
             return state, tensors
+        if self._saved():
+            raise TrainingError(
+                f"None of the states in {self.states} can be read. Restart with --overwrite alone."
+            )
         return None
 
     def _saved(self) -> list[Path]:
-        return sorted(path for path in self.states.glob("step-*") if not path.suffix)
+        return sorted(path for path in self.work.glob(STATES) if not path.suffix)
 
     def _fields(self) -> dict[str, Any]:
         return self.settings.model_dump(mode="json", exclude_none=True)
@@ -106,6 +120,12 @@ class RunFolder:
         except (OSError, ValueError):
             raise TrainingError(f"Cannot resume {self.out}: its run.toml is missing or damaged.") from None
         before, now = stored.model_dump(mode="json"), self.settings.model_dump(mode="json")
+        for fields in (before, now):  # one folder has many spellings
+            fields["model"] = (
+                Path(fields["model"] or "").resolve()
+                if Path(fields["model"] or "").is_dir()
+                else fields["model"]
+            )
         for key in now:
             if key not in _FREE_TO_CHANGE and before[key] != now[key]:
                 raise TrainingError(
@@ -114,7 +134,7 @@ class RunFolder:
 
 
 def _forget_states(folder: Path) -> None:
-    for path in folder.glob("checkpoints/step-*"):
+    for path in folder.glob(STATES):
         shutil.rmtree(path)
     with suppress(OSError):  # it is absent, or holds something of the user's
         (folder / "checkpoints").rmdir()

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -26,6 +27,11 @@ class Clock:
     @property
     def left(self) -> float:
         return self.limit - self.used
+
+    def alarm(self, share: float) -> Callable[[], bool]:
+        """A test of whether this share of the time now left has passed."""
+        deadline = self.used + share * self.left
+        return lambda: self.used > deadline
 
 
 class Schedule:

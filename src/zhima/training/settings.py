@@ -87,17 +87,17 @@ class Settings(Reading):
 
 def gather(config: str | PathLike[str] | None, given: Mapping[str, Any]) -> Settings:
     """Keys may be dotted, as in `optimizer.warmup`. What is given wins over the file."""
-    fields = {} if config is None else _read_toml(Path(config))
+    fields = {} if config is None else _read_toml(Path(config).expanduser())
     given = {key: x for key, x in given.items() if x is not None}
     if given.keys() & _BUDGETS:
-        fields = {key: x for key, x in fields.items() if key not in (*_BUDGETS, "cross_validate")}
+        fields = {key: x for key, x in fields.items() if key not in _BUDGETS}
+    if given.keys() & {*_BUDGETS, "dev"} and fields.pop("cross_validate", None):
+        fields.pop("epochs", None)  # the 0 that came with it
     for key, value in given.items():
         table, _, inner = key.replace("-", "_").partition(".")
         value = {inner: value} if inner else fspath(value) if isinstance(value, PathLike) else value
         merges = isinstance(value, Mapping) and isinstance(fields.get(table), dict)
         fields[table] = {**fields[table], **value} if merges else value
-    if isinstance(fields.get("text_column"), str):
-        fields["text_column"] = [fields["text_column"]]
     try:
         return Settings.model_validate(fields)
     except ValidationError as error:
