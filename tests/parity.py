@@ -35,7 +35,7 @@ def padded(model, ids, segments):
     return inputs, inputs["attention_mask"].bool()
 
 
-def assert_same_gradients(checkpoint, model):
+def assert_same_gradients(checkpoint, model, floor=0.01):
     """Our gradients go through the name table, as the weights do when they are saved."""
     backbone = checkpoint.network.backbone
     weights = [(p, p.data) for p in backbone.parameters()]
@@ -50,13 +50,15 @@ def assert_same_gradients(checkpoint, model):
     for name, gradient in ours.items():
         expected = theirs.get(name, torch.zeros_like(gradient))
         # A key's bias has no true gradient, only rounding, so small tensors are judged against the others.
-        assert_close(gradient, expected, scale=max(float(expected.abs().max()), largest / 100))
+        assert_close(gradient, expected, scale=max(float(expected.abs().max()), floor * largest))
 
 
-def assert_same_model(checkpoint, model, ids, segments):
+def assert_same_model(checkpoint, model, ids, segments, floor=0.01):
     """States in every layer, the logits of whichever head there is, and the gradients of both."""
     network, batch = checkpoint.network, Batch.of(ids, segments)
     inputs, real = padded(model, ids, segments)
+    # transformers zeroes the pad id's gradient, and multilingual MiniLM's config gives that id to <s>.
+    model.get_input_embeddings().padding_idx = None
     output = model(**inputs, output_hidden_states=True)
     layers = list(network.backbone.layers(batch))
     for ours, theirs in zip(layers, output.hidden_states, strict=True):
@@ -72,4 +74,4 @@ def assert_same_model(checkpoint, model, ids, segments):
     direction = torch.randn(ours.shape, generator=torch.Generator().manual_seed(0))
     ours.backward(direction)
     theirs.backward(direction)
-    assert_same_gradients(checkpoint, model)
+    assert_same_gradients(checkpoint, model, floor)

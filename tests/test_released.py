@@ -57,7 +57,14 @@ def test_tokens_states_logits_gradients_and_saving(tmp_path, name, auto):
     assert [e.offsets for e in encodings] == [e.offset_mapping for e in expected]
 
     ids, segments = ([torch.tensor(e[key]) for e in expected] for key in ("input_ids", "token_type_ids"))
-    assert_same_model(open_checkpoint(name), auto.from_pretrained(name), ids, segments)
+    checkpoint, theirs = open_checkpoint(name), auto.from_pretrained(name)
+    if "albert" in name:
+        # One block used twelve times magnifies rounding. So in fp32 its gradients are judged against the
+        # largest of them all, and tensor by tensor in fp64.
+        assert_same_model(checkpoint, theirs, ids, segments, floor=1)
+        for module in (checkpoint.network, theirs):
+            module.double().zero_grad()
+    assert_same_model(checkpoint, theirs, ids, segments)
 
     model.save(tmp_path)
     inputs = hf.AutoTokenizer.from_pretrained(tmp_path)(*pairs[-1], return_tensors="pt")
