@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from zhima.cli.memory import keep_memory_level
 from zhima.data.columns import Columns, Reading
 from zhima.data.examples import read_inputs
 from zhima.errors import DataError, SettingsError
@@ -36,6 +37,8 @@ class Job:
             raise SettingsError(f"--out writes JSON Lines, so name it {out.with_suffix('.jsonl')}.")
         if out and file and out.resolve() == Path(file).resolve():
             raise SettingsError("--out is the input file, which would be lost. Choose another name.")
+        if file:
+            keep_memory_level()
         self.file, self.out, self.reading = file, out, Reading(**reading)
         self.given = [
             Input.of({"text": text, "text_pair": pairs[i] if pairs else None})

@@ -1,0 +1,20 @@
+"""Keeping a long job's memory level. These settings hold for a whole process, so the Python API has none."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_memory_level() -> None:
+    """Call this before torch is imported."""
+    # Nearly every batch has a new number of tokens, and oneDNN would keep kernels for a thousand of them.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+    if platform.libc_ver()[0] == "glibc":
+        # Large blocks of changing sizes fragment the heap, so each is mapped alone, in cheap huge pages.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
