@@ -14,8 +14,8 @@ from zhima.data.folder import INCOMING, ClassifierInfo, Manifest, commit
 from zhima.nn.heads import Network
 from zhima.text.tokenizer import Tokenizer
 
-# Rewritten at each save, or untrue of what we write.
-_STALE_KEYS = "architectures", "id2label", "label2id", "num_labels", "problem_type", "dtype", "torch_dtype"
+_HEAD_KEYS = "architectures", "id2label", "label2id", "num_labels", "problem_type"
+_STALE_KEYS = *_HEAD_KEYS, "dtype", "torch_dtype"  # rewritten at each save, or untrue of what we write
 
 
 def classifier_names(family: Family, info: ClassifierInfo) -> tuple[Table, bool]:
@@ -53,11 +53,8 @@ class Checkpoint:
         commit(folder, self.manifest)
 
     def _export(self) -> tuple[Fields, dict[str, Tensor]]:
-        backbone, classifier, predictor = (
-            self.network.backbone,
-            self.network.classifier,
-            self.network.predictor,
-        )
+        network = self.network
+        backbone, classifier, predictor = network.backbone, network.classifier, network.predictor
         family = self.family if self.family.can_hold(backbone.config) else family_for(backbone.config)
         config = {key: value for key, value in self.config.items() if key not in _STALE_KEYS}
         config |= family.write_config(backbone.config)
@@ -86,6 +83,6 @@ class Checkpoint:
         if family.architecture:
             config["architectures"] = [family.architecture + architecture]
         if not classifier and not inner.issuperset(self.carried):  # the config describes a carried head
-            config |= {key: self.config[key] for key in _STALE_KEYS[:5] if key in self.config}
+            config |= {key: self.config[key] for key in _HEAD_KEYS if key in self.config}
         prefix = "" if inner.issuperset(tensors) else family.prefix
         return config, {prefix + name if name in inner else name: x for name, x in tensors.items()}

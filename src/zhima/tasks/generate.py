@@ -113,11 +113,8 @@ class Writer:
         return min(self.how.max_new_tokens, self.backbone.window - len(prompt))
 
     def _tokens(self, prompts: Sequence[Ids], seeds: Sequence[list[int]]) -> Iterator[tuple[int, int]]:
-        how, limits, vocabulary = (
-            self.how,
-            list(map(self._limit, prompts)),
-            self.tokenizer.backend.get_vocab_size(),
-        )
+        how, limits = self.how, list(map(self._limit, prompts))
+        vocabulary = self.tokenizer.backend.get_vocab_size()  # a table may have rows that no token uses
         decoder = Decoder(
             lambda batch, cache: self.head(self.backbone.step(batch, cache))[:, :vocabulary],
             Batch.of(prompts, device=self.backbone.device),

@@ -61,11 +61,9 @@ def text_vectors(
     backbone: Backbone, examples: Sequence[Example], pooling: Pooling, normalize: bool = False
 ) -> Tensor:
     """[examples, W]."""
+    if not examples:
+        return torch.empty(0, backbone.width, device=backbone.device)
     packing = Packing(examples, backbone.device)
     pooled = [summarise(backbone, batch, pooling) for batch in packing.batches()]
-    vectors = (
-        packing.average(torch.cat(pooled))
-        if pooled
-        else torch.empty(0, backbone.width, device=backbone.device)
-    )
+    vectors = packing.average(torch.cat(pooled))
     return F.normalize(vectors) if normalize else vectors

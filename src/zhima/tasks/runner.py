@@ -61,11 +61,8 @@ class Runner:
 
     @torch.inference_mode()
     def fill_mask(self, inputs: Sequence[Input], top_k: int) -> list[FilledMasks]:
-        backbone, head, tokenizer = (
-            self.network.eval().backbone,
-            self.network.predictor,
-            self.checkpoint.tokenizer,
-        )
+        backbone, head = self.network.eval().backbone, self.network.predictor
+        tokenizer = self.checkpoint.tokenizer
         if (
             not (backbone.fills_masks and head and isinstance(tokenizer, SubwordTokenizer))
             or tokenizer.mask is None
@@ -74,11 +71,8 @@ class Runner:
         return fill_masks(backbone, head, tokenizer, inputs, top_k)
 
     def writer(self, how: Decoding) -> Writer:
-        backbone, head, tokenizer = (
-            self.network.eval().backbone,
-            self.network.predictor,
-            self.checkpoint.tokenizer,
-        )
+        backbone, head = self.network.eval().backbone, self.network.predictor
+        tokenizer = self.checkpoint.tokenizer
         if not (isinstance(backbone, Gpt) and head and isinstance(tokenizer, SubwordTokenizer)):
             self._refuse("left-to-right language model head", "Try openai-community/gpt2.")
         return Writer(backbone, head, tokenizer, how)

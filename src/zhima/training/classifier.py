@@ -3,38 +3,32 @@
 import hashlib
 import json
 import zlib
-from collections import Counter
 from functools import reduce
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from zhima import __version__
 from zhima.checkpoints.checkpoint import Checkpoint
-from zhima.console import listed, note, warn
+from zhima.console import note, warn
 from zhima.data.examples import Labelled
 from zhima.data.folder import check_destination, writing
-from zhima.data.split import folds, hold_out, text_key
-from zhima.errors import DataError, TrainingError
+from zhima.errors import TrainingError
 from zhima.nn.backbone import Backbone
-from zhima.nn.heads import Classifier
 from zhima.nn.kernels import inference
-from zhima.tasks.classify import respell, true_labels
 from zhima.tasks.classify_loss import ClassifyObjective
 from zhima.tasks.packing import size, text_vectors
-from zhima.text.windows import Windower
 from zhima.training import defaults
-from zhima.training.frozen import Rows, fit_frozen, score
+from zhima.training.conclusion import conclude
+from zhima.training.frozen import fit_frozen, score
 from zhima.training.loop import Scores, Trainer
 from zhima.training.narrowing import narrowed
 from zhima.training.new_head import attach_classifier
+from zhima.training.rows import Rows, divide_rows
 from zhima.training.run_folder import RunFolder
 from zhima.training.schedule import Clock
 from zhima.training.settings import Settings
 from zhima.training.signals import Stop, stopping
-
-_FOLDS = 5
 
 
 def train_classifier(
@@ -59,7 +53,7 @@ def train_classifier(
     head = attach_classifier(checkpoint, data.labels)
     network.to(device)
     settings = defaults.for_data(settings, data.labels, dev is not None)
-    rows = _rows(checkpoint, head, data, dev, settings)
+    rows = divide_rows(checkpoint, head, data, dev, settings)
     examples = [rows.examples[row] for row in rows.train]
     settings = defaults.for_model(settings, backbone, len(examples), sum(map(size, examples)))
     index = {label: i for i, label in enumerate(head.labels)}
@@ -90,47 +84,9 @@ def train_classifier(
             held = trainer.state.task.get("held", rows.held)
             trainer.train(lambda: _score(objective, rows, held), stop)
 
-        _conclude(checkpoint, head, data, trainer)
+        conclude(checkpoint, head, data, trainer)
         run.finish(checkpoint)
     note(f"Saved in {out}.")
-
-
-def _rows(
-    checkpoint: Checkpoint, head: Classifier, data: Labelled, dev: Labelled | None, settings: Settings
-) -> Rows:
-    inputs, truth, own = data.inputs, respell(data.labels, head.labels), len(data.inputs)
-    held: list[int] = []
-    parts: list[list[int]] = []
-    if dev:
-        inputs, truth = inputs + dev.inputs, truth + true_labels(dev, head.labels)
-        held = list(range(own, len(inputs)))
-        seen = set(map(text_key, data.inputs))
-        if overlap := sum(text_key(item) in seen for item in dev.inputs):
-            warn(
-                f"{overlap:,} of the {len(held):,} rows of {dev.name} are in {data.name} too, "
-                "which flatters the score."
-            )
-    elif settings.cross_validate:
-        parts = folds(inputs, truth, _FOLDS, settings.seed)
-        note("With so few rows, only the head is fitted, and cross-validated. --epochs N fine-tunes anyway.")
-    else:
-        held = hold_out(inputs, truth, settings.held_out or 0, settings.seed)
-        note(f"Holding out {len(held):,} of the {own:,} rows.")
-    if not held and len(parts) < 2:
-        raise DataError(
-            f"{data.name} has too few different texts to hold any out. Add rows, or give --dev FILE."
-        )
-    if lonely := [label for label, count in Counter(truth[:own]).items() if count == 1]:
-        warn(f"These labels have one row each, which is too few to learn and test: {listed(lonely)}.")
-    if defaults.is_skewed(data.labels) and not settings.class_weights:
-        note(f"The labels are skewed. Choosing by {settings.metric}; --class-weights favours rare labels.")
-
-    examples = Windower(checkpoint.tokenizer, checkpoint.network.backbone.window).examples(
-        inputs, settings.truncate
-    )
-    if long := sum(len(example) > 1 for example in examples):
-        note(f"{long:,} of the rows are longer than the model's window, and are read in several.")
-    return Rows(examples, truth, sorted({*range(own)} - {*held}), held, parts, own)
 
 
 def _class_weights(targets: Tensor, labels: int, balanced: bool) -> Tensor:
@@ -177,45 +133,3 @@ def _score(objective: ClassifyObjective, rows: Rows, held: list[int]) -> Scores:
     with inference(backbone):
         logits = head(text_vectors(backbone, [rows.examples[row] for row in held], head.info.pooling))
     return score(logits, head.labels, [rows.truth[row] for row in held])
-
-
-def _conclude(checkpoint: Checkpoint, head: Classifier, data: Labelled, trainer: Trainer) -> None:
-    """Say what was kept, and record it in the manifest."""
-    settings, state, best = trainer.settings, trainer.state, trainer.state.best
-    refitted = not state.best_step and not settings.dev
-    rows = len(data.inputs) if state.best_step else state.task["rows_read"]
-    scored_by = "cross-validated" if settings.cross_validate else "dev" if settings.dev else "held-out"
-    note(f"Keeping step {state.best_step}." if state.best_step else "Keeping the head on the frozen model.")
-    shown = ", ".join(
-        f"{name} {best[name]:.1%} (95% interval {low:.1%} to {high:.1%})"
-        for name, (low, high) in best["intervals"].items()
-    )
-    note(
-        f"{scored_by.capitalize()} {shown}, on {best['rows']:,} rows"
-        + (f", before a refit on {rows:,}." if refitted else ".")
-    )
-    if best["labels_predicted"] == 1:
-        warn("The model predicts one label for every held-out row. Check the data, or try --class-weights.")
-    training = {
-        "base_model": checkpoint.name,
-        "rows": rows,
-        "steps": state.step,
-        "best_step": state.best_step,
-        "refitted": refitted,
-        "seconds": round(trainer.clock.used, 1),
-        "scored_by": scored_by,
-        "scored_rows": best["rows"],
-        **{name: best[name] for name in ("accuracy", "macro_f1", "intervals")},
-        "data_digest": trainer.run.digest,
-        "zhima_version": __version__,
-    }
-    checkpoint.manifest = checkpoint.manifest.model_copy(
-        update={
-            "task": "classify",
-            "labels": head.labels,
-            "columns": data.columns,
-            "classifier": head.info,
-            "truncate": settings.truncate,
-            "training": training,
-        }
-    )

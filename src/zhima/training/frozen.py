@@ -16,26 +16,14 @@ from zhima.nn.heads import Classifier
 from zhima.nn.kernels import inference
 from zhima.tasks.metrics import evaluate_labels
 from zhima.tasks.packing import size, text_vectors, token_budget
-from zhima.text.windows import Example
 from zhima.training.loop import Scores
 from zhima.training.probe import Probe
+from zhima.training.rows import Rows
 from zhima.training.schedule import Clock
 from zhima.training.signals import Stop
 
 _TIME_FOR_FEATURES, _TIME_FOR_A_FIT = 0.4, 0.3  # of what is left
 _BATCHES_A_CHUNK = 8
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The training file's rows, followed by the dev file's."""
-
-    examples: list[Example]
-    truth: list[str]
-    train: list[int]
-    held: list[int]  # empty under cross-validation
-    folds: list[list[int]]
-    own: int  # how many are the training file's: the dev file is never trained on
 
 
 @dataclass(frozen=True)

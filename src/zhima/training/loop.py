@@ -42,13 +42,8 @@ class Trainer:
     def __init__(
         self, network: nn.Module, objective: Objective, settings: Settings, run: RunFolder, clock: Clock
     ) -> None:
-        self.network, self.objective, self.settings, self.run, self.clock = (
-            network,
-            objective,
-            settings,
-            run,
-            clock,
-        )
+        self.network, self.objective, self.settings = network, objective, settings
+        self.run, self.clock = run, clock
         self.parameters = {name: p for name, p in network.named_parameters() if p.requires_grad}
         self.device = next(network.parameters()).device
         self.schedule = Schedule(settings, len(objective.sizes))
@@ -74,14 +69,11 @@ class Trainer:
                     raise Interrupted(message, stop.signal)
                 self._step()
                 show(state.share)
-                scored = state.share >= 1 or state.step % (settings.eval_every or 1) == 0
-                if scored:
+                due = state.step % (settings.eval_every or 1) == 0
+                due &= self._seconds_to_train() > 2 * state.scoring_seconds  # else wait for the last score
+                if due or state.share >= 1:
                     self._score(score)
-                if (
-                    state.step % settings.save_every == 0
-                    if settings.save_every
-                    else scored and not self._done()
-                ):
+                if state.step % settings.save_every == 0 if settings.save_every else due and not self._done():
                     self._save()
         if state.share < 1 and settings.patience and state.since_peak >= settings.patience:
             note("Stopping, as the held-out score is no longer rising.")
@@ -99,9 +91,8 @@ class Trainer:
         state, settings, schedule, optimizer = self.state, self.settings, self.schedule, self.optimizer
         began, left = time.monotonic(), self._seconds_to_train()
         self.network.train()
-        (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(
-            schedule.seed(state.step)
-        )
+        generators = torch.default_generator if self.device.type == "cpu" else torch
+        generators.manual_seed(schedule.seed(state.step))
         bf16 = self.device if settings.precision == "bf16" else None
         loss = accumulate(self.objective, schedule.batch(state.step), settings.micro_batch_tokens or 1, bf16)
         norm = nn.utils.clip_grad_norm_(self.parameters.values(), settings.optimizer.clip, foreach=True)

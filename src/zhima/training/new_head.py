@@ -51,11 +51,8 @@ def attach_classifier(checkpoint: Checkpoint, labels: Sequence[str]) -> Classifi
 
 def _add_task_tokens(checkpoint: Checkpoint) -> None:
     """GPT has no special tokens of its own. The new ones start near the mean of the others."""
-    backbone, tokenizer, predictor = (
-        checkpoint.network.backbone,
-        checkpoint.tokenizer,
-        checkpoint.network.predictor,
-    )
+    backbone, predictor = checkpoint.network.backbone, checkpoint.network.predictor
+    tokenizer = checkpoint.tokenizer
     if not (backbone.causal and isinstance(backbone, Stack) and isinstance(tokenizer, SubwordTokenizer)):
         return
     tokenizer.add_task_tokens()

@@ -121,11 +121,8 @@ class RunFolder:
             raise TrainingError(f"Cannot resume {self.out}: its run.toml is missing or damaged.") from None
         before, now = stored.model_dump(mode="json"), self.settings.model_dump(mode="json")
         for fields in (before, now):  # one folder has many spellings
-            fields["model"] = (
-                Path(fields["model"] or "").resolve()
-                if Path(fields["model"] or "").is_dir()
-                else fields["model"]
-            )
+            if (model := Path(str(fields["model"]))).is_dir():
+                fields["model"] = model.resolve()
         for key in now:
             if key not in _FREE_TO_CHANGE and before[key] != now[key]:
                 raise TrainingError(
