@@ -7,9 +7,9 @@ from zhima.text.windows import MULTILINGUAL_MODEL
 from zhima.training.defaults import ENGLISH_MODEL, ENGLISH_PAIR_MODEL
 
 TRIALS = [
-    ("banking77/train.csv", 1.5, [ENGLISH_MODEL, "distilbert/distilbert-base-uncased"]),
-    ("mrpc/train.tsv", 2, [ENGLISH_PAIR_MODEL, ENGLISH_MODEL]),
-    ("chnsenticorp/train.txt", 5, [MULTILINGUAL_MODEL, "google-bert/bert-base-chinese"]),
+    ("banking77/train.csv", 1, [ENGLISH_MODEL, "distilbert/distilbert-base-uncased"]),
+    ("mrpc/train.tsv", 1.5, [ENGLISH_PAIR_MODEL, ENGLISH_MODEL]),
+    ("chnsenticorp/train.txt", 4, [MULTILINGUAL_MODEL, "google-bert/bert-base-chinese"]),
 ]
 
 
