@@ -48,9 +48,7 @@ def find_encoding(stream: IO[bytes], name: str, stated: str | None) -> str:
         for _ in lines(stream, encoding):
             pass
     except LookupError:
-        raise DataError(
-            f"There is no encoding '{encoding}'. Try --encoding utf-8, gb18030 or cp1252."
-        ) from None
+        raise _unknown(encoding) from None
     except UnicodeError:
         try:
             line = next(
@@ -64,12 +62,26 @@ def find_encoding(stream: IO[bytes], name: str, stated: str | None) -> str:
     return encoding
 
 
+def head_encoding(start: bytes, name: str, stated: str | None) -> str:
+    """The encoding of a file's leading bytes, without a pass over the rest."""
+    encoding = stated or _detect(io.BytesIO(start), name)
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except LookupError:
+        raise _unknown(encoding) from None
+    return encoding
+
+
+def _unknown(encoding: str) -> DataError:
+    return DataError(f"There is no encoding '{encoding}'. Try --encoding utf-8, gb18030 or cp1252.")
+
+
 def guess_warnings(stream: IO[bytes], name: str, encoding: str) -> list[str]:
     """For a detected encoding. Code pages decode one another's bytes, so only a reader can tell."""
     if encoding == "utf-8" or head(stream).startswith(tuple(_MARKS)):
         return []
-    beyond_ascii = next((line for line in lines(stream, encoding) if not line.isascii()), "")
-    line = beyond_ascii or next(lines(stream, encoding), "")
+    beyond_ascii = next((line for line in lines(stream, encoding, "replace") if not line.isascii()), "")
+    line = beyond_ascii or next(lines(stream, encoding, "replace"), "")
     at = next((at for at, character in enumerate(line) if not character.isascii()), 0)
     shown = line[max(at - 15, 0) : at + 30]
     return [

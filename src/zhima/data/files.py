@@ -19,6 +19,10 @@ _OTHER_FORMATS = {
 }
 
 
+class NotText(DataError):
+    """A file is empty or binary. A folder's reader passes over it."""
+
+
 @contextmanager
 def open_bytes(path: str, name: str) -> Iterator[IO[bytes]]:
     if Path(path).is_dir():
@@ -41,7 +45,7 @@ def open_bytes(path: str, name: str) -> Iterator[IO[bytes]]:
                 stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
             for mark, kind in _OTHER_FORMATS.items():
                 if head(stream).startswith(mark):
-                    raise DataError(f"{name} is {kind}, which zhima does not read. Save the table as CSV.")
+                    raise NotText(f"{name} is {kind}, which zhima does not read. Save the table as CSV.")
             yield stream
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise DataError(f"{name} is a damaged or incomplete gzip file. Copy it again.") from None

@@ -59,7 +59,7 @@ def open_table(
     """`labelled` says that each row must hold a label as well, so the file cannot be plain text."""
     if not isinstance(source, str | os.PathLike):
         table = Table("the data", unit="row")
-        _read_objects(table, enumerate(_in_memory(source), 1))
+        _read_objects(table, enumerate(in_memory(source), 1))
         yield table
         return
     path = os.fsdecode(source)
@@ -70,11 +70,11 @@ def open_table(
         if not reading.encoding:
             table.warnings += guess_warnings(stream, name, encoding)
         suffix = Path(path.lower().removesuffix(".gz")).suffix
-        _read_file(table, partial(lines, stream, encoding), suffix, reading, trained, labelled)
+        read_file(table, partial(lines, stream, encoding), suffix, reading, trained, labelled)
         yield table
 
 
-def _read_file(
+def read_file(
     table: Table,
     read: Callable[[], Iterator[str]],
     suffix: str,
@@ -221,7 +221,7 @@ def _wrapping_keys(cells: dict[str, object]) -> list[str]:
     return [key for key, cell in cells.items() if not isinstance(cell, str)]
 
 
-def _in_memory(source: Any) -> Iterable[object]:
+def in_memory(source: Any) -> Iterable[object]:
     if hasattr(source, "columns") and hasattr(source, "itertuples"):
         if len(set(source.columns)) < len(source.columns):
             raise DataError("Two columns of the data have the same name. Rename one.")
@@ -233,22 +233,21 @@ def _in_memory(source: Any) -> Iterable[object]:
 
 
 def _read_objects(table: Table, values: Iterable[tuple[int, object]]) -> None:
-    def row(number: int, value: object) -> Row:
-        if isinstance(value, Input):
-            value = (
-                {"tokens": value.tokens} if value.tokens else {"text": value.text, "text_pair": value.pair}
-            )
-        elif isinstance(value, str):
-            value = {"text": value}
-        elif isinstance(value, list | tuple):
-            value = dict(enumerate(value, 1))
-        if not isinstance(value, Mapping):
-            raise DataError(f"{table.place(number)}: a row is an object or a string, not {value!r:.60}.")
-        return number, {str(key).strip(): _cell(cell) for key, cell in value.items()}
-
-    table.rows = (row(number, value) for number, value in values)
+    table.rows = (as_row(table, number, value) for number, value in values)
     table.names = list(dict.fromkeys(chain.from_iterable(table.peek())))
     table.has_header = not all(name.isdecimal() for name in table.names)
+
+
+def as_row(table: Table, number: int, value: object) -> Row:
+    if isinstance(value, Input):
+        value = {"tokens": value.tokens} if value.tokens else {"text": value.text, "text_pair": value.pair}
+    elif isinstance(value, str):
+        value = {"text": value}
+    elif isinstance(value, list | tuple):
+        value = dict(enumerate(value, 1))
+    if not isinstance(value, Mapping):
+        raise DataError(f"{table.place(number)}: a row is an object or a string, not {value!r:.60}.")
+    return number, {str(key).strip(): _cell(cell) for key, cell in value.items()}
 
 
 def _cell(value: Any) -> object:

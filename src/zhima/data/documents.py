@@ -1,0 +1,145 @@
+"""A pretraining corpus as a stream of paragraphs, grouped into documents."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from zhima.console import listed, note, warn
+from zhima.data.columns import Reading
+from zhima.data.excerpts import Runs
+from zhima.data.files import NotText
+from zhima.data.parts import File, Memory, Part
+from zhima.data.prose import Division, Paragraph
+from zhima.data.tables import in_memory
+from zhima.errors import DataError
+
+__all__ = ["CorpusReading", "Documents", "Paragraph"]
+
+_MOST_WARNINGS = 5
+_SEVERAL_PASSES = "Pretraining reads its corpus several times, so save it to a file first."
+
+
+class CorpusReading(BaseModel):
+    """What the user said about a corpus. Whatever is left out is inferred."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    text_column: tuple[str, ...] = ()
+    encoding: str | None = None
+    header: bool | None = None
+    documents: Division = "auto"
+
+    @field_validator("text_column", mode="before")
+    @classmethod
+    def _names(cls, value: object) -> object:
+        return Reading.model_validate({"text_column": value}).text_column
+
+
+class Documents:
+    """Files, folders or rows. Opening looks only at the head of each file."""
+
+    def __init__(self, source: object, reading: CorpusReading) -> None:
+        columns = Reading(text_column=reading.text_column, encoding=reading.encoding, header=reading.header)
+        values: list[object]
+        values = [source] if isinstance(source, str | os.PathLike) else list(in_memory(source))
+        paths = [os.fsdecode(value) for value in values if isinstance(value, str | os.PathLike)]
+        digest = hashlib.sha256(repr((columns, reading.documents)).encode())
+        self._parts: list[Part] = []
+        self._skipped: list[str] = []
+        self._warned: set[str] = set()
+        if values and len(paths) == len(values):
+            self.name = listed(paths, 2)
+            for path, name, named in _files(paths):
+                try:
+                    if not path.is_file():
+                        raise NotText(f"{name} is a pipe or a device. {_SEVERAL_PASSES}")
+                    self._parts.append(File(path, name, columns, reading.documents))
+                except NotText:
+                    if named:
+                        raise
+                    self._skipped.append(name)
+                else:
+                    digest.update(repr((path, path.stat().st_size, path.stat().st_mtime_ns)).encode())
+            if not self._parts:
+                raise DataError(f"There is no text file in {self.name}.")
+        else:
+            self._parts.append(Memory(values, columns, reading.documents))
+            self.name = self._parts[0].name
+            for paragraph in self._parts[0].paragraphs(None):
+                digest.update(repr(paragraph).encode())
+        self.size = sum(part.size for part in self._parts)
+        self.key = digest.hexdigest()
+
+    def report(self) -> None:
+        count = len(self._parts)
+        ways = Counter(part.describe() for part in self._parts[:: count // 200 + 1])
+        files = f" ({count:,} files)" if count > 1 else ""
+        how = listed((f"[{way}]" for way, _ in ways.most_common()), 3) if len(ways) > 1 else next(iter(ways))
+        note(f"Reading {self.name}{files}: {how}.")
+        note("To divide documents another way: --set documents=files, headings, blank-lines or lines.")
+        if skipped := self._skipped:
+            self._warn([f"Skipped what is empty or not text: {listed(skipped)}."])
+        self._warn([warning for part in self._parts for warning in part.warnings])
+
+    def paragraphs(self, share: float = 1.0) -> Iterator[Paragraph]:
+        """All of them in order, or about `share` of them in evenly spread runs."""
+        runs = Runs.of(self.size, share) if share < 1 else None
+        offset, found = 0, False
+        for part in self._parts:
+            for paragraph in part.paragraphs(runs and runs._replace(offset=offset)):
+                found = True
+                yield paragraph
+            offset += part.size
+        if not found:
+            whole = (paragraph for part in self._parts for paragraph in part.paragraphs(None))
+            if not (first := next(whole, None)):
+                raise DataError(f"There is no text in {self.name}.")
+            yield first
+        elif runs is None:  # only a whole pass has the counts
+            empty = [part for part in self._parts if part.empty.count]
+            self._warn([f"{part.name}: left out {part.empty.rows('an empty text')}." for part in empty])
+            self._warn([warning for part in self._parts for warning in part.warnings])
+
+    def _warn(self, warnings: list[str]) -> None:
+        new = [warning for warning in warnings if warning not in self._warned]
+        self._warned.update(new)
+        for warning in new[:_MOST_WARNINGS]:
+            warn(warning)
+        if len(new) > _MOST_WARNINGS:
+            warn(f"{len(new) - _MOST_WARNINGS:,} more warnings like these are not shown.")
+
+
+def _files(names: list[str]) -> Iterator[tuple[Path, str, bool]]:
+    """Each file once: its real path, its name in messages, and whether the user named it."""
+    seen: set[Path] = set()
+
+    def walk(name: str, named: bool) -> Iterator[tuple[Path, str, bool]]:
+        path = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 (Path raises on ~nobody)
+        if path in seen:  # named twice, or a link that loops
+            return
+        seen.add(path)
+        if not path.is_dir():
+            yield path, name, named
+            return
+        try:
+            children = sorted(child.name for child in path.iterdir())
+        except OSError as error:
+            raise DataError(f"{name} cannot be opened: {error.strerror}.") from None
+        for child in children:
+            if not child.startswith("."):
+                yield from walk(str(Path(name, child)), False)
+
+    for name in names:
+        if name == "-":
+            raise DataError(f"The corpus cannot be standard input. {_SEVERAL_PASSES}")
+        if not os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111 (Path raises on a long name)
+            like_path = re.search(r"\.\w{1,6}$|^\S*[/\\]", name) or not re.search(r"[\s，。！？]", name)
+            if like_path and len(name) < 256 and "\n" not in name:
+                raise DataError(f"There is no file or folder {name}.")
+            raise DataError(f'There is no file {name!r:.60}. To train on texts, pass [{{"text": ...}}, ...].')
+        yield from walk(name, True)

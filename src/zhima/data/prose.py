@@ -1,0 +1,152 @@
+"""The layout of plain text: hard wraps, paragraphs, and where documents start."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+from typing import Literal, NamedTuple
+
+from zhima.text.sentences import sentence_starts
+
+Division = Literal["auto", "files", "headings", "blank-lines", "lines"]
+
+LONGEST = 4000  # characters in a paragraph
+_WIDE = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")  # written without spaces, two columns each
+_ENDED = re.compile(r"""[.!?…。！？]["'”’」』)）\s]*$""")
+_HEADING = re.compile(r"# +\S.*|第\s*[\d〇零一二两兩三四五六七八九十百千]+\s*[回章](?:[\s:：、.].{0,50})?")
+# A wrapped line or a table's legend can look like these, so they count only after a blank line.
+_SET_OFF_HEADING = re.compile(
+    r"= ?[^=].*(?<!=)(?<!= )=|(?:CHAPTER|Chapter) (?:\d+|[IVXLC]+)(?:[.:].*| [A-Z].*)?"
+)
+_OWN_LINE = re.compile(r"#+ |[-*+] |\||```|=")  # Markdown and wiki markup, which wrapping does not join
+
+
+class Paragraph(NamedTuple):
+    text: str  # stripped, never empty, on one line
+    opens_document: bool
+
+
+class Layout(NamedTuple):
+    documents: Division
+    width: int = 0  # the column at which lines are wrapped, if they are
+    spaced: bool = False  # whether blank lines occur
+
+
+def find_layout(head: str, documents: Division) -> Layout:
+    """From the start of a text. The result's `documents` is never "auto"."""
+    lines = [line.strip() for line in head.strip().splitlines()] or [""]
+    spaced = "" in lines
+    adjacent = [(line, after) for line, after in pairwise(lines) if line and after]
+    width = 0 if documents == "lines" else _wrap_width(adjacent, head)
+    if documents == "auto":
+        marked = paragraphs([head], Layout("headings", 0, spaced))
+        headings = sum(opens and _is_heading(text, True) for text, opens in marked)
+        blocks = 1 + sum(bool(after and not line) for line, after in pairwise(lines))
+        # Blank lines part documents only if what they part is usually several whole lines.
+        grouped = not width and len(adjacent) >= blocks / 2 and "\n```" not in head
+        rare = headings < (blocks / 20 if spaced else 2)
+        stray = grouped and rare and not _is_heading(lines[0], True)
+        documents = "headings" if headings and not stray else "blank-lines" if grouped else "files"
+    return Layout(documents, width, spaced)
+
+
+def paragraphs(blocks: Iterable[str], layout: Layout) -> Iterator[Paragraph]:
+    """From text in blocks of any size, which must not part a CR from its LF. The first opens a document."""
+    documents, width, spaced = layout
+    held, opens = "", True  # the paragraph so far, and whether it (or else the next) opens a document
+    after_blank, fenced, joinable = True, False, False
+    for line, continued in _lines(blocks):
+        fenced ^= line.startswith("```") and line.count("```") == 1
+        heading = (
+            documents != "lines"
+            and not (fenced or continued)
+            and _is_heading(line, after_blank or not spaced)
+        )
+        if joinable and line and not heading and not _OWN_LINE.match(line):
+            tight = _is_wide(held[-1]) and _is_wide(line[0]) and _WIDE.search(held[-2:] + line[:2])
+            held += line if tight else " " + line
+            while len(held) > LONGEST:
+                at = _cut(held, 0)
+                yield Paragraph(held[:at].rstrip(), opens)
+                held, opens = held[at:].lstrip(), False
+        else:
+            if held:
+                yield Paragraph(held, opens)
+            opens = (
+                (opens and not held)
+                or (documents == "headings" and heading)
+                or (documents == "blank-lines" and not line)
+                or (documents == "lines" and not continued)
+            )
+            held = line
+        after_blank = not line
+        joinable = bool(width and line) and not (heading or fenced or line.startswith(("#", "```")))
+        if joinable and not spaced:  # only a short last line shows where a paragraph ends
+            joinable = not (_ENDED.search(line[-6:]) and _columns(line) < 0.8 * width)
+    if held:
+        yield Paragraph(held, opens)
+
+
+def paragraphs_of(text: str, documents: Division) -> Iterable[Paragraph]:
+    """From one row's text, which has a layout of its own."""
+    if len(text) <= LONGEST and text.isprintable():  # one short line, as most rows are
+        return [Paragraph(text.strip(), True)] if text.strip() else []
+    return paragraphs([text], find_layout(text[:100_000], documents))
+
+
+def _is_heading(line: str, set_off: bool) -> bool:
+    return len(line) < 200 and bool(
+        _HEADING.fullmatch(line) or (set_off and _SET_OFF_HEADING.fullmatch(line))
+    )
+
+
+def _is_wide(character: str) -> bool:
+    return character in "“”‘’…—" or bool(_WIDE.match(character))
+
+
+def _columns(line: str) -> int:
+    return len(line) if line.isascii() else len(line) + len(_WIDE.findall(line))
+
+
+def _wrap_width(adjacent: list[tuple[str, str]], head: str) -> int:
+    """Lines are wrapped if most stop in mid-sentence: at the margin, or after a clause as verse does."""
+    adjacent = [pair for pair in adjacent[:1000] if not _OWN_LINE.match(pair[1])]
+    widths = [_columns(line[:500]) for line, _ in adjacent]
+    width = sorted(widths)[len(widths) * 9 // 10] if widths else 0
+    if not 20 <= width <= 200 or not re.search("[.!?。！？]", head):
+        return 0
+    broken = 0
+    for columns, (line, after) in zip(widths, adjacent, strict=True):
+        word = 2 if _WIDE.match(after) else len(after.split(maxsplit=1)[0]) + 1
+        broken += line[-1] in ",;:，；：" or (columns + word > 0.9 * width and not _ENDED.search(line[-6:]))
+    return width if broken > 0.55 * len(adjacent) else 0
+
+
+def _lines(blocks: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Stripped lines. A long one comes in pieces, and those after the first are marked as continuing it."""
+    rest, continued = "", False
+    for block in chain(blocks, "\n"):
+        # The added character keeps an unfinished line last, even an empty one.
+        *whole, rest = (rest + block.replace("\ufeff", "") + ".").splitlines()
+        for number, line in enumerate([*whole, rest[:-1]]):
+            at = 0
+            while len(line) - at > LONGEST:
+                end = _cut(line, at)
+                if piece := line[at:end].strip():
+                    yield piece, continued
+                    continued = True
+                at = end
+            if number == len(whole):
+                rest = line[at:]
+                break
+            if (piece := line[at:].strip()) or not continued:
+                yield piece, continued
+            continued = False
+
+
+def _cut(text: str, start: int) -> int:
+    """Where a paragraph that is too long ends: at a sentence, or else a space, or else anywhere."""
+    end = start + LONGEST
+    for back in (LONGEST // 8, LONGEST):
+        if at := sentence_starts(text[end - back : end])[-1]:
+            return end - back + at
+    return text.rfind(" ", start + 1, end) + 1 or end
