@@ -1,7 +1,7 @@
-"""Tokenizers built from the vocabulary files that came before `tokenizer.json`."""
+"""Each paper's tokenizer, built from a vocabulary or from the files that came before `tokenizer.json`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,10 @@ def wordpiece(path: Path, options: Options) -> Tokenizer:
         vocabulary = {match[1]: int(match[2]) for match in numbered if match}
     else:
         vocabulary = {line: i for i, line in enumerate(lines)}
+    return build_wordpiece(vocabulary, options)
+
+
+def build_wordpiece(vocabulary: dict[str, int], options: Options) -> Tokenizer:
     # With no config, as in SpanBERT's release, capitals in the vocabulary show that it is cased.
     cased = sum(token.istitle() and token.isalpha() for token in vocabulary) > len(vocabulary) / 100
     tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
@@ -35,16 +39,20 @@ def wordpiece(path: Path, options: Options) -> Tokenizer:
 
 def byte_pairs(vocabulary: Path, merges: Path, model_type: str, options: Options) -> Tokenizer:
     """`vocab.json` and `merges.txt`: over characters for GPT-1, and over bytes for GPT-2 and RoBERTa."""
+    tokens, pairs = models.BPE.read_file(str(vocabulary), str(merges))
+    return build_byte_pairs(tokens, pairs, model_type, options)
+
+
+def build_byte_pairs(
+    vocabulary: dict[str, int], merges: list[tuple[str, str]], model_type: str, options: Options
+) -> Tokenizer:
     if model_type == "openai-gpt":
-        model = models.BPE.from_file(
-            str(vocabulary), str(merges), unk_token="<unk>", end_of_word_suffix="</w>"
-        )
-        tokenizer = Tokenizer(model)
+        tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", end_of_word_suffix="</w>"))
         tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True)
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         tokenizer.decoder = decoders.BPEDecoder(suffix="</w>")
         return _finish(tokenizer)
-    tokenizer = Tokenizer(models.BPE.from_file(str(vocabulary), str(merges)))
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(
         add_prefix_space=options.get("add_prefix_space", False)
     )
@@ -60,14 +68,25 @@ def unigram(path: Path, model_type: str, options: Options) -> Tokenizer:
 
     proto = ModelProto.FromString(path.read_bytes())
     pieces = [(piece.piece, piece.score) for piece in proto.pieces]
-    tokenizer = Tokenizer(models.Unigram(pieces, proto.trainer_spec.unk_id))
+    charsmap = proto.normalizer_spec.precompiled_charsmap
+    return build_unigram(pieces, proto.trainer_spec.unk_id, model_type, options, charsmap)
+
+
+def build_unigram(
+    pieces: Sequence[tuple[str, float]],
+    unknown: int,
+    model_type: str,
+    options: Options,
+    charsmap: bytes = b"",
+) -> Tokenizer:
+    tokenizer = Tokenizer(models.Unigram(list(pieces), unknown))
     steps = [normalizers.Replace(Regex("``|''"), '"')]
     if not options.get("keep_accents", False):
         steps += [normalizers.NFKD(), normalizers.StripAccents()]
     if options.get("do_lower_case", model_type == "albert"):
         steps.append(normalizers.Lowercase())
-    if proto.normalizer_spec.precompiled_charsmap:
-        steps.append(normalizers.Precompiled(proto.normalizer_spec.precompiled_charsmap))
+    if charsmap:
+        steps.append(normalizers.Precompiled(charsmap))
     tokenizer.normalizer = normalizers.Sequence(steps)
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]

@@ -1,0 +1,144 @@
+"""Learn a paper's kind of vocabulary from a corpus. The same texts always give the same tokenizer."""
+
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal
+
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+from zhima.text.atoms import Kind, kind_of
+from zhima.text.subwords import SubwordTokenizer
+from zhima.text.vocabularies import build_byte_pairs, build_unigram, build_wordpiece
+
+Vocabulary = Literal["wordpiece", "cased-wordpiece", "bpe", "byte-bpe", "unigram", "xlnet-unigram"]
+
+_COVERAGE = 0.9995  # of the corpus's characters, which is SentencePiece's default
+_ASCII = "".join(map(chr, range(33, 127)))
+# The trainers skip a very long line, or take quadratic time over a very long word.
+_LINE = re.compile(r".{1,1000}(?!\S)|.{1,1000}")
+
+
+def learn_tokenizer(kind: Vocabulary, texts: Sequence[str], size: int) -> SubwordTokenizer:
+    """`size` is a target: a small corpus gives fewer tokens, and a large alphabet may need more."""
+    learners: dict[Vocabulary, Callable[[list[str], int], Tokenizer]] = {
+        "wordpiece": partial(_wordpiece, lower=True),
+        "cased-wordpiece": partial(_wordpiece, lower=False),
+        "bpe": _character_pairs,
+        "byte-bpe": _byte_pairs,
+        "unigram": partial(_unigram, "albert", ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]"]),
+        "xlnet-unigram": partial(_unigram, "xlnet", ["<unk>", "<pad>", "<cls>", "<sep>", "<mask>"]),
+    }
+    return SubwordTokenizer(learners[kind]([line for text in texts for line in _LINE.findall(text)], size))
+
+
+def _wordpiece(lines: list[str], size: int, lower: bool) -> Tokenizer:
+    """The pieces come from pair merges by count, as in Hugging Face's trainer. BERT's was not released."""
+    build = partial(build_wordpiece, options={"do_lower_case": lower})
+    first = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    blank = build({name: i for i, name in enumerate(first)})
+    alphabet = _alphabet(blank, lines)
+    letters = [c for c in alphabet if kind_of(c) == Kind.LETTER]
+    first += alphabet + [f"##{c}" for c in letters]
+    return build(_merge(blank, lines, size, first, letters, continuing_subword_prefix="##")[0])
+
+
+def _character_pairs(lines: list[str], size: int) -> Tokenizer:
+    blank = build_byte_pairs({}, [], "openai-gpt", {})
+    alphabet = _alphabet(blank, lines)
+    letters = [c for c in alphabet if kind_of(c) == Kind.LETTER]
+    first = ["<unk>", "<|endoftext|>", *letters, *(f"{c}</w>" for c in alphabet)]
+    vocabulary, merges = _merge(blank, lines, size, first, letters, end_of_word_suffix="</w>")
+    return build_byte_pairs(vocabulary, merges, "openai-gpt", {})
+
+
+def _byte_pairs(lines: list[str], size: int) -> Tokenizer:
+    blank = build_byte_pairs({}, [], "gpt2", {})
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    return build_byte_pairs(*_merge(blank, lines, size, ["<|endoftext|>", *alphabet], alphabet), "gpt2", {})
+
+
+def _merge(
+    blank: Tokenizer, lines: list[str], size: int, first: list[str], letters: list[str], **affix: str
+) -> tuple[dict[str, int], list[tuple[str, str]]]:
+    """A vocabulary that starts with `first`, and goes on with merges of `letters`."""
+    learner = Tokenizer(models.BPE())
+    learner.normalizer, learner.pre_tokenizer = blank.normalizer, blank.pre_tokenizer
+    # Left alone, the trainer cuts the alphabet and numbers the symbols in hash order, and ids break its ties.
+    trainer = trainers.BpeTrainer(
+        vocab_size=_room(size, len(first)),
+        min_frequency=2,
+        special_tokens=first,
+        initial_alphabet=letters,
+        limit_alphabet=len(letters),
+        show_progress=False,
+        **affix,
+    )
+    learner.train_from_iterator(lines, trainer)
+    model: dict[str, Any] = json.loads(learner.to_str())["model"]
+    return model["vocab"], [(left, right) for left, right in model["merges"]]
+
+
+def _unigram(model_type: str, specials: list[str], lines: list[str], size: int) -> Tokenizer:
+    named = [(name, 0.0) for name in specials]
+    build = partial(build_unigram, unknown=specials.index("<unk>"), model_type=model_type, options={})
+    blank = build(named)
+    alphabet = {"▁", *_alphabet(blank, lines)}
+    # Normalise, and blank out rare characters and those that SentencePiece keeps for itself.
+    usable = alphabet - {"▁", "▅", "\0"}
+    table = {
+        ord(character): "".join(c if c in usable else " " for c in blank.normalizer.normalize_str(character))
+        for character in set("".join(lines))
+    }
+    lines = [cleaned for line in lines if (cleaned := line.translate(table).strip())]
+    # The trainer leaves out the characters that the corpus lacks, and counts an unknown token of its own.
+    lacking = len(alphabet - set("".join(lines)) - {"▁"})
+    wanted = _room(size, len(specials) + len(alphabet)) - len(specials) - lacking + 1
+    scores = _sentencepiece(lines, wanted) if lines else {}
+    lowest = min(scores.values(), default=-1.0)
+    scores = dict.fromkeys(alphabet, lowest) | scores
+    return build(named + sorted(scores.items(), key=lambda piece: (-piece[1], piece[0])))
+
+
+def _sentencepiece(lines: list[str], size: int) -> dict[str, float]:
+    """The `tokenizers` package has this trainer too, but its result differs from run to run."""
+    from sentencepiece import SentencePieceTrainer
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(lines),
+        model_writer=model,
+        vocab_size=size,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        normalization_rule_name="identity",
+        max_sentence_length=1 << 16,
+        bos_id=-1,
+        eos_id=-1,
+        num_threads=2,  # the order of its sums depends on this
+        minloglevel=2,
+    )
+    return {piece.piece: piece.score for piece in ModelProto.FromString(model.getvalue()).pieces[1:]}
+
+
+def _alphabet(blank: Tokenizer, lines: list[str]) -> list[str]:
+    """Printable ASCII and the corpus's commonest characters, as they are after normalising."""
+    counts: Counter[str] = Counter()
+    for character, count in Counter("".join(lines)).items():
+        for c in "".join(blank.normalizer.normalize_str(character).split()):
+            counts[c] += count
+    alphabet, left = set(blank.normalizer.normalize_str(_ASCII)), counts.total() * _COVERAGE
+    for c in sorted(counts, key=lambda c: (-counts[c], c)):
+        if left > 0:
+            alphabet.add(c)
+        left -= counts[c]
+    return sorted(alphabet)
+
+
+def _room(size: int, symbols: int) -> int:
+    """An alphabet that fills the vocabulary still leaves a quarter of `size` for longer pieces."""
+    return max(size, symbols + size // 4)
