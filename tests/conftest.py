@@ -2,6 +2,7 @@ import os
 from functools import cache
 from pathlib import Path
 
+import corpora
 import pytest
 import tiny
 import transformers
@@ -36,3 +37,15 @@ def folder_of(tmp_path_factory):
 @pytest.fixture(scope="session")
 def bert(folder_of):
     return folder_of("bert")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ZHIMA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return corpora.write(tmp_path_factory.mktemp("corpus") / "notes.txt")

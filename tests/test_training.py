@@ -60,7 +60,7 @@ def test_any_split_of_a_batch_gives_one_loss_and_one_gradient(folder_of, kind):
     results = []
     for budget in (10_000, 20, 1):
         checkpoint, objective = objective_for(folder_of(kind), [1, 2, 6, 12, 150])
-        results.append((accumulate(objective, range(5), budget), gradient(checkpoint.network)))
+        results.append((accumulate(objective, range(5), budget)["loss"], gradient(checkpoint.network)))
     for result in results[1:]:
         assert_close(result[0], results[0][0], 1e-5)
         assert_close(result[1], results[0][1], 1e-5)
@@ -72,7 +72,7 @@ def test_gpts_loss_adds_half_the_language_model_loss_of_transformers(folder_of, 
     ids = torch.from_numpy(objective.examples[0][0].ids).long()[None]
     output = hf.AutoModelForCausalLM.from_pretrained(tmp_path)(ids, labels=ids, output_hidden_states=True)
     label = F.cross_entropy(objective.head(output.hidden_states[-1][:, -1]), torch.tensor([0]))
-    assert_close(accumulate(objective, [0], 100), label + 0.5 * output.loss)
+    assert_close(accumulate(objective, [0], 100)["loss"], label + 0.5 * output.loss)
 
 
 def test_training_only_the_used_token_vectors_changes_nothing(bert, tmp_path, monkeypatch):
@@ -120,7 +120,7 @@ def test_the_rate_warms_up_and_decays(bert, tmp_path):
 
 def test_when_fine_tuning_does_harm_the_frozen_head_is_kept_and_refitted(bert, tmp_path, capsys):
     zhima.train(tiny.rows(400), tmp_path / "harmed", model=bert, lr=0.5, eval_every=3)
-    assert "no longer rising" in capsys.readouterr().err
+    assert "no longer improving" in capsys.readouterr().err
     zhima.train(tiny.rows(400), tmp_path / "frozen", model=bert, epochs=0)
     harmed, frozen = ((tmp_path / name / "model.safetensors").read_bytes() for name in ("harmed", "frozen"))
     assert harmed == frozen

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any
 from zhima.errors import ZhimaError
 
 if TYPE_CHECKING:
-    from zhima.api import Model, from_backbone, load, train
+    from zhima.api import Model, from_backbone, load, pretrain, preview, train
 
 __version__ = "0.1.0"
-__all__ = ["Model", "ZhimaError", "from_backbone", "load", "train"]
+__all__ = ["Model", "ZhimaError", "from_backbone", "load", "pretrain", "preview", "train"]
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `zhima --help` is quick.
     if name in __all__:
         return getattr(import_module("zhima.api"), name)
-    if name == "nn":
-        return import_module("zhima.nn")
+    if name in ("nn", "recipes"):
+        return import_module(f"zhima.{name}")
     raise AttributeError(f"module 'zhima' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "nn"]
+    return [*__all__, "__version__", "nn", "recipes"]

@@ -1,12 +1,18 @@
 """Notes, warnings and progress. All go to stderr; the `zhima` logger's level silences them."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 _SECONDS_BETWEEN_LINES = 30
+
+
+def leads() -> bool:
+    """Of the processes that torchrun starts, only the first speaks."""
+    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
 
 
 class _Stderr(logging.Handler):
@@ -24,6 +30,17 @@ if _log.level == logging.NOTSET:
 
 note = _log.info
 warn = _log.warning
+
+
+@contextmanager
+def one_voice() -> Iterator[None]:
+    """Silence all but the leading process, while they do the same work."""
+    level = _log.level
+    _log.setLevel(level if leads() else logging.ERROR)
+    try:
+        yield
+    finally:
+        _log.setLevel(level)
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:

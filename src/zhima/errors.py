@@ -1,9 +1,12 @@
 """The errors a user can cause and mend. Anything else that is raised is a fault in zhima."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from pydantic import ValidationError
+    from pydantic import BaseModel, ValidationError
+
+Checked = TypeVar("Checked", bound="BaseModel")
 
 
 class ZhimaError(Exception):
@@ -33,12 +36,25 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(message)
         self.signal = signal
 
+    def __reduce__(self) -> tuple[Any, ...]:  # one process passes it to the others
+        return Interrupted, (str(self), self.signal)
 
-def explain(error: "ValidationError") -> str:
+
+def validated(kind: type[Checked], fields: Mapping[str, Any], table: str = "") -> Checked:
+    """Settings from the user. `table` is where they stand in a config."""
+    from pydantic import ValidationError
+
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise SettingsError(f"Check the settings: {explain(error, table)}.") from None
+
+
+def explain(error: "ValidationError", table: str = "") -> str:
     """Pydantic's report on one line."""
     problems = []
     for problem in error.errors():
-        key = ".".join(map(str, problem["loc"]))
+        key = ".".join(map(str, (table, *problem["loc"]))).lstrip(".")
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             problems.append(f"there is no setting '{key}'")

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from zhima.console import progress
 from zhima.data.columns import Columns, Reading
 from zhima.data.folder import check_destination, writing
 from zhima.data.summary import read_and_report
-from zhima.errors import DataError, SettingsError, explain
+from zhima.errors import DataError, SettingsError, validated
 from zhima.tasks.classify import classifications, true_labels
 from zhima.tasks.metrics import evaluate_labels
 from zhima.tasks.results import Classification, Encoding, Evaluation, FilledMasks, Generation
@@ -175,10 +175,7 @@ def _renamed(item: object, columns: Columns | None) -> object:
 
 
 def _options(kind: type[Options], given: Mapping[str, Any]) -> Options:
-    try:
-        return kind.model_validate({key: value for key, value in given.items() if value is not None})
-    except ValidationError as error:
-        raise SettingsError(f"Check the settings: {explain(error)}.") from None
+    return validated(kind, {key: value for key, value in given.items() if value is not None})
 
 
 def _check_positive(**numbers: int | None) -> None:

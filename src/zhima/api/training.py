@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from zhima.api.model import Model, load
-from zhima.console import note
+from zhima.console import note, one_voice
 from zhima.data.folder import check_destination
 from zhima.data.summary import read_and_report
 from zhima.errors import DataError, SettingsError
@@ -37,6 +37,7 @@ def train(
     return load(out, device=device, threads=threads)
 
 
+@one_voice()
 def run_training(
     data: Any,
     out: Path,
@@ -50,8 +51,7 @@ def run_training(
 ) -> None:
     """Mistakes are found in the order of how quickly they can be: settings, files, then the model."""
     started = time.monotonic()
-    dev_path = dev if isinstance(dev, str | PathLike) else None if dev is None else _IN_MEMORY
-    settings = gather(config, {**given, "dev": dev_path} if dev_path else given)
+    settings = gather(config, {**given, **dev_setting(dev)})
     check_destination(out, resume, overwrite)
     rows = read_and_report(data, settings)
     if len(set(rows.labels)) < 2:
@@ -59,24 +59,31 @@ def run_training(
             f"Every row of {rows.name} has the label '{rows.labels[0]}', and a classifier needs two or more. "
             "Is --label-column right?"
         )
-    if dev is None and settings.dev == _IN_MEMORY:
-        raise SettingsError(
-            f"{config} is from a run whose dev rows were not in a file. Give them with --dev."
-        )
-    dev = settings.dev if dev is None else dev
+    dev = dev_source(dev, settings.dev, config)
     dev_rows = None if dev is None else read_and_report(dev, settings, rows.columns)
 
     from zhima.checkpoints.opening import open_checkpoint
-    from zhima.nn.devices import choose_device
     from zhima.training.classifier import train_classifier
     from zhima.training.defaults import choose_model
+    from zhima.training.group import join
     from zhima.training.schedule import Clock
 
-    chosen = choose_device(device, threads)
+    group, chosen = join(device, threads)
     if settings.model is None:
         model, purpose = choose_model(rows)
         note(f"Model: {model}, the default for {purpose}. --model chooses another.")
         settings = settings.filled(model=model)
     checkpoint = open_checkpoint(str(settings.model), settings.backbone)
     clock = Clock(started, settings.minutes)
-    train_classifier(checkpoint, rows, dev_rows, settings, chosen, clock, out, resume, overwrite)
+    train_classifier(checkpoint, rows, dev_rows, settings, group, chosen, clock, out, resume, overwrite)
+
+
+def dev_setting(dev: Any) -> dict[str, Any]:
+    """How a run's settings record its dev data."""
+    return {} if dev is None else {"dev": dev if isinstance(dev, str | PathLike) else _IN_MEMORY}
+
+
+def dev_source(dev: Any, setting: str | None, config: object) -> Any:
+    if dev is None and setting == _IN_MEMORY:
+        raise SettingsError(f"{config} is from a run whose dev data was not in a file. Give it with --dev.")
+    return setting if dev is None else dev

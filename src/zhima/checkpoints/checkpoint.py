@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from zhima.checkpoints.families import family_for
 from zhima.checkpoints.family import Family, Fields
@@ -14,6 +14,7 @@ from zhima.data.folder import INCOMING, ClassifierInfo, Manifest, commit
 from zhima.nn.heads import Network
 from zhima.text.tokenizer import Tokenizer
 
+PRETRAINING = "zhima.pretraining."  # how the names of the heads that transformers lacks begin
 _HEAD_KEYS = "architectures", "id2label", "label2id", "num_labels", "problem_type"
 _STALE_KEYS = *_HEAD_KEYS, "dtype", "torch_dtype"  # rewritten at each save, or untrue of what we write
 
@@ -41,6 +42,22 @@ class Checkpoint:
         self.config = {key: value for key, value in self.config.items() if key not in _STALE_KEYS}
         if self.network.predictor and not self.network.backbone.causal:
             del self.network.heads["predictor"]
+
+    def recall(self, name: str, head: nn.Module) -> bool:
+        """Fill a pretraining head from the carried tensors, if they hold all of it."""
+        shapes = {key: x.shape for key, x in head.state_dict().items()}
+        stored = {key: self.carried.get(link(self._names(name), key).name) for key in shapes}
+        if {key: x.shape for key, x in stored.items() if x is not None} != shapes:
+            return False
+        head.load_state_dict(stored)
+        return True
+
+    def carry(self, name: str) -> None:
+        """Take a pretraining head out of the network, to be saved beside it."""
+        self.carried |= extract(self.network.heads.pop(name), self._names(name))
+
+    def _names(self, head: str) -> Table:
+        return self.family.pair if head == "pair" and self.family.pair else {"*": f"{PRETRAINING}{head}."}
 
     def save(self, folder: Path) -> None:
         """Call this inside `writing(folder)`."""

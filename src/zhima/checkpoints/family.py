@@ -9,8 +9,9 @@ from pydantic import ValidationError
 from zhima.checkpoints.names import Table
 from zhima.data.folder import ClassifierInfo
 from zhima.errors import ModelError, explain
-from zhima.nn.backbone import Backbone
+from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.config import Activation, Config
+from zhima.nn.heads import TokenPredictor
 
 Fields = dict[str, Any]
 
@@ -60,6 +61,7 @@ class Family:
     activations: Mapping[str, Activation] = field(default_factory=lambda: ACTIVATIONS)
     classifier: tuple[ClassifierInfo, Table] | None = None
     predictor: PredictorNames | None = None
+    pair: Table | None = None  # the head for next-sentence or sentence-order prediction
     aliases: Mapping[str, str] = field(default_factory=dict)  # a second name, which wins -> the first
     constants: tuple[str, ...] = ()  # stored buffers that hold nothing learned
     other_heads: tuple[str, ...] = ()  # kept and saved again, but not run
@@ -79,6 +81,12 @@ class Family:
             raise ModelError(f"its config is not valid: {explain(error)}") from None
         except TypeError:
             raise ModelError("its config has a value of the wrong type") from None
+
+    def new_predictor(self, backbone: Stack, tied: bool = True) -> TokenPredictor:
+        head = self.predictor
+        if head is None:
+            return TokenPredictor(backbone, None, bias=False)
+        return TokenPredictor(backbone, head.activation(backbone.config), head.bias, tied)
 
     def write_config(self, config: Config) -> Fields:
         ours = config.model_dump()

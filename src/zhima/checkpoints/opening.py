@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zhima.checkpoints.checkpoint import Checkpoint, classifier_names
+from zhima.checkpoints.checkpoint import PRETRAINING, Checkpoint, classifier_names
 from zhima.checkpoints.families import FAMILIES, FOREIGN, family_for
 from zhima.checkpoints.family import Family, Fields
 from zhima.checkpoints.names import fill, link, pattern
@@ -24,7 +24,7 @@ from zhima.nn.config import Config, StackConfig
 from zhima.nn.elmo import ElmoConfig
 from zhima.nn.heads import Classifier, Network, TokenPredictor
 from zhima.text.tokenizer import Tokenizer
-from zhima.text.words import WordTokenizer
+from zhima.text.words import WORDS, WordTokenizer
 
 _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
@@ -76,7 +76,7 @@ def _family_of(theirs: Fields) -> Family:
 
 def _tokenizer(config: Config, source: Source, model_type: str, lowercase: bool = False) -> Tokenizer:
     if isinstance(config, ElmoConfig):
-        return WordTokenizer(config.characters)
+        return WordTokenizer(config.characters, source.json(WORDS, list))
     tokenizer = read_tokenizer(source, model_type, lowercase)
     if isinstance(config, StackConfig) and len(tokenizer) > config.vocab_size:
         raise ModelError(
@@ -97,7 +97,7 @@ def _blaming(source: Source) -> Iterator[None]:
 def _original_elmo(source: Folder, overrides: Mapping[str, Any] | None) -> Checkpoint:
     if not source.file("options.json"):
         if (source.path / "run.toml").exists():
-            raise ModelError(f"{source.name} holds an unfinished run. Finish it with `zhima train --resume`.")
+            raise ModelError(f"{source.name} holds an unfinished run. Add --resume to its command.")
         raise source.lacks("config.json (or ELMo's options.json), so it is not a model folder")
     from zhima.checkpoints.elmo import read_hdf5, read_options
 
@@ -162,12 +162,12 @@ def _build(
         output = tensors.get(link(head.names, "output.weight").name)
         tied = output is None or torch.equal(output.float(), backbone.words.weight)
         with torch.device("meta"):
-            network.heads["predictor"] = TokenPredictor(backbone, head.activation(config), head.bias, tied)
+            network.heads["predictor"] = family.new_predictor(backbone, tied)
         used |= fill(network.heads["predictor"], head.names, tensors)
     elif isinstance(backbone, Stack) and backbone.causal:
         network.heads["predictor"] = TokenPredictor(backbone, None, bias=False)
 
     left = {name: x for name, x in tensors.items() if name not in used}
-    if strangers := [name for name in left if not name.startswith(family.other_heads)]:
+    if strangers := [name for name in left if not name.startswith((*family.other_heads, PRETRAINING))]:
         raise ModelError(f"it has tensors that its architecture has no place for: {listed(strangers)}")
     return network.eval(), {name: x.to(torch.float32, copy=True) for name, x in left.items()}

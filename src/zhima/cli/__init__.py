@@ -7,7 +7,7 @@ import sys
 import typer
 
 from zhima import __version__
-from zhima.cli import inference, reports, training
+from zhima.cli import inference, pretraining, reports, training
 from zhima.errors import ZhimaError
 
 app = typer.Typer(
@@ -18,6 +18,9 @@ for command in (
     reports.evaluate,
     inference.predict,
     reports.data,
+    pretraining.pretrain,
+    pretraining.preview,
+    pretraining.compare,
     inference.embed,
     inference.fill_mask,
     inference.generate,

@@ -1,9 +1,16 @@
-"""Arguments and flags that several commands share."""
+"""Arguments and flags that several commands share, and how the commands that train end."""
 
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
+
+from zhima.console import leads
+from zhima.errors import Interrupted, SettingsError
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A model folder or a hub name.")]
 DataFile = Annotated[str, Argument(metavar="FILE", help="CSV, TSV or JSON Lines; - for standard input.")]
@@ -25,6 +32,17 @@ Header = Annotated[
     bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
 ]
 
+OutFolder = Annotated[Path, Option("--out", help="The folder to save the model in.")]
+SaveEvery = Annotated[int | None, Option(help="Steps between resumable states. Default: at each score.")]
+Resume = Annotated[bool, Option("--resume", help="Go on with the run in --out, if there is one.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
+Shard = Annotated[bool, Option("--shard", help="Under torchrun, divide the model among the processes.")]
+Recompute = Annotated[bool, Option("--recompute", help="Activation checkpointing: less memory, more time.")]
+Config = Annotated[Path | None, Option(help="A TOML file of settings, such as a run's run.toml.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, such as optimizer.warmup=0.2.")
+]
+
 Truncate = Annotated[int | None, Option(min=1, help="Cut each input to N tokens, and do not window it.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: the best one present.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads. Default: all that this process may use.")]
@@ -38,3 +56,27 @@ def reading(
     """The flags about a file that were given, as keywords."""
     flags = {"text_column": text or None, "pair_column": pair, "label_column": label}
     return {key: x for key, x in {**flags, "encoding": encoding, "header": header}.items() if x is not None}
+
+
+def assigned(assignments: list[str] | None) -> dict[str, Any]:
+    """What `--set` says."""
+    settings = {}
+    for text in assignments or ():
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise SettingsError(f"--set takes KEY=VALUE, not '{text}'.")
+        try:
+            settings[key.strip()] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:  # a string needs no quotes
+            settings[key.strip()] = value
+    return settings
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    try:
+        yield
+    except Interrupted as stop:
+        if leads():
+            print(stop, file=sys.stderr)
+        raise Exit(128 + stop.signal) from None

@@ -1,7 +1,6 @@
 """The commands that report on a labelled file."""
 
 import json
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from zhima.cli import options
@@ -22,13 +21,14 @@ def evaluate(
 ) -> None:
     """Score a model on a labelled file."""
     from zhima.api import load
+    from zhima.cli.printing import print_table
 
     reading = options.reading(text_column, pair_column, label_column, encoding, header)
     result = load(model, device=device, threads=threads).evaluate(file, truncate=truncate, **reading)
     if as_json:
         print(json.dumps(asdict(result), ensure_ascii=False))
         return
-    _table(
+    print_table(
         ("label", "precision", "recall", "f1", "rows"),
         (
             (name, f"{s.precision:.1%}", f"{s.recall:.1%}", f"{s.f1:.1%}", f"{s.rows:,}")
@@ -50,6 +50,7 @@ def data(
     as_json: options.AsJson = False,
 ) -> None:
     """Show how a labelled file is read, before any training."""
+    from zhima.cli.printing import print_table
     from zhima.console import warn
     from zhima.data.columns import Reading
     from zhima.data.examples import read_labelled
@@ -65,23 +66,10 @@ def data(
         return
     print(sentence(rows))
     example = dict(zip(reversed(rows.labels), reversed(rows.inputs), strict=True))
-    _table(
+    print_table(
         ("label", "rows", "first text"),
         (
             (name, f"{count:,}", " ".join(example[name].text.split())[:60])
             for name, count in summary(rows)["labels"].items()
         ),
     )
-
-
-def _table(names: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    table = Table(*(Column(name, overflow="fold") for name in names), box=None, pad_edge=False)
-    for row in rows:  # the user's text is neither markup nor terminal codes
-        table.add_row(*(Text("".join(c if c.isprintable() else " " for c in cell)) for cell in row))
-    console = Console()
-    console.width = console.width if console.is_terminal else 200
-    console.print(table)

@@ -1,20 +1,17 @@
 """`zhima train`."""
 
 import json
-import sys
-import tomllib
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from zhima.cli import options
-from zhima.errors import Interrupted, SettingsError
+from zhima.console import leads
 
 
 def train(
     file: options.DataFile,
-    out: Annotated[Path, Option(help="The folder to save the model in.")],
+    out: options.OutFolder,
     task: options.Task = None,
     model: Annotated[
         str | None, Option(help="A folder or hub name to start from. Default: by language.")
@@ -28,16 +25,13 @@ def train(
     class_weights: Annotated[
         bool, Option("--class-weights", help="Give every label the same weight.")
     ] = False,
-    save_every: Annotated[
-        int | None, Option(help="Steps between resumable states. Default: an epoch.")
-    ] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out, if there is one.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace what --out holds.")] = False,
-    config: Annotated[Path | None, Option(help="A TOML file of settings, such as a run's run.toml.")] = None,
-    assignments: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Any setting, such as optimizer.warmup=0.2."),
-    ] = None,
+    save_every: options.SaveEvery = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+    shard: options.Shard = False,
+    recompute: options.Recompute = False,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
     text_column: options.TextColumn = None,
     pair_column: options.PairColumn = None,
     label_column: options.LabelColumn = None,
@@ -58,28 +52,13 @@ def train(
         **{"task": task, "model": model, "epochs": epochs, "steps": steps, "minutes": minutes},
         **{"batch_size": batch_size, "lr": lr, "class_weights": class_weights or None},
         **{"save_every": save_every, "truncate": truncate, "seed": seed},
+        **{"shard": shard or None, "recompute": recompute or None},
         **options.reading(text_column, pair_column, label_column, encoding, header),
-        **dict(map(_assignment, assignments or ())),
+        **options.assigned(assignments),
     }
-    try:
+    with options.stoppable():
         run_training(file, out, dev, config, resume, overwrite, device, threads, settings)
-    except Interrupted as stop:
-        print(stop, file=sys.stderr)
-        raise Exit(128 + stop.signal) from None
-    if as_json:
+    if as_json and leads():
         manifest = Manifest.read(out / MANIFEST)
-        print(
-            json.dumps(
-                {"task": manifest.task, "out": str(out), **(manifest.training or {})}, ensure_ascii=False
-            )
-        )
-
-
-def _assignment(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise SettingsError(f"--set takes KEY=VALUE, not '{text}'.")
-    try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:  # a string needs no quotes
-        return key.strip(), value
+        summary = {"task": manifest.task, "out": str(out), **(manifest.training or {})}
+        print(json.dumps(summary, ensure_ascii=False))

@@ -19,7 +19,7 @@ MANIFEST = "zhima.json"
 INCOMING = ".incoming"
 RUN_MARK = "# The settings of a zhima run."  # the first line of a run.toml that is ours to replace
 STATES = "checkpoints/step-" + "[0-9]" * 8 + "*"
-_WRITTEN = "run.toml", "metrics.jsonl", "model.safetensors", "tokenizer.json", "tokenizer_config.json", STATES
+_WRITTEN = "run.toml", "metrics.jsonl", "model.safetensors", "tokenizer*.json", "words.json", STATES
 
 Pooling = Literal["first", "last", "mean", "max"]
 
@@ -47,6 +47,7 @@ class Manifest(BaseModel):
     classifier: ClassifierInfo | None = None
     truncate: int | None = None
     training: dict[str, Any] | None = None
+    pretraining: dict[str, Any] | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":

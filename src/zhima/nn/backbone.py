@@ -57,12 +57,16 @@ class Stack(Backbone):
         self.words = table(config.vocab_size, embedding_width or config.width)
 
     def initialise(self) -> None:
-        """BERT's start, which GPT and XLNet share: small normal weights and zero biases."""
         for module in self.modules():
             if isinstance(module, nn.Linear):
-                normal(module.weight)
-                if module.bias is not None:
-                    nn.init.zeros_(module.bias)
+                initialise(module)
+
+
+def initialise(layer: nn.Linear) -> None:
+    """BERT's start, which GPT and XLNet share: small normal weights and zero biases."""
+    normal(layer.weight)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
 
 
 def normal(weight: Tensor, std: float = 0.02) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu", "tanh"]
+Architecture = Literal["bert", "albert", "gpt", "xlnet", "elmo"]  # those that can be pretrained
 Probability = Annotated[float, Field(ge=0, lt=1)]
 
 

@@ -1,5 +1,7 @@
 """Choosing the device, the threads and the precision."""
 
+from contextlib import AbstractContextManager
+
 import joblib
 import torch
 
@@ -20,6 +22,11 @@ def choose_device(name: str | None, threads: int | None = None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError):
         raise SettingsError(f"The device '{name}' is not available here. Try --device cpu.") from None
     return device
+
+
+def own_randomness(device: torch.device) -> AbstractContextManager[None]:
+    """Leaves the caller's generators as they were."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
 def fast_at_bf16(device: torch.device) -> bool:

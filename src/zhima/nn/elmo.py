@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from zhima.nn.backbone import Backbone, table
 from zhima.nn.config import Config, Probability
-from zhima.nn.kernels import ACTIVATIONS, Dropout, Linear
+from zhima.nn.kernels import ACTIVATIONS, Dropout, Linear, dropout
 from zhima.nn.layout import Batch, Layout
 from zhima.nn.lstm import ProjectedLstm, State, Timeline
 from zhima.text.characters import CHARACTER_IDS, SENTENCE_END, SENTENCE_START, spell
@@ -111,15 +111,22 @@ class Elmo(Backbone):
 
         Also returns each LSTM's last state. Pass them back as `states` to carry on from this batch.
         """
+        vectors, words, last_states = self.read(batch, states)
+        return torch.stack(vectors)[:, words], last_states
+
+    def read(
+        self, batch: Batch, states: Sequence[State] | None = None, p: float = 0
+    ) -> tuple[list[Tensor], Tensor, list[State]]:
+        """`bilm` with the markers left in, and the rows that are words. `p` is each LSTM's input dropout."""
         ids, layout, words = self._with_markers(batch)
         vectors, last_states = [self.spelling(ids)], []
         timelines = Timeline.of(layout), Timeline.of(layout, backward=True)
         for i, lstm in enumerate(self.lstms):
             x = vectors[max(i - 1, 0)]  # the layer below, in the same direction
-            h, state = lstm(x, timelines[i % 2], states[i] if states else None)
+            h, state = lstm(dropout(x, p), timelines[i % 2], states[i] if states else None)
             vectors.append(h + x if i >= 2 and self.config.skip_connections else h)
             last_states.append(state)
-        return torch.stack(vectors)[:, words], last_states
+        return vectors, words, last_states
 
     def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
         *lower, top = self.pair(self.bilm(batch)[0])

@@ -10,6 +10,7 @@ from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.config import Activation
 from zhima.nn.kernels import ACTIVATIONS, Linear
 from zhima.nn.layout import Batch, Layout
+from zhima.nn.softmax import softmax_loss
 
 
 def rows_read(layout: Layout, pooling: Pooling) -> Tensor | None:
@@ -37,6 +38,7 @@ class Classifier(nn.Module):
     def __init__(self, width: int, labels: Sequence[str], info: ClassifierInfo) -> None:
         super().__init__()
         self.labels = tuple(labels)
+        self.index = {label: i for i, label in enumerate(labels)}
         self.info = info
         self.dense = Linear(width, width) if info.dense else None
         self.output = Linear(width, len(labels), info.bias)
@@ -68,10 +70,15 @@ class TokenPredictor(nn.Module):
             self.output.weight = backbone.words.weight
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.activation:
-            x = self.norm(self.activation(self.dense(x)))
-        logits: Tensor = self.output(x)
+        logits: Tensor = self.output(self.features(x))
         return logits
+
+    def features(self, x: Tensor) -> Tensor:
+        return self.norm(self.activation(self.dense(x))) if self.activation else x
+
+    def loss(self, x: Tensor, labels: Tensor) -> Tensor:
+        """The cross-entropy, summed."""
+        return softmax_loss(self.features(x), self.output.weight, self.output.bias, labels)
 
 
 class Network(nn.Module):

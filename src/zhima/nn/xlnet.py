@@ -59,6 +59,7 @@ class Xlnet(Stack):
         targets: Tensor | None = None,
         memory: Sequence[Tensor] | None = None,
         backward: Tensor | None = None,
+        last_content: bool = True,
     ) -> Streams:
         """Two-stream attention (section 2.3).
 
@@ -67,6 +68,7 @@ class Xlnet(Stack):
         targets: the ascending rows at which the query stream runs.
         memory: from `remember`. Every token sees all of it.
         backward [B]: which sequences are reversed text, whose distances change sign.
+        last_content: False leaves `content` one layer short. Neither the queries nor memory read the last.
         """
         remembered = memory[0].shape[1] if memory else 0
         context = Context(batch, self.width, self.config.max_distance, ranks, remembered, backward)
@@ -80,7 +82,8 @@ class Xlnet(Stack):
             source = context.join(memory[i], h) if memory else h
             if g is not None:
                 g = block(g, replace(query_view, source=source))
-            h = block(h, replace(content_view, source=source))
+            if last_content or block is not self.blocks[-1]:
+                h = block(h, replace(content_view, source=source))
         return Streams(h, g, inputs)
 
     @staticmethod

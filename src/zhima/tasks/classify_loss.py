@@ -29,8 +29,15 @@ class ClassifyObjective:
         self.backbone, self.head = network.backbone, head
         self.predictor = network.predictor if lm_weight and network.backbone.causal else None
         self.examples, self.targets, self.class_weights = examples, targets, class_weights
-        self.sizes: Sequence[int] = [size(example) for example in examples]
+        self.sizes = [size(example) for example in examples]
         self.weights = {"label": 1.0} | ({"lm": lm_weight} if self.predictor else {})
+        self.memory: dict[int, Tensor] = {}
+
+    def begin(self, step: int, share: float) -> None:
+        """Every step is alike."""
+
+    def size(self, row: int) -> int:
+        return self.sizes[row]
 
     def counts(self, rows: Sequence[int]) -> dict[str, float]:
         return {
@@ -55,5 +62,5 @@ class ClassifyObjective:
             return pooled, pooled.new_zeros(())
         states, rows = self.backbone(batch).float(), rows_read(batch.layout, pooling)
         targets = batch.layout.positions.nonzero().squeeze(1)
-        lm = F.cross_entropy(self.predictor(states[targets - 1]).float(), batch.ids[targets], reduction="sum")
+        lm = self.predictor.loss(states[targets - 1], batch.ids[targets])
         return pool(states if rows is None else states[rows], batch.layout, pooling), lm

@@ -25,3 +25,4 @@ LEVEL = 7  # the bits that hold a `Level`
 IN_PHRASE = 8
 IN_ENTITY = 16
 FIXED = 32  # never a target: a special or unknown token, or part of a word that was cut
+SPECIAL = 64  # put there by a template, and no part of the text

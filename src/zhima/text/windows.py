@@ -63,13 +63,19 @@ class Windower:
             return
         ids = np.concatenate([window.ids for example in examples for window in example])
         unknown = int((ids == self.tokenizer.unknown).sum())
-        share = unknown / max(len(ids) - self.tokenizer.templates[0].specials * len(examples), 1)
-        if share > _UNKNOWN_SHARE and unknown > 2:
-            self._warned = True
-            warn(
-                f"{share:.0%} of the tokens are unknown to this model's vocabulary, so it cannot read them. "
-                f"For Chinese and other languages, try {MULTILINGUAL_MODEL}."
-            )
+        self._warned = check_unknown(unknown, len(ids) - self.tokenizer.templates[0].specials * len(examples))
+
+
+def check_unknown(unknown: int, tokens: int) -> bool:
+    """Warn if the vocabulary does not suit the text, and say whether it did."""
+    share = unknown / max(tokens, 1)
+    unsuited = share > _UNKNOWN_SHARE and unknown > 2
+    if unsuited:
+        warn(
+            f"{share:.0%} of the tokens are unknown to this model's vocabulary, so it cannot read them. "
+            f"For Chinese and other languages, try {MULTILINGUAL_MODEL}."
+        )
+    return unsuited
 
 
 def shorten(lengths: Sequence[int], room: int) -> list[int]:

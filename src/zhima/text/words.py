@@ -1,13 +1,18 @@
-"""ELMo's tokenizer: whole words, spelled out, with no vocabulary."""
+"""ELMo's tokenizer: whole words, spelled out. Reading them needs no vocabulary."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 from zhima.text.characters import SENTENCE_END, spell
 from zhima.text.inputs import Input
 from zhima.text.tokenizer import Ids, Special, Template, Token, Tokenizer
 
+WORDS = "words.json"
+_OTHER = "<UNK>"
 _CJK = "\u3000-\u303f\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003134f"
 _CHUNK = re.compile(rf"(?!\s)[{_CJK}]|[^\s{_CJK}]+")
 _OPENING, _CLOSING = '"([{“‘', '")]}”’,;:!?.'
@@ -16,8 +21,9 @@ _OPENING, _CLOSING = '"([{“‘', '")]}”’,;:!?.'
 class WordTokenizer(Tokenizer):
     """Splits at spaces, peels punctuation off a word's ends, and takes Chinese a character at a time."""
 
-    def __init__(self, slots: int) -> None:
+    def __init__(self, slots: int, words: Sequence[str] = ()) -> None:
         self.slots = slots
+        self.words = words  # what pretraining's softmax predicts, if there is one
         between = Special(SENTENCE_END, spell([SENTENCE_END], slots))
         self.templates = Template(((0, 0),)), Template(((0, 0), (between, 0), (1, 1)))
 
@@ -34,7 +40,16 @@ class WordTokenizer(Tokenizer):
         return [tokens]
 
     def save(self, folder: Path, window: int) -> None:
-        """There is nothing to store: the backbone's config has the number of slots."""
+        """The backbone's config has the number of slots."""
+        if self.words:
+            (folder / WORDS).write_text(json.dumps(list(self.words), ensure_ascii=False), encoding="utf-8")
+
+    @classmethod
+    def learn(cls, slots: int, texts: Iterable[str], size: int) -> Self:
+        """The commonest words, after one class for all the others. A word seen once is one of the others."""
+        counts = Counter(token.text for text in texts for token in _words(text))
+        common = [word for word, count in counts.most_common(size - 1) if count > 1 and word != _OTHER]
+        return cls(slots, [_OTHER, *common])
 
 
 def _words(text: str) -> Iterator[Token]:

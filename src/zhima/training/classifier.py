@@ -10,24 +10,24 @@ import torch
 from torch import Tensor
 
 from zhima.checkpoints.checkpoint import Checkpoint
-from zhima.console import note, warn
+from zhima.console import warn
 from zhima.data.examples import Labelled
-from zhima.data.folder import check_destination, writing
-from zhima.errors import TrainingError
 from zhima.nn.backbone import Backbone
+from zhima.nn.devices import own_randomness
 from zhima.nn.kernels import inference
 from zhima.tasks.classify_loss import ClassifyObjective
 from zhima.tasks.packing import size, text_vectors
 from zhima.training import defaults
 from zhima.training.conclusion import conclude
 from zhima.training.frozen import fit_frozen, score
-from zhima.training.loop import Scores, Trainer
+from zhima.training.group import Group
+from zhima.training.loop import Trainer
 from zhima.training.narrowing import narrowed
 from zhima.training.new_head import attach_classifier
 from zhima.training.rows import Rows, divide_rows
-from zhima.training.run_folder import RunFolder
-from zhima.training.schedule import Clock
-from zhima.training.settings import Settings
+from zhima.training.run_folder import RunFolder, claiming
+from zhima.training.schedule import Clock, Schedule
+from zhima.training.settings import Scores, Settings
 from zhima.training.signals import Stop, stopping
 
 
@@ -36,6 +36,7 @@ def train_classifier(
     data: Labelled,
     dev: Labelled | None,
     settings: Settings,
+    group: Group,
     device: torch.device,
     clock: Clock,
     out: Path,
@@ -56,37 +57,28 @@ def train_classifier(
     rows = divide_rows(checkpoint, head, data, dev, settings)
     examples = [rows.examples[row] for row in rows.train]
     settings = defaults.for_model(settings, backbone, len(examples), sum(map(size, examples)))
-    index = {label: i for i, label in enumerate(head.labels)}
-    targets = torch.tensor([index[rows.truth[row]] for row in rows.train], device=device)
-    class_weights = _class_weights(targets, len(index), settings.class_weights)
+    targets = torch.tensor([head.index[rows.truth[row]] for row in rows.train], device=device)
+    class_weights = _class_weights(targets, len(head.labels), settings.class_weights)
     objective = ClassifyObjective(network, head, examples, targets, class_weights, settings.lm_weight)
 
-    with writing(out), stopping() as stop, torch.random.fork_rng([device] if device.type == "cuda" else []):
-        check_destination(out, resume, overwrite)
-        run = RunFolder(out, settings, _digest(data, dev))
-        if resume and run.is_finished(overwrite):
-            note(f"{out} is already finished.")
+    with claiming(out, group, resume, overwrite), stopping() as stop, own_randomness(device):
+        run = RunFolder(out, settings, _digest(data, dev), group, resume)
+        if run.is_finished(overwrite):
             return
         with narrowed(backbone, rows.examples, on=not backbone.causal):  # GPT's softmax reads every row
             network.requires_grad_(False)
             for parameter in (*backbone.task_parameters(), *network.heads.parameters()):
                 parameter.requires_grad_()
-            trainer = Trainer(network, objective, settings, run, clock)
-            if saved := run.latest() if resume else None:
-                if saved[0]["task"]["base"] != base:
-                    raise TrainingError(f"Cannot resume {out}: {checkpoint.name} has changed since it began.")
-                trainer.restore(*saved)
-                note(f"Resuming after step {trainer.state.step}.")
-            else:
-                run.restart()
-                trainer.state.task["base"] = base
-                _start(trainer, objective, rows, stop)
-            held = trainer.state.task.get("held", rows.held)
-            trainer.train(lambda: _score(objective, rows, held), stop)
+            trainer = Trainer(network, objective, Schedule(settings, len(examples)), run, clock)
+            trainer.state.task["base"] = base
+            trainer.train(
+                lambda: _start(trainer, objective, rows, stop),
+                lambda: _score(objective, rows, trainer.state.task.get("held", rows.held)),
+                stop,
+            )
 
-        conclude(checkpoint, head, data, trainer)
+        conclude(checkpoint, head, data, trainer, settings)
         run.finish(checkpoint)
-    note(f"Saved in {out}.")
 
 
 def _class_weights(targets: Tensor, labels: int, balanced: bool) -> Tensor:
@@ -132,4 +124,4 @@ def _score(objective: ClassifyObjective, rows: Rows, held: list[int]) -> Scores:
     backbone, head = objective.backbone, objective.head
     with inference(backbone):
         logits = head(text_vectors(backbone, [rows.examples[row] for row in held], head.info.pooling))
-    return score(logits, head.labels, [rows.truth[row] for row in held])
+    return score(logits, head, [rows.truth[row] for row in held])

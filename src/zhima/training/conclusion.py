@@ -6,10 +6,13 @@ from zhima.console import note, warn
 from zhima.data.examples import Labelled
 from zhima.nn.heads import Classifier
 from zhima.training.loop import Trainer
+from zhima.training.settings import Settings
 
 
-def conclude(checkpoint: Checkpoint, head: Classifier, data: Labelled, trainer: Trainer) -> None:
-    settings, state, best = trainer.settings, trainer.state, trainer.state.best
+def conclude(
+    checkpoint: Checkpoint, head: Classifier, data: Labelled, trainer: Trainer, settings: Settings
+) -> None:
+    state, best = trainer.state, trainer.state.best
     refitted = not state.best_step and not settings.dev
     rows = len(data.inputs) if state.best_step else state.task["rows_read"]
     scored_by = "cross-validated" if settings.cross_validate else "dev" if settings.dev else "held-out"

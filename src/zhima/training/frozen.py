@@ -16,10 +16,10 @@ from zhima.nn.heads import Classifier
 from zhima.nn.kernels import inference
 from zhima.tasks.metrics import evaluate_labels
 from zhima.tasks.packing import size, text_vectors, token_budget
-from zhima.training.loop import Scores
 from zhima.training.probe import Probe
 from zhima.training.rows import Rows
 from zhima.training.schedule import Clock
+from zhima.training.settings import Scores
 from zhima.training.signals import Stop
 
 _TIME_FOR_FEATURES, _TIME_FOR_A_FIT = 0.4, 0.3  # of what is left
@@ -36,12 +36,11 @@ class FrozenFit:
     refitted: tuple[Tensor, Tensor]  # and from the held-out rows too
 
 
-def score(logits: Tensor, labels: Sequence[str], truth: Sequence[str]) -> Scores:
+def score(logits: Tensor, head: Classifier, truth: Sequence[str]) -> Scores:
     if not logits.isfinite().all():
         raise TrainingError("The model's scores are not numbers. Try a smaller --lr, with --overwrite.")
-    index = {label: i for i, label in enumerate(labels)}
-    targets = torch.tensor([index.get(label, -100) for label in truth])  # cross_entropy ignores -100
-    evaluation = evaluate_labels(truth, [labels[i] for i in logits.argmax(1).tolist()])
+    targets = torch.tensor([head.index.get(label, -100) for label in truth])  # cross_entropy ignores -100
+    evaluation = evaluate_labels(truth, [head.labels[i] for i in logits.argmax(1).tolist()])
     loss = float(F.cross_entropy(logits.cpu(), targets).nan_to_num())
     return {**asdict(evaluation), "dev_loss": loss, "labels_predicted": len(logits.argmax(1).unique())}
 
@@ -54,15 +53,14 @@ def fit_frozen(
     read, x = _read(backbone, head, rows, clock, stop)
     seconds_a_row = (clock.used - began) / len(read)
     place = {row: i for i, row in enumerate(read)}
-    index = {label: i for i, label in enumerate(head.labels)}
-    targets = torch.tensor([index.get(rows.truth[row], 0) for row in read])
+    targets = torch.tensor([head.index.get(rows.truth[row], 0) for row in read])
     probe = Probe.of(x.cpu(), head.output(x).cpu(), targets, class_weights.cpu(), head.info.bias)
 
     train = [place[row] for row in rows.train if row in place]
     tests = [[place[row] for row in part if row in place] for part in rows.folds or [rows.held]]
     tested = [i for test in tests for i in test]
     truth = [rows.truth[read[i]] for i in tested]
-    known = torch.tensor([label in index for label in truth])
+    known = torch.tensor([label in head.index for label in truth])
     lowest, late = math.inf, clock.alarm(_TIME_FOR_A_FIT)
     for fits in zip(*(probe.path(sorted({*train} - {*test}), late) for test in tests), strict=False):
         logits = torch.cat(
@@ -76,7 +74,7 @@ def fit_frozen(
     own = [i for i, row in enumerate(read) if row < rows.own]
     refitted = probe.fit(own, strength, change, clock.alarm(_TIME_FOR_A_FIT))
     held = [row for row in rows.held if row in place]
-    scores = score(best, head.labels, truth)
+    scores = score(best, head, truth)
     return FrozenFit(
         scores, held, len(own), seconds_a_row * len(held), probe.unscaled(change), probe.unscaled(refitted)
     )

@@ -12,13 +12,14 @@ from torch import Tensor, nn
 
 from zhima.console import note, progress
 from zhima.errors import Interrupted, TrainingError
-from zhima.training.run_folder import RunFolder
+from zhima.training.optimizers import optimizer_for
+from zhima.training.run_folder import RunFolder, Saved
 from zhima.training.schedule import Clock, Schedule
-from zhima.training.settings import Settings
+from zhima.training.settings import Scores
 from zhima.training.signals import Stop
-from zhima.training.step import Objective, accumulate, adamw
+from zhima.training.spreading import Spread, spreading
+from zhima.training.step import Task, accumulate
 
-Scores = dict[str, Any]  # holds the metric that the settings name
 _LOG_EVERY = 10
 _SECONDS_TO_SAVE = 2.0
 
@@ -28,45 +29,75 @@ class State:
     """With the tensors, all that resuming needs."""
 
     step: int = 0
+    tokens: int = 0
     share: float = 0.0  # of the budget
     seconds: float = 0.0
     scoring_seconds: float = 0.0
     best_step: int = 0
     best: Scores = field(default_factory=dict)
-    peak: float = -1.0  # fine-tuning often dips below its start before it gains, so patience ignores step 0
+    peak: float | None = None  # training often dips below its start before it gains, so this ignores step 0
     since_peak: int = 0
     task: dict[str, Any] = field(default_factory=dict)  # whatever the task must remember
 
 
 class Trainer:
+    """In a group of processes, whatever depends on a clock or a signal is agreed before it is acted on."""
+
     def __init__(
-        self, network: nn.Module, objective: Objective, settings: Settings, run: RunFolder, clock: Clock
+        self, network: nn.Module, task: Task, schedule: Schedule, run: RunFolder, clock: Clock
     ) -> None:
-        self.network, self.objective, self.settings = network, objective, settings
-        self.run, self.clock = run, clock
-        self.parameters = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        self.network, self.task, self.schedule, self.run, self.clock = network, task, schedule, run, clock
+        self.settings, self.group = run.settings, run.group
         self.device = next(network.parameters()).device
-        self.schedule = Schedule(settings, len(objective.sizes))
+        self.spread = Spread(self.group)
         self.state = State()
         self.best: dict[str, Tensor] = {}
 
+    @property
+    def parameters(self) -> dict[str, nn.Parameter]:
+        return {name: p for name, p in self.network.named_parameters() if p.requires_grad}
+
     @cached_property
-    def optimizer(self) -> torch.optim.AdamW:
-        return adamw(self.parameters, self.settings.optimizer)
+    def optimizer(self) -> torch.optim.Optimizer:
+        return optimizer_for(self.parameters, self.settings.optimizer)
 
     def keep_as_best(self, scores: Scores) -> None:
         self.state.best, self.state.best_step = scores, self.state.step
-        self.best = {name: p.detach().to("cpu", copy=True) for name, p in self.parameters.items()}
+        self.best = {name: self._whole(p).clone() for name, p in self.parameters.items()}
 
-    def train(self, score: Callable[[], Scores], stop: Stop) -> None:
-        """Run to the end of the budget, and leave the best weights in the network."""
+    def train(self, start: Callable[[], None], score: Callable[[], Scores], stop: Stop) -> None:
+        """Run to the end of the budget, and leave the best weights in the network.
+
+        `start` is called in the leading process alone, and only if there is no state to resume.
+        """
+        saved = self.group.led(lambda: self._begin(start))
+        with spreading(self.network, self.group, self.settings.shard, self.settings.recompute) as self.spread:
+            if saved:
+                self._restore(*saved)
+            del saved
+            self._loop(score, stop)
+            if self.best:
+                self._set(self.best)
+
+    def _begin(self, start: Callable[[], None]) -> Saved | None:
+        if saved := self.run.latest():
+            if any(saved[0]["task"].get(key) != x for key, x in self.state.task.items()):
+                raise self._changed()
+            self.clock.started -= saved[0]["seconds"]
+            note(f"Resuming after step {saved[0]['step']}.")
+            return saved
+        self.run.restart()
+        start()
+        return self._snapshot({}) if self.group.size > 1 else None
+
+    def _loop(self, score: Callable[[], Scores], stop: Stop) -> None:
         state, settings = self.state, self.settings
-        with progress("Fine-tuning") as show:
+        with progress(settings.activity) as show:
             while not self._done():
-                if stop.signal:
+                if signal := int(self.group.most(stop.signal or 0)):
                     self._save()
                     message = f"Stopped after step {state.step}. Add --resume to the same command to go on."
-                    raise Interrupted(message, stop.signal)
+                    raise Interrupted(message, signal)
                 self._step()
                 show(state.share)
                 due = state.step % (settings.eval_every or 1) == 0
@@ -76,8 +107,7 @@ class Trainer:
                 if state.step % settings.save_every == 0 if settings.save_every else due and not self._done():
                     self._save()
         if state.share < 1 and settings.patience and state.since_peak >= settings.patience:
-            note("Stopping, as the held-out score is no longer rising.")
-        self._set(self.best)
+            note("Stopping, as the held-out score is no longer improving.")
 
     def _done(self) -> bool:
         stalled = 0 < (self.settings.patience or 0) <= self.state.since_peak
@@ -85,25 +115,27 @@ class Trainer:
         return self.state.share >= 1 or not self.schedule.steps or stalled or no_time
 
     def _seconds_to_train(self) -> float:
-        return self.clock.left - 1.25 * self.state.scoring_seconds - _SECONDS_TO_SAVE
+        left = -self.group.most(-self.clock.left) if self.settings.minutes else math.inf
+        return left - 1.25 * self.state.scoring_seconds - _SECONDS_TO_SAVE
 
     def _step(self) -> None:
         state, settings, schedule, optimizer = self.state, self.settings, self.schedule, self.optimizer
         began, left = time.monotonic(), self._seconds_to_train()
         self.network.train()
         generators = torch.default_generator if self.device.type == "cpu" else torch
-        generators.manual_seed(schedule.seed(state.step))
+        generators.manual_seed(schedule.seed(state.step) + self.group.rank)
         bf16 = self.device if settings.precision == "bf16" else None
-        loss = accumulate(self.objective, schedule.batch(state.step), settings.micro_batch_tokens or 1, bf16)
-        norm = nn.utils.clip_grad_norm_(self.parameters.values(), settings.optimizer.clip, foreach=True)
-        if not math.isfinite(norm):
-            raise TrainingError(
-                f"Training diverged at step {state.step + 1}. Try a smaller --lr, with --overwrite."
-            )
+        self.task.begin(state.step, state.share)
+        rows, budget = schedule.batch(state.step), settings.micro_batch_tokens or 1
+        measured = accumulate(self.task, rows, budget, bf16, self.spread)
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        norm = float(self._whole(nn.utils.clip_grad_norm_(parameters, settings.optimizer.clip, foreach=True)))
+        if not math.isfinite(norm + measured["loss"]):
+            raise self.run.diverged(state.step + 1)
 
         share = (state.step + 1) / schedule.steps
         if settings.minutes:  # this step's part of the time left is its part of the schedule left
-            spent = time.monotonic() - began
+            spent = self.group.most(time.monotonic() - began)
             share = max(share, state.share + (1 - state.share) * spent / left) if left > 2 * spent else 1
         lr = (settings.lr or 0) * schedule.rate((state.share + share) / 2)
         for group in optimizer.param_groups:
@@ -111,55 +143,77 @@ class Trainer:
         optimizer.step()
         optimizer.zero_grad()
 
-        state.step, state.share = state.step + 1, share
+        state.step, state.share, state.tokens = (
+            state.step + 1,
+            share,
+            state.tokens + int(measured.pop("tokens")),
+        )
         if state.step % _LOG_EVERY == 0 or state.step == 1 or share >= 1:
-            self._log(loss=float(loss), lr=lr, gradient_norm=float(norm))
+            self._log(**measured, lr=lr, gradient_norm=norm)
 
     def _score(self, score: Callable[[], Scores]) -> None:
-        state, metric, began = self.state, self.settings.metric or "", time.monotonic()
+        state, settings, began = self.state, self.settings, time.monotonic()
         self.network.eval()
-        scores = score()
-        state.scoring_seconds = time.monotonic() - began
+        scores = self.spread.score(score)
+        state.scoring_seconds = self.group.most(time.monotonic() - began)
+        merit = settings.merit(scores)
+        if not math.isfinite(merit):
+            raise self.run.diverged(state.step)
         self.report(scores, f"Epoch {state.step / self.schedule.epoch:.3g}, step {state.step}")
-        rose = scores[metric] > state.peak
-        state.peak, state.since_peak = (scores[metric], 0) if rose else (state.peak, state.since_peak + 1)
-        if self.settings.keep == "last" or scores[metric] > state.best[metric]:
+        rose = state.peak is None or merit > state.peak
+        state.peak, state.since_peak = (merit, 0) if rose else (state.peak, state.since_peak + 1)
+        if settings.keep == "last" or not self.best or merit > settings.merit(state.best):
             self.keep_as_best(scores)
 
     def report(self, scores: Scores, when: str) -> None:
         self._log(**{name: value for name, value in scores.items() if isinstance(value, float)})
-        note(f"{when}: {self.settings.metric} {scores[self.settings.metric or '']:.1%}")
+        note(f"{when}: {self.settings.describe(scores)}")
 
     def _log(self, **values: object) -> None:
         step = self.state.step
         self.run.log(step=step, epoch=step / self.schedule.epoch, seconds=round(self.clock.used, 2), **values)
 
     def _save(self) -> None:
-        tensors: dict[str, Tensor] = {f"weights/{name}": p for name, p in self.parameters.items()}
+        memory = self.group.merged(
+            {f"memory/{lane}": x.cpu().clone() for lane, x in self.task.memory.items()}
+        )
+        for name, p in self.parameters.items():
+            memory |= {
+                f"adam.{kind}/{name}": self._whole(x) for kind, x in self.optimizer.state.get(p, {}).items()
+            }
+        self.run.save(*self._snapshot(memory))
+
+    def _snapshot(self, more: Mapping[str, Tensor]) -> Saved:
+        tensors = {f"weights/{name}": self._whole(p) for name, p in self.parameters.items()}
         if self.state.best_step != self.state.step or self.state.step == 0:
             tensors |= {f"best/{name}": x for name, x in self.best.items()}
-        for name, p in self.parameters.items():
-            tensors |= {f"adam.{kind}/{name}": x for kind, x in self.optimizer.state.get(p, {}).items()}
         self.state.seconds = self.clock.used
-        self.run.save(self.state.step, asdict(self.state), tensors)
+        return asdict(self.state), {**tensors, **more}
 
-    def restore(self, state: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
-        self.state = State(**{item.name: state[item.name] for item in fields(State)})
-        self.clock.started -= self.state.seconds
+    def _restore(self, state: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+        self.state = State(**{item.name: state[item.name] for item in fields(State) if item.name in state})
         parts: dict[str, dict[str, Tensor]] = {}
         for key, x in tensors.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = x.clone()
-        weights = parts.pop("weights")
-        if {n: x.shape for n, x in weights.items()} != {n: p.shape for n, p in self.parameters.items()}:
-            raise TrainingError(f"Cannot resume {self.run.out}: the model that it started from has changed.")
+        weights, parameters = parts.pop("weights"), self.parameters
+        if {n: x.shape for n, x in weights.items()} != {n: p.shape for n, p in parameters.items()}:
+            raise self._changed()
         self._set(weights)
-        self.best = parts.pop("best", weights)
+        self.best = parts.pop("best", weights if self.state.best_step else {})
+        self.task.memory.update({int(lane): x for lane, x in parts.pop("memory", {}).items()})
         for part, moments in parts.items():
             for name, x in moments.items():
-                self.optimizer.state[self.parameters[name]][part.removeprefix("adam.")] = x.to(self.device)
+                p = parameters[name]
+                self.optimizer.state[p][part.removeprefix("adam.")] = self.spread.piece(x, p)
+
+    def _changed(self) -> TrainingError:
+        return TrainingError(f"Cannot resume {self.run.out}: the model that it started from has changed.")
+
+    def _whole(self, x: Tensor) -> Tensor:
+        return self.spread.whole(x.detach()).cpu()
 
     @torch.no_grad()
     def _set(self, weights: Mapping[str, Tensor]) -> None:
         for name, p in self.parameters.items():
-            p.copy_(weights[name])
+            p.copy_(self.spread.piece(weights[name], p))

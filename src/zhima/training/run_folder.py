@@ -2,8 +2,8 @@
 
 import json
 import shutil
-import tomllib
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,42 +12,66 @@ from torch import Tensor
 
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.weights import read_tensors, write_tensors
-from zhima.console import warn
+from zhima.console import note, warn
 from zhima.data.folder import (
     INCOMING,
     MANIFEST,
     RUN_MARK,
     STATES,
     Manifest,
+    check_destination,
     check_version,
     flush,
     holds_model,
     read_json,
+    writing,
 )
-from zhima.errors import ModelError, TrainingError
-from zhima.training.settings import Settings
+from zhima.errors import ModelError, SettingsError, TrainingError
+from zhima.training.group import Group
+from zhima.training.settings import RunSettings, read_config
 
 RUN_VERSION = 1
 _STATES_KEPT = 2
-# These may change from one machine to the next. What a dev file holds is checked, not where it is.
-_FREE_TO_CHANGE = "save_every", "precision", "micro_batch_tokens", "dev"
+_DIVERGED = "diverged"  # a file in the last state before a loss that was not a number
+# These may change from one machine to the next. What a file holds is checked, not where it is.
+_FREE_TO_CHANGE = "save_every", "precision", "micro_batch_tokens", "shard", "recompute", "dev", "terms"
+
+Saved = tuple[dict[str, Any], dict[str, Tensor]]
 
 
 class RunFolder:
-    """A run that replaces a model works inside `.incoming`, so the old one stays whole until the end."""
+    """A run that replaces a model works inside `.incoming`, so the old one stays whole until the end.
 
-    def __init__(self, out: Path, settings: Settings, digest: str) -> None:
+    Only the leading process reads or writes. `attach` adds files to each state.
+    """
+
+    def __init__(
+        self,
+        out: Path,
+        settings: RunSettings,
+        digest: str,
+        group: Group,
+        resume: bool,
+        attach: Callable[[Path], None] = lambda folder: None,
+    ) -> None:
         self.out, self.settings, self.digest = out, settings, digest
-        self.work = out / INCOMING if holds_model(out) else out
+        self.group, self.resume, self.attach = group, resume, attach
+        self.work = work_folder(out)
         self.states = self.work / "checkpoints"
 
     def is_finished(self, overwrite: bool) -> bool:
-        """Whether `out` holds the result of this very run."""
-        if self.work == self.out or self._saved() or not (self.out / MANIFEST).exists():
+        """Whether this is to be resumed, and `out` holds the result of this very run."""
+        finished = self.resume and self.group.led(lambda: self._is_finished(overwrite))
+        if finished:
+            note(f"{self.out} is already finished.")
+        return finished
+
+    def _is_finished(self, overwrite: bool) -> bool:
+        if self.work == self.out or saved_states(self.out) or not (self.out / MANIFEST).exists():
             return False
-        stored = (Manifest.read(self.out / MANIFEST).training or {}).get("data_digest")
+        manifest = Manifest.read(self.out / MANIFEST)
         try:
-            self._check_same(self.out, stored)
+            self._check_same(self.out, (manifest.training or manifest.pretraining or {}).get("data_digest"))
         except TrainingError:
             if overwrite:
                 return False
@@ -57,77 +81,131 @@ class RunFolder:
     def restart(self) -> None:
         _forget_states(self.work)
         self.work.mkdir(exist_ok=True)
-        (self.work / "run.toml").write_text(f"{RUN_MARK}\n{tomli_w.dumps(self._fields())}", encoding="utf-8")
+        self._write_settings()
         (self.work / "metrics.jsonl").write_bytes(b"")
 
     def finish(self, checkpoint: Checkpoint) -> None:
         """Save the model. The states are several times its size, so they stay only if they were asked for."""
-        if self.work != self.out:
-            _forget_states(self.out)
-        checkpoint.save(self.out)
-        if not self.settings.save_every:
-            _forget_states(self.out)
+
+        def save() -> None:
+            if self.work != self.out:
+                _forget_states(self.out)
+            checkpoint.save(self.out)
+            if not self.settings.save_every:
+                _forget_states(self.out)
+
+        self.group.led(save)
+        note(f"Saved in {self.out}.")
 
     def log(self, **record: object) -> None:
-        with (self.work / "metrics.jsonl").open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record) + "\n")
+        if self.group.leads:
+            with (self.work / "metrics.jsonl").open("a", encoding="utf-8") as file:
+                file.write(json.dumps(record) + "\n")
 
-    def save(self, step: int, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-        whole = self.states / f"step-{step:08}"
+    def save(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        self.group.led(lambda: self._save(state, tensors))  # the others wait, so none exits before it is done
+
+    def _save(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        whole = self.states / f"step-{state['step']:08}"
         partial = whole.with_suffix(".partial")
         partial.mkdir(parents=True, exist_ok=True)
         write_tensors(tensors, partial / "state.safetensors")
+        self.attach(partial)
         logged = (self.work / "metrics.jsonl").stat().st_size
         fields = {"format_version": RUN_VERSION, "data_digest": self.digest, "metrics_bytes": logged, **state}
         (partial / "state.json").write_text(json.dumps(fields), encoding="utf-8")
         flush(partial)
         shutil.rmtree(whole, ignore_errors=True)
         partial.rename(whole)
-        for path in [*self._saved()[:-_STATES_KEPT], *self.work.glob(f"{STATES}.partial")]:
+        for path in [*saved_states(self.out)[:-_STATES_KEPT], *self.work.glob(f"{STATES}.partial")]:
             shutil.rmtree(path)
 
-    def latest(self) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+    def diverged(self, step: int) -> TrainingError:
+        """The error for a loss that is not a number. The run may then be resumed at another rate."""
+        remedy = "Try a smaller --lr."
+        if self.group.leads and (saved := saved_states(self.out)):
+            (saved[-1] / _DIVERGED).touch()
+            remedy = (
+                f"{saved[-1]} is kept: go on from it with --resume and a smaller --lr, or --overwrite it."
+            )
+        return TrainingError(f"Training diverged at step {step}, where the loss is not a number. {remedy}")
+
+    def latest(self) -> Saved | None:
         """The newest state that can be read. Metrics written after it are dropped, to be written again."""
-        for path in reversed(self._saved()):
+        paths = saved_states(self.out) if self.resume else []
+        for path in reversed(paths):
             try:
                 state, tensors = read_json(path / "state.json"), read_tensors(path / "state.safetensors")
             except ModelError:
                 warn(f"{path} cannot be read.")
                 continue
             check_version(state.get("format_version"), RUN_VERSION, path)
-            self._check_same(self.work, state["data_digest"])
+            diverged = (path / _DIVERGED).exists()
+            self._check_same(self.work, state["data_digest"], ("lr",) if diverged else ())
+            if diverged:
+                self._write_settings()
             with (self.work / "metrics.jsonl").open("ab") as file:
                 file.truncate(min(state["metrics_bytes"], file.tell()))
             return state, tensors
-        if self._saved():
+        if paths:
             raise TrainingError(
                 f"None of the states in {self.states} can be read. Restart with --overwrite alone."
             )
         return None
 
-    def _saved(self) -> list[Path]:
-        return sorted(path for path in self.work.glob(STATES) if not path.suffix)
+    def _write_settings(self) -> None:
+        fields = tomli_w.dumps(self.settings.model_dump(mode="json", exclude_none=True))
+        (self.work / "run.toml").write_text(f"{RUN_MARK}\n{fields}", encoding="utf-8")
 
-    def _fields(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json", exclude_none=True)
-
-    def _check_same(self, folder: Path, digest: str | None) -> None:
+    def _check_same(self, folder: Path, digest: str | None, free: tuple[str, ...] = ()) -> None:
         remedy = "Repeat the first command, choose another --out, or restart with --overwrite alone."
         if digest != self.digest:
             raise TrainingError(f"Cannot resume {self.out}: it was trained on other data. {remedy}")
         try:
-            stored = Settings.model_validate(tomllib.loads((folder / "run.toml").read_text(encoding="utf-8")))
-        except (OSError, ValueError):
+            stored = self.settings.model_validate(read_config(folder / "run.toml"))
+        except (SettingsError, ValueError):
             raise TrainingError(f"Cannot resume {self.out}: its run.toml is missing or damaged.") from None
-        before, now = stored.model_dump(mode="json"), self.settings.model_dump(mode="json")
-        for fields in (before, now):  # one folder has many spellings
-            if (model := Path(str(fields["model"]))).is_dir():
-                fields["model"] = model.resolve()
-        for key in now:
-            if key not in _FREE_TO_CHANGE and before[key] != now[key]:
+        before, now = _flat(stored), _flat(self.settings)
+        for key in now | before:
+            if key not in (*_FREE_TO_CHANGE, *free) and before.get(key) != now.get(key):
                 raise TrainingError(
-                    f"Cannot resume {self.out}: {key} was {before[key]}, not {now[key]}. {remedy}"
+                    f"Cannot resume {self.out}: {key} was {before.get(key)}, not {now.get(key)}. {remedy}"
                 )
+
+
+def _flat(settings: RunSettings) -> dict[str, Any]:
+    """By the dotted keys of `--set`."""
+    flat = {}
+    for key, x in settings.model_dump(mode="json").items():
+        flat |= {f"{key}.{inner}": y for inner, y in x.items()} if isinstance(x, dict) else {key: x}
+    if settings.model and Path(settings.model).is_dir():  # one folder has many spellings
+        flat["model"] = Path(settings.model).resolve()
+    return flat
+
+
+@contextmanager
+def claiming(out: Path, group: Group, resume: bool, overwrite: bool) -> Iterator[None]:
+    """The leader holds `out` against other runs."""
+    with ExitStack() as stack:
+        group.led(lambda: stack.enter_context(writing(out)))
+        group.led(lambda: check_destination(out, resume, overwrite))
+        yield
+
+
+def work_folder(out: Path) -> Path:
+    return out / INCOMING if holds_model(out) else out
+
+
+def saved_states(out: Path) -> list[Path]:
+    """Those of an unfinished run, oldest first."""
+    return sorted(path for path in work_folder(out).glob(STATES) if not path.suffix)
+
+
+def stored_settings(out: Path) -> dict[str, Any]:
+    """Those of the run that `--resume` would find, if there is one."""
+    with suppress(SettingsError):
+        return read_config((work_folder(out) if saved_states(out) else out) / "run.toml")
+    return {}
 
 
 def _forget_states(folder: Path) -> None:

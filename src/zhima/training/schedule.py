@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zhima.training.settings import Settings
+from zhima.training.settings import RunSettings
 
 _MOST_TIMED_EPOCHS = 10
 
@@ -37,13 +37,13 @@ class Clock:
 class Schedule:
     """A step's rows depend on the seed and the step alone, so resuming stores no random state."""
 
-    def __init__(self, settings: Settings, rows: int) -> None:
+    def __init__(self, settings: RunSettings, rows: int, timed_epochs: int = _MOST_TIMED_EPOCHS) -> None:
         self.settings, self.rows = settings, rows
         self.epoch = math.ceil(rows / settings.batch_size)
-        epochs = _MOST_TIMED_EPOCHS if settings.epochs is None else settings.epochs
+        epochs = timed_epochs if settings.epochs is None else settings.epochs
         self.steps = epochs * self.epoch if settings.steps is None else settings.steps
 
-    def batch(self, step: int) -> list[int]:
+    def batch(self, step: int) -> Sequence[int]:
         epoch, place = divmod(step, self.epoch)
         size = self.settings.batch_size
         rows: list[int] = _shuffled(self.rows, self.settings.seed, epoch)[place * size :][:size].tolist()
@@ -55,7 +55,18 @@ class Schedule:
     def rate(self, share: float) -> float:
         """The share of the peak learning rate, at a share of the run."""
         warmup = self.settings.optimizer.warmup
-        return share / warmup if share < warmup else max(1 - share, 0) / (1 - warmup)
+        if share < warmup:
+            return share / warmup
+        left = max(1 - share, 0) / (1 - warmup)
+        shapes = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1.0}
+        return shapes[self.settings.optimizer.decay]
+
+
+class Stream(Schedule):
+    """Rows are numbered on through the epochs, and the task decides what each one is."""
+
+    def batch(self, step: int) -> Sequence[int]:
+        return range(step * self.settings.batch_size, (step + 1) * self.settings.batch_size)
 
 
 @lru_cache(maxsize=1)

@@ -1,20 +1,29 @@
-"""One optimiser step, for any objective."""
+"""The gradient of one batch, for any objective."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from zhima.tasks.packing import by_budget
-from zhima.training.settings import OptimizerSettings
+from zhima.training.group import Group
+from zhima.training.spreading import Spread
+
+_ALONE = Spread(Group())
 
 
-class Objective(Protocol):
-    """All that the trainer knows of a task."""
+class Task(Protocol):
+    """All that the trainer knows of what it trains."""
 
-    sizes: Sequence[int]  # each example's tokens
     weights: dict[str, float]  # each named loss's part in the whole
+
+    def begin(self, step: int, share: float) -> None:
+        """A step is about to be taken, this far through the run."""
+
+    def size(self, row: int) -> int:
+        """An example's tokens."""
 
     def counts(self, rows: Sequence[int]) -> Mapping[str, float]:
         """How many targets each loss has in these examples."""
@@ -22,29 +31,36 @@ class Objective(Protocol):
     def losses(self, rows: Sequence[int], budget: int) -> Mapping[str, Tensor]:
         """Each loss summed over those targets, holding about `budget` tokens' activations at once."""
 
+    @property
+    def memory(self) -> dict[int, Tensor]:
+        """What this process's examples hand on to the next step's. Resuming puts it back here."""
+
 
 def accumulate(
-    objective: Objective, rows: Sequence[int], budget: int, bf16: torch.device | None = None
-) -> Tensor:
-    """Add the gradient of the batch's mean loss. Sums are divided by the whole batch's counts, so the way
-    that it is split makes no difference."""
-    counts = objective.counts(rows)
-    parts = []
-    for run in by_budget([objective.sizes[row] for row in rows], budget):
+    task: Task, rows: Sequence[int], budget: int, bf16: torch.device | None = None, spread: Spread = _ALONE
+) -> dict[str, float]:
+    """Add the gradient of the batch's mean loss, and return the mean of each loss, with the batch's `tokens`.
+
+    Sums are divided by the whole batch's counts, so it makes no difference how passes and processes split it.
+    """
+    own = spread.group.own(rows)
+    sizes, counts = [task.size(row) for row in own], spread.group.total(task.counts(own))
+    means: list[Tensor] = []
+
+    def loss(some: Sequence[int], real: bool) -> Tensor:
         with torch.autocast(bf16.type if bf16 else "cpu", torch.bfloat16, enabled=bf16 is not None):
-            sums = objective.losses([rows[i] for i in run], budget)
-        terms = [weight * sums[name] / (counts[name] or 1) for name, weight in objective.weights.items()]
-        loss = torch.stack(terms).sum()
-        loss.backward()
-        parts.append(loss.detach())
-    return torch.stack(parts).sum()
+            sums = task.losses(some, spread.within(budget))
+        terms = torch.stack([sums[name] * real / (counts[name] or 1) for name in task.weights])
+        means.append(terms.detach())
+        return terms @ terms.new_tensor(list(task.weights.values()))
 
-
-def adamw(parameters: Mapping[str, nn.Parameter], settings: OptimizerSettings) -> torch.optim.AdamW:
-    """Matrices decay. Token vectors do not, so those of unused tokens stay as they were."""
-    decays = {name: p.ndim > 1 and ".words." not in name for name, p in parameters.items()}
-    groups = [
-        {"params": [p for name, p in parameters.items() if decays[name] == on], "weight_decay": rate}
-        for on, rate in ((True, settings.weight_decay), (False, 0.0))
-    ]
-    return torch.optim.AdamW(groups, 0.0, settings.betas, settings.eps, fused=True)
+    runs = [[own[i] for i in run] for run in by_budget(sizes, budget)]
+    passes = spread.passes(len(runs))
+    for i in range(passes):  # a process with too few examples keeps the others company, adding nothing
+        work = partial(loss, runs[i], True) if i < len(runs) else partial(loss, (own or rows)[:1], False)
+        spread.backward(work, last=i == passes - 1)
+    named = {
+        f"{name}_loss": x for name, x in zip(task.weights, torch.stack(means).sum(0).tolist(), strict=True)
+    }
+    whole = sum(weight * x for weight, x in zip(task.weights.values(), named.values(), strict=True))
+    return spread.group.total({"loss": whole, **(named if len(named) > 1 else {}), "tokens": sum(sizes)})

@@ -5,7 +5,7 @@ from zhima.checkpoints.families.albert import ALBERT
 from zhima.checkpoints.families.bert import BERT, DISTILBERT, ERNIE, ROBERTA, XLM_ROBERTA
 from zhima.checkpoints.families.gpt import GPT1, GPT2
 from zhima.checkpoints.families.xlnet import XLNET
-from zhima.checkpoints.family import Family
+from zhima.checkpoints.family import Family, PredictorNames
 from zhima.errors import ModelError
 from zhima.nn.config import Config
 
@@ -19,6 +19,9 @@ _PLAIN: list[tuple[type[nn.Backbone], type[Config]]] = [
     (nn.Albert, nn.AlbertConfig),
     (nn.Gpt, nn.GptConfig),
 ]
+_PREDICTOR = PredictorNames(
+    "", {"*": "zhima.predictor."}, "zhima.predictor.dense.weight", lambda config: config.activation
+)
 _OWN = [
     Family(
         f"zhima-{backbone.__name__.lower()}",
@@ -27,6 +30,7 @@ _OWN = [
         {"*": ""},
         read_more=lambda theirs: theirs.get("backbone", {}),
         write_more=lambda ours: {"backbone": ours.model_dump()},
+        predictor=_PREDICTOR if backbone.fills_masks else None,
     )
     for backbone, config in _PLAIN
 ]

@@ -54,6 +54,7 @@ ALBERT = Family(
         marker="predictions.dense.weight",
         activation=lambda config: config.activation,
     ),
+    pair={"dense": "pooler", "output": "sop_classifier.classifier"},
     aliases={"predictions.decoder.bias": "predictions.bias"},
     constants=BERT.constants,
     other_heads=("pooler.", "sop_classifier.", "classifier.", "qa_outputs."),

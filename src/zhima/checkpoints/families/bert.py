@@ -61,6 +61,7 @@ BERT = Family(
         marker="cls.predictions.transform.dense.weight",
         activation=lambda config: config.activation,
     ),
+    pair={"dense": "pooler.dense", "output": "cls.seq_relationship"},
     aliases={"cls.predictions.decoder.bias": "cls.predictions.bias"},
     constants=("embeddings.position_ids", "embeddings.token_type_ids"),
     other_heads=("pooler.", "cls.seq_relationship.", "classifier.", "qa_outputs."),

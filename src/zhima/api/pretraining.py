@@ -1,0 +1,111 @@
+"""`zhima.pretrain` and `zhima.preview`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zhima.api.model import Model, load
+from zhima.api.training import dev_setting, dev_source
+from zhima.console import one_voice
+from zhima.data.folder import check_destination
+from zhima.errors import SettingsError, validated
+
+if TYPE_CHECKING:
+    from zhima.pretraining.plan import Plan
+    from zhima.recipes import Recipe
+
+
+def pretrain(
+    corpus: Any,
+    out: str | PathLike[str],
+    *,
+    recipe: str | Recipe | None = None,
+    dev: Any = None,
+    config: str | PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    threads: int | None = None,
+    **settings: Any,
+) -> Model:
+    """Pretrain a model, save it in `out` and return it.
+
+    `corpus` and `dev` are each a file or folder, a list of them, a list of dicts or a DataFrame. `settings`
+    are the flags of `zhima pretrain` and the keys of its config, such as `size`, `model` or `minutes`.
+    """
+    out = Path(out).expanduser()
+    run_pretraining(
+        corpus, out, dev, config, resume, overwrite, device, threads, {**settings, "recipe": recipe}
+    )
+    return load(out, device=device, threads=threads)
+
+
+def preview(
+    corpus: Any,
+    *,
+    recipe: str | Recipe | None = None,
+    count: int = 3,
+    stage: str | None = None,
+    config: str | PathLike[str] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """The `examples` that `pretrain` would make with these settings, and their measured `rates`."""
+    plan = plan_for(corpus, config, {**settings, "recipe": recipe})
+    plan.documents.report()
+
+    from zhima.pretraining import preview
+
+    return preview.preview(plan, count, stage)
+
+
+@one_voice()
+def run_pretraining(
+    corpus: Any,
+    out: Path,
+    dev: Any,
+    config: str | PathLike[str] | None,
+    resume: bool,
+    overwrite: bool,
+    device: str | None,
+    threads: int | None,
+    given: Mapping[str, Any],
+) -> dict[str, Any]:
+    started = time.monotonic()
+    check_destination(out, resume, overwrite)
+    plan = plan_for(corpus, config, {**given, **dev_setting(dev)})
+
+    from zhima.data.documents import Documents
+    from zhima.pretraining import run
+    from zhima.training.group import join
+    from zhima.training.schedule import Clock
+
+    dev = dev_source(dev, plan.settings.dev, config)
+    held = None if dev is None else Documents(dev, plan.settings)
+    group, chosen = join(device, threads)
+    if plan.settings.batch_size < group.size:
+        raise SettingsError(
+            f"--batch-size counts over all {group.size} processes, and each needs an example."
+        )
+    plan.documents.report()
+    return run.pretrain(
+        plan, held, group, chosen, Clock(started, plan.settings.minutes), out, resume, overwrite
+    )
+
+
+def plan_for(corpus: Any, config: str | PathLike[str] | None, given: Mapping[str, Any]) -> Plan:
+    """Mistakes are found in the order of how quickly they can be: settings, files, then the model."""
+    from zhima.data.documents import Documents
+    from zhima.pretraining.settings import PretrainSettings, asked_for
+
+    recipe = given.get("recipe")
+    asked = asked_for(config, {**given, "recipe": getattr(recipe, "name", recipe)})
+    documents = Documents(corpus, validated(PretrainSettings, asked))
+
+    from zhima.pretraining.plan import make_plan
+    from zhima.recipes import Recipe
+
+    return make_plan(documents, asked, recipe if isinstance(recipe, Recipe) else None)

@@ -1,0 +1,164 @@
+"""`zhima pretrain`, `preview` and `compare`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from zhima.cli import options
+from zhima.console import leads
+
+_RECIPES = "elmo, gpt, gpt2, bert, ernie, spanbert, albert or xlnet"
+Corpus = Annotated[
+    list[str],
+    Argument(metavar="CORPUS...", help="Files or folders: text, JSON Lines or tables, gzipped or not."),
+]
+Recipe = Annotated[str | None, Option(help=f"{_RECIPES}.")]
+Size = Annotated[str | None, Option(help="A new model: tiny (the default), mini, small, base or large.")]
+Base = Annotated[str | None, Option("--model", help="A folder or hub name to continue, in place of --size.")]
+Dev = Annotated[str | None, Option("--dev", help="Text to score on. Default: text held out of CORPUS.")]
+Terms = Annotated[str | None, Option(help="A file of entities and phrases to hide whole, one a line.")]
+Length = Annotated[int | None, Option(help="Tokens in an example. Default: by the size.")]
+Steps = Annotated[int | None, Option(help="Optimiser steps. Default: by the corpus and the model.")]
+BatchSize = Annotated[
+    int | None, Option(help="Examples in a step, over all processes. Default: by the size.")
+]
+Rate = Annotated[float | None, Option("--lr", help="The peak learning rate. Default: by the size.")]
+
+
+def pretrain(
+    corpus: Corpus,
+    out: options.OutFolder,
+    recipe: Recipe = None,
+    size: Size = None,
+    model: Base = None,
+    dev: Dev = None,
+    steps: Steps = None,
+    minutes: Annotated[float | None, Option(help="Time for the whole command, in place of --steps.")] = None,
+    batch_size: BatchSize = None,
+    length: Length = None,
+    lr: Rate = None,
+    terms: Terms = None,
+    save_every: options.SaveEvery = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+    shard: options.Shard = False,
+    recompute: options.Recompute = False,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
+    text_column: options.TextColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    seed: options.Seed = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Pretrain a model on raw text, with one paper's objective."""
+    from zhima.api.pretraining import run_pretraining
+
+    out = out.expanduser()
+    settings = {
+        **{"recipe": recipe, "size": size, "model": model, "steps": steps, "minutes": minutes},
+        **{"batch_size": batch_size, "length": length, "lr": lr, "terms": terms, "seed": seed},
+        **{"save_every": save_every, "shard": shard or None, "recompute": recompute or None},
+        **options.reading(text_column, None, None, encoding, header),
+        **options.assigned(assignments),
+    }
+    with options.stoppable():
+        summary = run_pretraining(corpus, out, dev, config, resume, overwrite, device, threads, settings)
+    if as_json and leads():
+        print(json.dumps({"out": str(out), **summary}, ensure_ascii=False))
+
+
+def preview(
+    corpus: Corpus,
+    recipe: Recipe = None,
+    size: Size = None,
+    model: Base = None,
+    count: Annotated[int, Option(min=1, help="Examples to show.")] = 3,
+    stage: Annotated[str | None, Option(help="ERNIE's basic, phrase or entity (the default).")] = None,
+    length: Length = None,
+    terms: Terms = None,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
+    text_column: options.TextColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    seed: options.Seed = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show what a recipe feeds the model, and what the model must predict."""
+    from zhima import api
+    from zhima.cli.printing import print_preview
+
+    settings: dict[str, Any] = {
+        **{"recipe": recipe, "size": size, "model": model, "length": length, "terms": terms, "seed": seed},
+        **options.reading(text_column, None, None, encoding, header),
+        **options.assigned(assignments),
+    }
+    settings |= {"count": count, "stage": stage, "config": config}
+    shown = api.preview(corpus, **settings)
+    if as_json:
+        print(json.dumps(shown, ensure_ascii=False))
+    else:
+        print_preview(shown)
+
+
+def compare(
+    corpus: Corpus,
+    task_data: Annotated[str, Option(help="A labelled file to fine-tune on.")],
+    out: Annotated[Path, Option(help="The folder for all the runs.")],
+    recipes: Annotated[list[str] | None, Option("--recipe", help=f"{_RECIPES}. Repeatable.")] = None,
+    configs: Annotated[
+        list[Path] | None, Option("--config", help="A TOML file of settings. Repeatable.")
+    ] = None,
+    task_test: Annotated[
+        str | None, Option(help="A labelled file to score on. Default: rows held out of --task-data.")
+    ] = None,
+    seeds: Annotated[int, Option(min=1, help="Fine-tuning runs of each model.")] = 3,
+    size: Size = None,
+    model: Base = None,
+    dev: Dev = None,
+    steps: Annotated[int | None, Option(help="Steps of each pretraining run. Default: 1000.")] = None,
+    minutes: Annotated[
+        float | None, Option(help="Time for each pretraining run, in place of --steps.")
+    ] = None,
+    batch_size: BatchSize = None,
+    length: Length = None,
+    lr: Rate = None,
+    terms: Terms = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+    assignments: options.Assignments = None,
+    task_assignments: Annotated[
+        list[str] | None,
+        Option("--task-set", metavar="KEY=VALUE", help="A setting of fine-tuning, such as epochs=2."),
+    ] = None,
+    text_column: options.TextColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    seed: options.Seed = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Pretrain several ways on equal budgets, and score each by fine-tuning."""
+    from zhima.api.comparing import Comparison
+    from zhima.cli.printing import print_comparison
+
+    settings = {
+        **{"size": size, "model": model, "dev": dev, "steps": steps, "minutes": minutes},
+        **{"batch_size": batch_size, "length": length, "lr": lr, "terms": terms, "seed": seed},
+        **options.reading(text_column, None, None, encoding, header),
+        **options.assigned(assignments),
+    }
+    task = task_data, task_test, options.assigned(task_assignments)
+    comparison = Comparison(corpus, *task, seeds, out.expanduser(), resume, overwrite, device, threads)
+    with options.stoppable():
+        result = comparison.run(recipes or (), configs or (), settings)
+    if as_json and leads():
+        print(json.dumps(result, ensure_ascii=False))
+    elif leads():
+        print_comparison(result)

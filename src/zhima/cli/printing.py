@@ -1,0 +1,102 @@
+"""Tables and coloured text for a terminal. The user's text is never markup or terminal codes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+_MASKED, _RANDOM, _KEPT = "bold black on yellow", "bold white on red", "bold black on green"
+_RATES = {
+    "targets": "{:.1%} of tokens are targets",
+    "masked": "{:.1%} of those masked",
+    "random": "{:.1%} replaced",
+    "kept": "{:.1%} left as they are",
+    "words_in_a_run": "{:.2f} words in a run of targets",
+    "pair_label_1": "{:.1%} of pairs have label 1",
+}
+
+
+def print_table(names: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in names), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    _console().print(table)
+
+
+def print_preview(shown: Mapping[str, Any]) -> None:
+    """Brackets mark the targets as well as colours, which a pipe loses."""
+    console, rates = _console(), shown["rates"]
+    for number, example in enumerate(shown["examples"], 1):
+        about = [f"Example {number}", f"{len(example['targets'])} targets"]
+        about += [f"pair label {example['pair_label']}"] * (example["pair_label"] is not None)
+        about += ["read backwards"] * example.get("backward", False)
+        console.print(Text(", ".join(about), "bold"))
+        console.print(_marked(example, every="words_in_a_run" not in rates), end="\n\n")
+    if "masked" in rates:
+        key = (
+            "Targets are ⟦fed→truth⟧: ",
+            ("masked", _MASKED),
+            " ",
+            ("replaced", _RANDOM),
+            " ",
+            ("kept", _KEPT),
+        )
+        console.print(Text.assemble(*key))
+    elif "words_in_a_run" in rates:
+        console.print(Text("Targets are ⟦token#turn⟧. Each is fed as it is, and seen only from later turns."))
+    else:
+        console.print(Text("Each green token is predicted from those before it; for ELMo, also those after."))
+    stage = f" of the {shown['stage']} stage" if shown["stage"] else ""
+    measured = ", ".join(_RATES[name].format(rate) for name, rate in rates.items())
+    console.print(Text(f"Over {shown['measured_on']:,} examples{stage}: {measured}."))
+
+
+def print_comparison(result: Mapping[str, Any]) -> None:
+    def spread(score: Mapping[str, Any]) -> str:
+        return f"{score['mean']:.1%}" + ("" if score["sd"] is None else f" ± {100 * score['sd']:.1f}")
+
+    print_table(
+        ("pretraining", "steps", "tokens", "under unigram", "accuracy", "macro_f1"),
+        (
+            (
+                *(row["name"], f"{row['steps']:,}", f"{row['tokens']:,}"),
+                f"{row['unigram_loss'] - row['dev_loss']:.2f}",
+                *(spread(row["accuracy"]), spread(row["macro_f1"])),
+            )
+            for row in result["results"]
+        ),
+    )
+    print(
+        f"Mean ± standard deviation over {result['seeds']} fine-tuning seeds, on {result['scored_by']}. "
+        f"The control is the model of {result['results'][0]['name']} before its first step.\n"
+        "Each recipe has its own targets, so their losses (in nats) do not rank them."
+    )
+
+
+def _marked(example: Mapping[str, Any], every: bool) -> Text:
+    targets, ranks = example["targets"], example.get("ranks")
+    turns = {i: turn for turn, i in enumerate(sorted(targets, key=ranks.__getitem__), 1)} if ranks else {}
+    pieces = []
+    for i, (token, fed) in enumerate(zip(example["tokens"], example["inputs"], strict=True)):
+        if i not in targets:
+            text, style = fed, ""
+        elif every:
+            text, style = fed, "green"
+        elif fed == token:
+            text, style = f"⟦{fed}#{turns[i]}⟧" if turns else f"⟦{fed}⟧", _KEPT
+        else:
+            text, style = f"⟦{fed}→{token}⟧", _MASKED if fed.lower() in ("[mask]", "<mask>") else _RANDOM
+        pieces.append(Text(_printable(text), style))
+    return Text(" ").join(pieces)
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def _console() -> Console:
+    console = Console()
+    console.width = console.width if console.is_terminal else 200
+    return console

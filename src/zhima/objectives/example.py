@@ -1,0 +1,56 @@
+"""One pretraining example, and what it is drawn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from zhima.data.corpus import Corpus
+from zhima.text.encoders import Encoder, Numbers
+from zhima.text.marks import FIXED, SPECIAL, Level
+from zhima.text.passage import Indices, Passage
+from zhima.text.tokenizer import Special
+
+_SPECIAL_MARK = np.array([FIXED | SPECIAL | Level.ENTITY], np.uint8)
+
+
+def _nothing() -> Indices:
+    return np.empty(0, np.int64)
+
+
+@dataclass(eq=False)
+class Example:
+    # From the example builder:
+    text: Passage  # special tokens included
+    segments: Numbers
+    pair_label: int | None = None
+    lane: int = 0  # XLNet: which reader of the corpus this is from,
+    continues: bool = False  # whether that reader's last example came just before,
+    reuse: int = 0  # how many leading tokens go into its memory,
+    backward: bool = False  # and whether it reads backwards
+    # From the objective:
+    targets: Indices = field(default_factory=_nothing)
+    fed: Numbers = field(default_factory=_nothing)  # the text's ids, after hiding
+    ranks: Indices = field(default_factory=_nothing)  # XLNet's order
+    # As the network takes them:
+    inputs: Numbers = field(default_factory=_nothing)
+    labels: Numbers = field(default_factory=_nothing)  # one for each target
+
+
+@dataclass(frozen=True)
+class Source:
+    corpus: Corpus
+    encoder: Encoder
+    length: int  # of an example, special tokens included
+    lanes: int  # examples in a step
+
+    def room(self, sides: int) -> int:
+        """How much text fits in an example of one side or two."""
+        return self.length - self.encoder.tokenizer.templates[sides - 1].specials
+
+    def example(self, sides: Sequence[Passage], pair_label: int | None = None) -> Example:
+        """The sides among the tokenizer's special tokens."""
+        template = self.encoder.tokenizer.templates[len(sides) - 1]
+        ids, segments = template.fill([side.ids for side in sides])  # type: ignore[misc]
+        marks = [_SPECIAL_MARK if isinstance(p, Special) else sides[p].marks for p, _ in template.parts]
+        return Example(Passage(ids, np.concatenate(marks)), segments, pair_label)

@@ -1,0 +1,67 @@
+"""The endless series of examples that a recipe makes of a corpus."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from zhima.objectives.builders import Builder
+from zhima.objectives.example import Example, Source
+from zhima.objectives.maskers import Masker
+from zhima.objectives.objective import Objective
+
+_FEISTEL_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Feed:
+    """An example follows from the seed, the stage, the epoch and its number, and from nothing else."""
+
+    source: Source
+    builder: Builder
+    masker: Masker | None
+    objective: Objective
+    seed: int
+
+    @cached_property
+    def epoch(self) -> int:
+        return self.builder.count(self.source)
+
+    @cached_property
+    def stages(self) -> list[tuple[str, Masker | None]]:
+        return list(self.masker.by_stage()) if self.masker else [("", None)]
+
+    def draw(self, row: int, stage: int) -> Example:
+        """The run's example number `row`."""
+        epoch, place = divmod(row, self.epoch)
+        index = shuffled(place, self.epoch, self.seed, epoch) if self.builder.shuffled else place
+        return self._make(index, epoch, stage, scoring=False)
+
+    def fixed(self, tokens: int) -> list[Example]:
+        """Examples to score on, evenly spread, with the last stage's targets and all of them hidden."""
+        count = min(max(tokens // self.source.length, 1), self.epoch)
+        last = len(self.stages) - 1
+        return [self._make(i * self.epoch // count, 0, last, scoring=True) for i in range(count)]
+
+    def _make(self, index: int, epoch: int, stage: int, scoring: bool) -> Example:
+        rng, source = np.random.default_rng([self.seed, stage, epoch, index]), self.source
+        example = self.builder.build(source, index, rng)
+        example.fed = example.text.ids
+        self.objective.hide(example, self.stages[stage][1], source, rng, scoring)
+        example.inputs = source.encoder.inputs(example.fed, source.corpus.rare)
+        example.labels = source.encoder.classes(example.text.ids[example.targets])
+        return example
+
+
+def shuffled(place: int, count: int, seed: int, epoch: int) -> int:
+    """A permutation of range(count) that needs no table: a Feistel cipher, applied until it lands inside."""
+    bits = (max(count, 8).bit_length() + 1) // 2
+    low = (1 << bits) - 1
+    while True:
+        left, right = place >> bits, place & low
+        for turn in range(_FEISTEL_ROUNDS):
+            noise = hashlib.blake2s(b"%d %d %d %d" % (seed, epoch, turn, right), digest_size=8).digest()
+            left, right = right, left ^ int.from_bytes(noise) & low
+        if (place := left << bits | right) < count:
+            return place

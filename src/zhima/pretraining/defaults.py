@@ -1,0 +1,73 @@
+"""What pretraining uses where the user has not chosen. docs/pretraining.md lists it."""
+
+import math
+from typing import Any
+
+from zhima.nn.backbone import Backbone
+from zhima.nn.config import Architecture
+from zhima.nn.devices import fast_at_bf16
+from zhima.pretraining.settings import PretrainSettings, Size
+from zhima.tasks.packing import token_budget
+
+_BY_SIZE: dict[Size, dict[str, Any]] = {
+    "tiny": {"vocab_size": 4000, "length": 64, "batch_size": 32, "lr": 3e-3},
+    "mini": {"vocab_size": 8000, "length": 128, "batch_size": 32, "lr": 1e-3},
+    "small": {"vocab_size": 16_000, "length": 128, "batch_size": 64, "lr": 6e-4},
+    "base": {"vocab_size": 32_000, "length": 512, "batch_size": 256, "lr": 2e-4},
+    "large": {"vocab_size": 32_000, "length": 512, "batch_size": 256, "lr": 1e-4},
+}
+_BYTES_A_PIECE = 100  # a corpus can only teach so many
+_CPU_OPERATIONS = 3e13  # about five minutes on two cores
+_CPU_OPERATIONS_A_SECOND = 1e11
+_SCORES = 10
+
+
+def from_scratch(architecture: Architecture, size: Size, corpus_bytes: int) -> dict[str, Any]:
+    fields = dict(_BY_SIZE[size])
+    fields["vocab_size"] = max(min(fields["vocab_size"], corpus_bytes // _BYTES_A_PIECE), 300)
+    fields |= {"start": "local", "optimizer": {"betas": (0.9, 0.98)}}
+    if architecture == "elmo":  # an LSTM's time goes by the length, and its vocabulary is of whole words
+        length = min(fields["length"] // 2, 128)
+        batch_size = fields["batch_size"] * fields["length"] // length
+        vocab_size = 2 * _BY_SIZE[size]["vocab_size"]
+        return fields | {
+            "length": length,
+            "batch_size": batch_size,
+            "vocab_size": vocab_size,
+        }
+    # A model that is taught only a seventh of its tokens rarely overfits a short run.
+    sparse = architecture != "gpt" and size in ("tiny", "mini", "small")
+    return fields | {
+        "start": "local",
+        "backbone": {"dropout": 0.0, "attention_dropout": 0.0} if sparse else {},
+    }
+
+
+def continuing(backbone: Backbone) -> dict[str, Any]:
+    return {"length": min(128, backbone.window), "lr": backbone.fine_tuning_rate}
+
+
+def most_epochs(settings: PretrainSettings) -> int:
+    """Past these, more of the same text does little. Fresh masks make it last longer."""
+    return (40 if settings.masker else 15) if settings.size else (10 if settings.masker else 3)
+
+
+def for_run(settings: PretrainSettings, backbone: Backbone, classes: int, examples: int) -> PretrainSettings:
+    softmax = classes * backbone.width // (6 if settings.masker else 1)
+    a_step = 6 * (backbone.cost + softmax) * settings.length * settings.batch_size
+    epoch = math.ceil(examples / settings.batch_size)
+    steps = epoch * (most_epochs(settings) if settings.epochs is None else settings.epochs)
+    if settings.minutes:
+        steps = min(steps, int(60 * settings.minutes * _CPU_OPERATIONS_A_SECOND / a_step))
+    elif not settings.has_budget:
+        if backbone.device.type == "cpu":
+            steps = min(steps, max(int(_CPU_OPERATIONS / a_step), 100))
+        settings = settings.filled(steps=steps)
+    # A score reads `dev_tokens` forwards only, and should take no more than a twentieth of the time.
+    rarest = max(7 * settings.dev_tokens // (settings.length * settings.batch_size), 1)
+    return settings.filled(
+        eval_every=max(min((settings.steps or steps) // _SCORES, 2000), rarest),
+        patience=0,
+        micro_batch_tokens=token_budget(backbone.device),
+        precision="bf16" if fast_at_bf16(backbone.device) else "fp32",
+    )

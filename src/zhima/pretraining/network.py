@@ -1,0 +1,74 @@
+"""The network that a recipe trains: a new backbone or the user's, with the recipe's heads."""
+
+import torch
+from torch import Tensor, nn
+
+from zhima.checkpoints.checkpoint import Checkpoint
+from zhima.checkpoints.families import family_for
+from zhima.console import note
+from zhima.data.folder import Manifest
+from zhima.nn.albert import Albert
+from zhima.nn.backbone import Stack, initialise
+from zhima.nn.bert import Bert
+from zhima.nn.elmo import Elmo
+from zhima.nn.gpt import Gpt
+from zhima.nn.heads import Network, TokenPredictor
+from zhima.nn.local_start import start_local
+from zhima.nn.xlnet import Xlnet
+from zhima.objectives.feed import Feed
+from zhima.pretraining.plan import Plan
+
+_IN_WORDS = {"predictor": "token", "pair": "sentence-pair", "boundary": "span boundary", "softmax": "softmax"}
+
+
+@torch.no_grad()
+def assemble(plan: Plan, feed: Feed) -> Checkpoint:
+    torch.default_generator.manual_seed(plan.settings.seed)
+    checkpoint, encoder = plan.base or _new(plan, feed), feed.source.encoder
+    checkpoint.tokenizer = encoder.tokenizer
+    network, backbone = checkpoint.network, checkpoint.network.backbone
+    if network.classifier:
+        note(f"The classifier of {checkpoint.name} is left behind. `zhima train` fits a new one.")
+        del network.heads["classifier"]
+
+    heads = feed.objective.heads(backbone, encoder.size, feed.builder.labels_pairs)
+    new = {name: head for name, head in heads.items() if not checkpoint.recall(name, head)}
+    if isinstance(backbone, Stack):
+        if network.predictor is None:
+            new["predictor"] = checkpoint.family.new_predictor(backbone)
+        heads["predictor"] = network.predictor or new["predictor"]
+    for head in new.values():
+        _start(head, torch.from_numpy(feed.source.corpus.log_unigram), plan.settings.start == "paper")
+    if new and plan.base:
+        names = " and ".join(_IN_WORDS.get(name, name) for name in new)
+        note(
+            f"{checkpoint.name} lacks the {names} head{'s' * (len(new) > 1)}, so new weights are initialised."
+        )
+    checkpoint.drop_heads()
+    network.heads.update(heads)
+    if isinstance(backbone, Elmo):
+        backbone.mix.requires_grad_(False)  # that is a task's
+    return checkpoint
+
+
+def _new(plan: Plan, feed: Feed) -> Checkpoint:
+    config = plan.new_config(feed.source.encoder.size)
+    family = family_for(config)
+    backbone = family.backbone(config)
+    if plan.settings.start == "local" and isinstance(backbone, Bert | Albert | Gpt | Xlnet):
+        start_local(backbone)
+    name = f"a new {plan.settings.size} {type(backbone).__name__}"
+    return Checkpoint(name, Network(backbone), feed.source.encoder.tokenizer, Manifest(), family)
+
+
+def _start(head: nn.Module, log_unigram: Tensor, paper: bool) -> None:
+    """A head over the vocabulary begins at the unigram distribution, which it would spend long finding."""
+    for layer in head.modules():
+        if isinstance(layer, nn.Linear) and not (isinstance(head, TokenPredictor) and layer is head.output):
+            initialise(layer)
+            if not paper and layer.in_features >= layer.out_features > 2:
+                nn.init.orthogonal_(layer.weight)
+    bias = getattr(head.output if isinstance(head, TokenPredictor) else head, "bias", None)
+    if bias is not None:  # a table may have spare rows that no token uses
+        bias.fill_(0 if paper else float(log_unigram.min()))
+        bias[: len(log_unigram)] = 0 if paper else log_unigram

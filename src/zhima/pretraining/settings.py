@@ -1,0 +1,60 @@
+"""The settings of `zhima pretrain`. Those that are None come from the recipe, the size and the corpus."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from zhima.data.documents import CorpusReading
+from zhima.errors import SettingsError
+from zhima.nn.config import Architecture
+from zhima.text.learning import Vocabulary
+from zhima.training.settings import Config, RunSettings, Scores, overlaid, read_config
+
+Size = Literal["tiny", "mini", "small", "base", "large"]
+_FROM_SCRATCH = "size", "architecture", "tokenizer", "vocab_size", "start"
+
+
+class PretrainSettings(RunSettings, CorpusReading):
+    activity = "Pretraining"
+
+    recipe: str
+    preset: Literal["small", "paper"] = "small"
+    size: Size | None = None
+    architecture: Architecture | None = None
+    tokenizer: Vocabulary | Literal["words"] | None = None
+    vocab_size: PositiveInt | None = None
+    start: Literal["local", "paper"] | None = None
+    length: int = Field(128, ge=7)  # the most special tokens, and three of text
+    terms: str | None = None
+    dev_tokens: PositiveInt = 65_536
+    sample: float | None = Field(None, gt=0, le=1)  # of the corpus
+    sample_paragraphs: PositiveInt | None = None
+    examples: dict[str, Any] = Field(default_factory=dict)
+    masker: dict[str, Any] = Field(default_factory=dict)
+    objective: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.model and (given := [name for name in _FROM_SCRATCH if getattr(self, name)]):
+            raise ValueError(f"{given[0]} is for a new model, and cannot go with --model")
+        return self
+
+    def merit(self, scores: Scores) -> float:
+        return -float(scores["dev_loss"])
+
+    def describe(self, scores: Scores) -> str:
+        return f"dev_loss {scores['dev_loss']:.3f} (unigram {scores['unigram_loss']:.3f})"
+
+
+def asked_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's own settings. What is given wins over the file."""
+    fields = read_config(config)
+    recipe = given.get("recipe") or fields.get("recipe")
+    if recipe is None:
+        raise SettingsError("Name a --recipe: elmo, gpt, gpt2, bert, ernie, spanbert, albert or xlnet.")
+    if recipe != fields.get("recipe", recipe) and "kind" in fields.get("objective", ()):
+        raise SettingsError(f"{config} names the parts of {fields['recipe']}, so it cannot go with {recipe}.")
+    for key in _FROM_SCRATCH if given.get("model") else ("model",) if given.get("size") else ():
+        fields.pop(key, None)
+    return overlaid(fields, given)
