@@ -7,16 +7,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import zhima
-from benchmarks.measuring import command, labelled, timed
-
-# The kernel's own count, which unlike getrusage leaves out what the parent process held.
-REPORTING = """
-import atexit, pathlib, re
-from zhima.cli import main
-status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
-main()
-"""
+from benchmarks.measuring import command, labelled, peak_megabytes, timed
 
 
 def run(data: Path, scratch: Path) -> None:
@@ -29,7 +20,4 @@ def run(data: Path, scratch: Path) -> None:
     for rows in (len(texts), 10 * len(texts)):
         (scratch / "texts.txt").write_text("\n".join(islice(cycle(texts), rows)), encoding="utf-8")
         arguments = "predict", scratch / "model", scratch / "texts.txt", "--out", scratch / "out.jsonl"
-        kilobytes = subprocess.check_output(
-            [sys.executable, "-c", REPORTING, *arguments], stderr=subprocess.DEVNULL
-        )
-        print(f"  zhima predict, {rows:,} rows: {int(kilobytes) / 1024:.0f} MB")
+        print(f"  zhima predict, {rows:,} rows: {peak_megabytes(*arguments):.0f} MB")

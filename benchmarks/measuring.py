@@ -21,6 +21,14 @@ from zhima.nn.devices import choose_device, fast_at_bf16
 from zhima.nn.kernels import Linear, inference
 
 REPEATS = int(os.environ.get("REPEATS", "3"))
+# The kernel's own count, which unlike getrusage leaves out what the parent process held.
+REPORTING = """
+import atexit, pathlib, re
+from zhima.cli import main
+status = pathlib.Path("/proc/self/status")
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
+main()
+"""
 
 
 def machine() -> str:
@@ -94,3 +102,9 @@ def command(*arguments: object) -> tuple[float, Any]:
     if done.returncode:
         sys.exit(done.stderr)
     return seconds, json.loads(done.stdout)
+
+
+def peak_megabytes(*arguments: object, environment: Mapping[str, str] | None = None) -> float:
+    """The most memory that a whole `zhima` command holds."""
+    line = [sys.executable, "-c", REPORTING, *map(str, arguments)]
+    return int(subprocess.check_output(line, stderr=subprocess.DEVNULL, env=environment)) / 1024

@@ -33,6 +33,8 @@ for function, data, out, settings, stop in json.loads(open(sys.argv[1]).read()):
         if step + 1 == stop and os.environ["RANK"] == "1":
             signal.raise_signal(signal.SIGTERM)
         begin(self, step, share)
+        sharded = any(getattr(p, "_local_tensor", p).numel() < p.numel() for p in self.network.parameters())
+        assert sharded == settings.get("shard", False)
     PretrainTask.begin = stopping
     try:
         getattr(zhima, function)(data, out, **settings)

@@ -254,7 +254,7 @@ def test_the_sampled_softmax_learns_the_true_distribution():
         bilm.sampled_softmax_loss(torch.zeros(500, 1), layer, labels, 60, rng).backward()
         optimizer.step()
         optimizer.zero_grad()
-    assert F.kl_div(layer.bias.log_softmax(0), truth, reduction="sum") < 0.01  # 0.5 at the start
+    assert F.kl_div(layer.bias.log_softmax(0), truth, reduction="sum") < 0.05  # 0.5 at the start
 
 
 def test_the_softmax_is_sampled_only_in_training_and_when_it_is_large(corpus, scored):

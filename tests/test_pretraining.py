@@ -149,7 +149,8 @@ def test_a_masker_that_answers_with_places_is_refused(corpus):
 
 
 def test_set_reaches_the_model_the_recipe_and_the_optimiser(corpus, tmp_path, capsys):
-    changes = "backbone.sharing=attention masker.kind=Spans masker.p=0.3 objective.replacement=unigram optimizer.kind=lamb"
+    changes = "backbone.sharing=attention masker.kind=Spans masker.p=0.3"
+    changes += " objective.replacement=unigram optimizer.kind=lamb"
     flags = [f"--set={change}" for change in changes.split()]
     status, out, _ = run(
         capsys, "pretrain", corpus, "--recipe=albert", "--steps=2", "--out", tmp_path, "--json", *flags
@@ -167,7 +168,7 @@ def test_the_papers_own_settings_run(corpus, tmp_path, name):
         corpus, tmp_path, **corpora.small(name, preset="paper", size="tiny", steps=2, vocab_size=300)
     )
     stored = tomllib.loads((tmp_path / "run.toml").read_text())
-    assert (stored["lr"], stored["start"]) == (recipes.RECIPES[name].paper["lr"], "paper")
+    assert (stored["lr"], stored["start"]) == (recipes.RECIPES[name].paper["lr"], "normal")
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -51,6 +51,9 @@ def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
 
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float = 0) -> Tensor:
     """q [B, Q, H, D] and k, v [B, K, H, D] -> [B, Q, H, D], with dropout `p` on the weights."""
+    if q.is_cpu and not p and torch.is_autocast_enabled("cpu"):
+        with torch.autocast("cpu", enabled=False):  # in bf16 the fused backward pass is ten times slower
+            return attend(q.float(), k.float(), v.float(), bias)
     q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
     if p and q.is_cpu:  # the fused CPU kernel has no dropout
         return (dropout(attention_weights(q, k, bias), p) @ v).transpose(1, 2)

@@ -37,12 +37,22 @@ class Linear(nn.Linear):
         return {**self.__dict__, "_packed": None}  # oneDNN's tensors cannot be copied or pickled
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.ndim == 2 and x.is_cpu and torch.is_autocast_enabled("cpu"):
+            x, rows = in_few_shapes(x.to(torch.get_autocast_dtype("cpu"))), len(x)
+            return F.linear(x, self.weight, self.bias)[:rows]
         if not (self.prepacks and torch.is_inference_mode_enabled() and len(x)):
             return F.linear(x, self.weight, self.bias)
         if self._packed is None:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
         y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
         return y
+
+
+def in_few_shapes(x: Tensor) -> Tensor:
+    """[T, W] with rows of zeros added: a CPU compiles and keeps a bf16 kernel for each shape that it meets."""
+    step = max(1 << max(len(x).bit_length() - 5, 0), 16)
+    spare = -len(x) % step
+    return F.pad(x, (0, 0, 0, spare)) if spare and x.is_cpu and x.dtype == torch.bfloat16 else x
 
 
 def prepack(module: nn.Module, on: bool = True) -> None:

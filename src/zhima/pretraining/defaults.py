@@ -6,11 +6,12 @@ from typing import Any
 from zhima.nn.backbone import Backbone
 from zhima.nn.config import Architecture
 from zhima.nn.devices import fast_at_bf16
+from zhima.nn.elmo import Elmo
 from zhima.pretraining.settings import PretrainSettings, Size
 from zhima.tasks.packing import token_budget
 
 _BY_SIZE: dict[Size, dict[str, Any]] = {
-    "tiny": {"vocab_size": 4000, "length": 64, "batch_size": 32, "lr": 3e-3},
+    "tiny": {"vocab_size": 4000, "length": 64, "batch_size": 32, "lr": 2e-3},
     "mini": {"vocab_size": 8000, "length": 128, "batch_size": 32, "lr": 1e-3},
     "small": {"vocab_size": 16_000, "length": 128, "batch_size": 64, "lr": 6e-4},
     "base": {"vocab_size": 32_000, "length": 512, "batch_size": 256, "lr": 2e-4},
@@ -23,24 +24,17 @@ _SCORES = 10
 
 
 def from_scratch(architecture: Architecture, size: Size, corpus_bytes: int) -> dict[str, Any]:
-    fields = dict(_BY_SIZE[size])
-    fields["vocab_size"] = max(min(fields["vocab_size"], corpus_bytes // _BYTES_A_PIECE), 300)
-    fields |= {"start": "local", "optimizer": {"betas": (0.9, 0.98)}}
+    fields, small = dict(_BY_SIZE[size]), size in ("tiny", "mini", "small")
+    fields |= {"start": "local" if small else "normal", "optimizer": {"betas": (0.9, 0.98), "warmup": 0.05}}
     if architecture == "elmo":  # an LSTM's time goes by the length, and its vocabulary is of whole words
         length = min(fields["length"] // 2, 128)
-        batch_size = fields["batch_size"] * fields["length"] // length
-        vocab_size = 2 * _BY_SIZE[size]["vocab_size"]
-        return fields | {
-            "length": length,
-            "batch_size": batch_size,
-            "vocab_size": vocab_size,
-        }
+        fields |= {"length": length, "vocab_size": 2 * fields["vocab_size"], "lr": 3 * fields["lr"]}
+        return fields | ({"objective": {"negatives": 512}} if small else {})
+    fields["vocab_size"] = max(min(fields["vocab_size"], corpus_bytes // _BYTES_A_PIECE), 300)
     # A model that is taught only a seventh of its tokens rarely overfits a short run.
-    sparse = architecture != "gpt" and size in ("tiny", "mini", "small")
-    return fields | {
-        "start": "local",
-        "backbone": {"dropout": 0.0, "attention_dropout": 0.0} if sparse else {},
-    }
+    if small and architecture != "gpt":
+        fields["backbone"] = {"dropout": 0.0, "attention_dropout": 0.0}
+    return fields
 
 
 def continuing(backbone: Backbone) -> dict[str, Any]:
@@ -65,9 +59,10 @@ def for_run(settings: PretrainSettings, backbone: Backbone, classes: int, exampl
         settings = settings.filled(steps=steps)
     # A score reads `dev_tokens` forwards only, and should take no more than a twentieth of the time.
     rarest = max(7 * settings.dev_tokens // (settings.length * settings.batch_size), 1)
+    stepwise = isinstance(backbone, Elmo) and backbone.device.type == "cpu"  # its products are too small to gain
     return settings.filled(
         eval_every=max(min((settings.steps or steps) // _SCORES, 2000), rarest),
         patience=0,
         micro_batch_tokens=token_budget(backbone.device),
-        precision="bf16" if fast_at_bf16(backbone.device) else "fp32",
+        precision="bf16" if fast_at_bf16(backbone.device) and not stepwise else "fp32",
     )

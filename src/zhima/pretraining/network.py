@@ -17,6 +17,7 @@ from zhima.nn.local_start import start_local
 from zhima.nn.xlnet import Xlnet
 from zhima.objectives.feed import Feed
 from zhima.pretraining.plan import Plan
+from zhima.pretraining.settings import PretrainSettings
 
 _IN_WORDS = {"predictor": "token", "pair": "sentence-pair", "boundary": "span boundary", "softmax": "softmax"}
 
@@ -38,7 +39,7 @@ def assemble(plan: Plan, feed: Feed) -> Checkpoint:
             new["predictor"] = checkpoint.family.new_predictor(backbone)
         heads["predictor"] = network.predictor or new["predictor"]
     for head in new.values():
-        _start(head, torch.from_numpy(feed.source.corpus.log_unigram), plan.settings.start == "paper")
+        _start(head, torch.from_numpy(feed.source.corpus.log_unigram), plan.settings)
     if new and plan.base:
         names = " and ".join(_IN_WORDS.get(name, name) for name in new)
         note(
@@ -61,14 +62,16 @@ def _new(plan: Plan, feed: Feed) -> Checkpoint:
     return Checkpoint(name, Network(backbone), feed.source.encoder.tokenizer, Manifest(), family)
 
 
-def _start(head: nn.Module, log_unigram: Tensor, paper: bool) -> None:
+def _start(head: nn.Module, log_unigram: Tensor, settings: PretrainSettings) -> None:
     """A head over the vocabulary begins at the unigram distribution, which it would spend long finding."""
     for layer in head.modules():
         if isinstance(layer, nn.Linear) and not (isinstance(head, TokenPredictor) and layer is head.output):
             initialise(layer)
-            if not paper and layer.in_features >= layer.out_features > 2:
+            if settings.start != "normal" and layer.in_features >= layer.out_features > 2:
                 nn.init.orthogonal_(layer.weight)
+    if settings.preset == "paper":
+        log_unigram = torch.zeros_like(log_unigram)
     bias = getattr(head.output if isinstance(head, TokenPredictor) else head, "bias", None)
     if bias is not None:  # a table may have spare rows that no token uses
-        bias.fill_(0 if paper else float(log_unigram.min()))
-        bias[: len(log_unigram)] = 0 if paper else log_unigram
+        bias.fill_(float(log_unigram.min()))
+        bias[: len(log_unigram)] = log_unigram

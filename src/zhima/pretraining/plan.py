@@ -57,7 +57,7 @@ def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | N
         )
         fields = overlaid(
             {"size": size, "architecture": architecture, "tokenizer": recipe.tokenizer},
-            {**paper, "start": "paper"}
+            {**paper, "start": "normal"}
             if paper
             else defaults.from_scratch(architecture, size, documents.size),
         )

@@ -8,7 +8,6 @@ from pydantic import Field, PositiveInt, model_validator
 from zhima.data.documents import CorpusReading
 from zhima.errors import SettingsError
 from zhima.nn.config import Architecture
-from zhima.text.learning import Vocabulary
 from zhima.training.settings import Config, RunSettings, Scores, overlaid, read_config
 
 Size = Literal["tiny", "mini", "small", "base", "large"]
@@ -22,9 +21,9 @@ class PretrainSettings(RunSettings, CorpusReading):
     preset: Literal["small", "paper"] = "small"
     size: Size | None = None
     architecture: Architecture | None = None
-    tokenizer: Vocabulary | Literal["words"] | None = None
+    tokenizer: str | None = None  # a kind to learn, or a model to take one from
     vocab_size: PositiveInt | None = None
-    start: Literal["local", "paper"] | None = None
+    start: Literal["local", "normal"] | None = None
     length: int = Field(128, ge=7)  # the most special tokens, and three of text
     terms: str | None = None
     dev_tokens: PositiveInt = 65_536

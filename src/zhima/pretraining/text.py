@@ -6,10 +6,11 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import cast, get_args
 
-from zhima.checkpoints.source import Folder
+from zhima.checkpoints.source import Folder, find
 from zhima.checkpoints.tokenizer_files import read_tokenizer
-from zhima.console import note, warn
+from zhima.console import listed, note, warn
 from zhima.data import cache
 from zhima.data.corpus import CORPUS_VERSION, Corpus
 from zhima.data.preparing import Preparation, sample_of
@@ -23,7 +24,7 @@ from zhima.objectives.masked import MaskedLm
 from zhima.objectives.maskers import Tokens
 from zhima.pretraining.plan import Plan
 from zhima.text.encoders import Encoder, encoder_for
-from zhima.text.learning import learn_tokenizer
+from zhima.text.learning import Vocabulary, learn_tokenizer
 from zhima.text.tokenizer import Tokenizer
 from zhima.text.windows import check_unknown
 from zhima.text.words import WORDS, WordTokenizer
@@ -45,6 +46,14 @@ def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
     slots = config.characters if isinstance(config, ElmoConfig) else 0
     kind, size = settings.tokenizer or "words", settings.vocab_size or _WORDS_OF_A_BARE_ELMO
 
+    if kind != "words" and kind not in get_args(Vocabulary):
+        if "/" not in kind and not Path(kind).expanduser().is_dir():
+            raise SettingsError(
+                f"tokenizer is a folder, a hub name or one of {listed(get_args(Vocabulary), 9)}, not '{kind}'."
+            )
+        lender = find(kind)
+        return read_tokenizer(lender, lender.json("config.json").get("model_type", ""))
+
     def read(folder: Path) -> Tokenizer:
         source = Folder(folder)
         if slots and not source.file(WORDS):
@@ -54,7 +63,9 @@ def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
     def learn(partial: Path) -> Path:
         texts = sample_of(plan.documents, _bytes_to_learn_from(plan))
         learned = (
-            WordTokenizer.learn(slots, texts, size) if kind == "words" else learn_tokenizer(kind, texts, size)
+            WordTokenizer.learn(slots, texts, size)
+            if kind == "words"
+            else learn_tokenizer(cast(Vocabulary, kind), texts, size)
         )
         learned.save(partial, settings.length)
         return folder
@@ -100,7 +111,8 @@ def fit_to_time(preparation: Preparation, clock: Clock) -> tuple[float, int | No
         seconds = (time.monotonic() - began) * documents.size / sum(len(x.text.encode()) for x in some)
         affordable = _TIME_TO_TOKENISE * max(clock.left, 1) / seconds
         if affordable < 1:  # rounded, so that a like run finds it in the cache
-            preparation = replace(preparation, share=2.0 ** math.floor(math.log2(affordable)))
+            share = 2.0 ** math.floor(math.log2(max(affordable, _TIMED_BYTES / documents.size)))
+            preparation = replace(preparation, share=share)
     info = preparation.corpus(clock.alarm(_MOST_TIME_TO_TOKENISE)).info
     return preparation.share, info.paragraphs if info.cut_short else None
 

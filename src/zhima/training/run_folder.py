@@ -175,7 +175,7 @@ class RunFolder:
 
 def _flat(settings: RunSettings) -> dict[str, Any]:
     """By the dotted keys of `--set`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, x in settings.model_dump(mode="json").items():
         flat |= {f"{key}.{inner}": y for inner, y in x.items()} if isinstance(x, dict) else {key: x}
     if settings.model and Path(settings.model).is_dir():  # one folder has many spellings
