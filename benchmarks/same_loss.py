@@ -44,7 +44,8 @@ def run(data: Path, scratch: Path) -> None:
         level = next(record for record in scores[1:] if record["dev_loss"] <= max(loss, unigram - MARGIN))
         ours = level["seconds"] - scores[0]["seconds"]
         print(
-            f"  BertForMaskedLM {name}: {unigram - loss:.2f} under after {step} steps, {seconds:.0f} s; zhima "
-            f"{unigram - level['dev_loss']:.2f} under after {level['step']}, {ours:.0f} s; {seconds / ours:.1f}x",
+            f"  BertForMaskedLM {name}: {unigram - loss:.2f} under after {step} steps, {seconds:.0f} s\n"
+            f"  zhima: {unigram - level['dev_loss']:.2f} under after {level['step']} steps, {ours:.0f} s; "
+            f"{seconds / ours:.1f}x",
             flush=True,
         )

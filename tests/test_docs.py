@@ -3,19 +3,25 @@
 import re
 from pathlib import Path
 
+import corpora
 import pytest
 
+import zhima
+from zhima.objectives.part import Part
+from zhima.pretraining.settings import PretrainSettings
 from zhima.training.settings import OptimizerSettings, Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("page", "made"), [("python.md", "runs/albert"), ("recipes.md", "runs/long-words")])
+def test_the_python_examples_run(tmp_path, monkeypatch, page, made):
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(encoding="utf-8"), re.S)
+    corpora.write(tmp_path / "notes.txt")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.S)
     exec("\n".join(blocks), {})
-    assert (tmp_path / "runs/albert/zhima.json").exists()
+    assert (tmp_path / made / "zhima.json").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -26,4 +32,7 @@ def test_links_lead_to_files(page):
 
 def test_every_setting_is_described():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("-", "_")
-    assert [key for key in (*Settings.model_fields, *OptimizerSettings.model_fields) if key not in text] == []
+    parts = [getattr(zhima.recipes, name) for name in zhima.recipes.__all__]
+    kinds = [Settings, OptimizerSettings, PretrainSettings]
+    kinds += [part for part in parts if isinstance(part, type) and issubclass(part, Part)]
+    assert [key for kind in kinds for key in kind.model_fields if key not in text] == []

@@ -1,5 +1,6 @@
 """Pretraining from the outside: what it makes, how it resumes, and what it refuses."""
 
+import gzip
 import json
 import signal
 import subprocess
@@ -318,6 +319,15 @@ def test_a_corpus_too_big_for_the_time_is_sampled_and_resumes_on_that_sample(
         monkeypatch.setattr("zhima.pretraining.text._MOST_TIME_TO_TOKENISE", 1)
 
 
+def test_a_timed_run_does_not_read_through_a_big_gzip_file(corpus, tmp_path, monkeypatch, capsys):
+    """The damage at its end would be an error if it were reached."""
+    (tmp_path / "big.gz").write_bytes(gzip.compress(corpus.read_bytes() * 100)[:-20])
+    monkeypatch.setattr("zhima.pretraining.run._BYTES_READ_A_MINUTE", 3000)
+    monkeypatch.setattr("zhima.pretraining.defaults.most_epochs", lambda settings: 1)
+    zhima.pretrain(tmp_path / "big.gz", tmp_path / "run", **corpora.small("gpt2", minutes=5))
+    assert "so it is sampled" in capsys.readouterr().err and corpora.record(tmp_path / "run")["sampled"]
+
+
 @pytest.mark.parametrize(
     ("content", "said"),
     [
@@ -350,6 +360,9 @@ def test_a_corpus_that_is_no_use_gets_a_clear_error(tmp_path, capsys, name, cont
         ({"recipe": "bert", "model": "bert", "size": "mini"}, "cannot go with --model"),
         ({"recipe": "bert", "model": "bert", "length": 65}, "only 64 positions"),
         ({"recipe": "bert", "size": "huge"}, "size"),
+        ({"recipe": "bert", "tokenizer": "wordpeace"}, "wordpiece"),
+        ({"recipe": "elmo", "examples.kind": "Lanes"}, "ELMo lacks"),
+        ({"recipe": "elmo", "backbone.characters": 3}, "wider"),
         ({"recipe": "bert", "tokenizer": "byte-bpe"}, "mask token"),
         ({"recipe": "bert", "tokenizer": "words"}, "only with each other"),
         ({"recipe": "bert", "masker.rate": 2}, r"masker\.rate"),
@@ -427,9 +440,9 @@ def test_compare_gives_every_arm_one_budget_and_a_control(corpus, tmp_path, caps
     results = json.loads(out)["results"]
     assert (status, [(x["name"], x["steps"]) for x in results]) == (
         0,
-        [("gpt2", 3), ("elmo", 3), ("control", 0)],
+        [("gpt2", 3), ("elmo", 6), ("control", 0)],
     )
-    assert tomllib.loads((tmp_path / "a/elmo/pretrained/run.toml").read_text())["length"] == 64
+    assert tomllib.loads((tmp_path / "a/elmo/pretrained/run.toml").read_text())["length"] == 32
     each = [zhima.load(tmp_path / f"a/elmo/seed-{seed}").evaluate(task).accuracy for seed in range(2)]
     assert results[1]["accuracy"] == {
         "mean": np.mean(each),
@@ -440,6 +453,8 @@ def test_compare_gives_every_arm_one_budget_and_a_control(corpus, tmp_path, caps
     assert run(capsys, *arguments)[0] == 2
     status, out, err = run(capsys, *arguments, "--resume")
     assert "±" in out and err.count("already finished") == 9
+    err = run(capsys, *arguments, "--resume", "--overwrite", "--steps=2")[2]
+    assert err.count("already finished") == 3  # the control and its two seeds
 
     for rate in (15, 40):
         (tmp_path / f"r{rate}.toml").write_text(f'recipe = "bert"\nsteps = {rate}\nmasker.rate = 0.{rate}\n')
@@ -447,3 +462,83 @@ def test_compare_gives_every_arm_one_budget_and_a_control(corpus, tmp_path, caps
     assert run(capsys, *common, *configs, "--seeds=1", "--out", tmp_path / "b")[0] == 0
     stored = tomllib.loads((tmp_path / "b/r40/pretrained/run.toml").read_text())
     assert (stored["steps"], stored["masker"]["rate"]) == (3, 0.4)
+    assert (
+        "different budgets"
+        in run(capsys, "compare", corpus, "--task-data", task, *configs, "--out", tmp_path / "c")[2]
+    )
+
+
+@pytest.mark.parametrize("fault", ["terms = 'absent.txt'", "dev = 'absent.txt'", "masker.rate = 2"])
+def test_compare_finds_a_later_configs_fault_before_the_first_run(corpus, tmp_path, capsys, fault):
+    task = tiny.write_rows(tmp_path / "task.jsonl", tiny.rows(60))
+    for name, line in (("good", ""), ("bad", fault)):
+        (tmp_path / f"{name}.toml").write_text(f"recipe = 'ernie'\n{line}")
+    configs = [f"--config={tmp_path}/{name}.toml" for name in ("good", "bad")]
+    assert run(capsys, "compare", corpus, "--task-data", task, *configs, "--out", tmp_path / "out")[0] == 2
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_may_hold_the_dev_file_and_the_run_beside_the_corpus(tmp_path, monkeypatch, capsys):
+    notes, dev = corpora.write(tmp_path / "notes.txt"), corpora.write(tmp_path / "dev.txt", seed=1)
+    settings = corpora.small("bert", steps=3, resume=True, dev=dev)
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        interrupt_at(patch, 1)
+        zhima.pretrain(tmp_path, tmp_path / "runs/a", **settings)
+    zhima.pretrain(tmp_path, tmp_path / "runs/a", **settings)
+    zhima.pretrain(notes, tmp_path / "runs/b", **settings)
+    assert outcome(tmp_path / "runs/a") == outcome(tmp_path / "runs/b")
+    assert "flatter" not in capsys.readouterr().err
+    zhima.pretrain([notes, dev], tmp_path / "runs/c", **settings)
+    assert "flatter" in capsys.readouterr().err
+    with pytest.raises(zhima.ZhimaError, match="another --out"):
+        zhima.pretrain(tmp_path, tmp_path, **settings)
+
+
+def test_a_plain_dev_file_goes_with_a_table_and_a_foreign_one_warns(tmp_path, capsys):
+    (tmp_path / "dev.txt").write_text("我喜欢北京。" * 50, encoding="utf-8")
+    rows = [{"a": text, "b": text} for text in corpora.sentences(100)]
+    zhima.pretrain(
+        rows, tmp_path / "out", dev=tmp_path / "dev.txt", text_column="b", **corpora.small("gpt", steps=1)
+    )
+    assert "outside the vocabulary" in capsys.readouterr().err
+
+
+def test_a_short_text_with_no_stops_is_mostly_trained_on(tmp_path):
+    rows = [{"text": " ".join(corpora.sentences(80)).replace(".", "")}]
+    zhima.pretrain(rows, tmp_path, **corpora.small("gpt", steps=1))
+    assert corpora.record(tmp_path)["corpus_tokens"] > 500
+
+
+def test_a_stored_pair_head_calls_a_true_pair_0_whatever_the_recipe(corpus, tmp_path):
+    zhima.pretrain(corpus, tmp_path, **corpora.small("bert", steps=2))
+    bert, ernie = (
+        corpora.built(corpus, recipe=name, model=tmp_path)[0].network.heads["pair"]
+        for name in ("bert", "ernie")
+    )
+    assert torch.equal(bert.output.weight, ernie.output.weight.flip(0))
+
+
+def test_a_run_that_does_harm_does_not_replace_its_own_base(corpus, tmp_path):
+    zhima.pretrain(corpus, tmp_path, **corpora.small("bert", steps=2))
+    before = outcome(tmp_path)
+    with pytest.raises(zhima.ZhimaError, match="not replaced"):
+        zhima.pretrain(corpus, tmp_path, recipe="bert", model=tmp_path, lr=0.5, steps=3, overwrite=True)
+    assert outcome(tmp_path) == before
+
+
+def test_a_new_model_trains_with_no_dropout_and_is_saved_with_the_usual(corpus, tmp_path):
+    network = corpora.built(corpus, recipe="bert")[0].network
+    assert {x.p for x in network.modules() if isinstance(x, torch.nn.Dropout)} == {0}
+    assert zhima.pretrain(corpus, tmp_path, recipe="bert", steps=0).backbone.config.dropout == 0.1
+
+
+def test_defaults_do_not_override_a_part_of_ones_own(corpus):
+    recipe = replace(recipes.ELMO, objective=recipes.BidirectionalLm(negatives=64))
+    assert corpora.feed(corpus, recipe=recipe).objective.negatives == 64
+    assert isinstance(
+        corpora.feed(corpus, recipe="ernie", preset="paper", masker={"kind": "Spans"}).masker, recipes.Spans
+    )
+
+
+def test_a_new_model_may_take_its_tokenizer_from_another(bert, corpus):
+    assert corpora.feed(corpus, recipe="bert", tokenizer=bert).source.encoder.size == len(tiny.VOCABULARY)

@@ -1,23 +1,25 @@
 """Pretraining several ways on one budget, and judging each by fine-tuning."""
 
 import json
+import math
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from zhima.api.model import load
-from zhima.api.pretraining import plan_for, run_pretraining
-from zhima.api.training import run_training
+from zhima.api.pretraining import dev_documents, plan_for, run_pretraining
+from zhima.api.training import check_labels, run_training
 from zhima.console import leads, note, one_voice
 from zhima.data.columns import Reading
 from zhima.data.examples import read_labelled
 from zhima.data.folder import MANIFEST, Manifest, check_destination, writing
 from zhima.errors import SettingsError
-from zhima.training.settings import BUDGETS, gather, read_config
+from zhima.training.settings import BUDGETS, gather
 
 COMPARISON_VERSION = 1
+_CONTROL = "control"
 _STEPS, _TASK_EPOCHS = 1000, 4
 
 
@@ -45,14 +47,16 @@ class Comparison:
     def run(
         self, recipes: Sequence[str], configs: Sequence[Path], given: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """Everything that can be wrong with the request is found before the first run."""
+        """The settings and files are checked before the first run."""
         arms = self._arms(recipes, configs, given)
-        task = gather(None, self.task_settings)
-        columns = read_labelled(self.task_data, task).columns
+        task = gather(None, self._fine_tuning(0))
+        labelled = read_labelled(self.task_data, task)
+        check_labels(labelled)
         if self.task_test:
-            read_labelled(self.task_test, task, columns)
+            read_labelled(self.task_test, task, labelled.columns)
         for arm in arms:
-            check_destination(self.out / arm.name / "pretrained", self.resume, self.overwrite)
+            for name in ("pretrained", *(f"seed-{seed}" for seed in range(self.seeds))):
+                check_destination(self.out / arm.name / name, self.resume, self.overwrite)
 
         rows = [self._try(arm) for arm in arms]
         result = {
@@ -78,29 +82,42 @@ class Comparison:
             for recipe in recipes or [""]
             for config in list[Path | None](configs) or [None]
         ]
-        if len({"control", *(arm.name.lower() for arm in arms)}) <= len(arms):
+        if len({_CONTROL, *(arm.name.lower() for arm in arms)}) <= len(arms):
             raise SettingsError("Each recipe or config file needs a name of its own, other than 'control'.")
-        first, *_ = [plan_for(self.corpus, arm.config, arm.settings).settings for arm in arms]
-
-        # The first one's budget is everyone's, and so is the size of its step unless that is being varied.
-        budget = first.model_dump(include={*BUDGETS}, exclude_none=True) or {"steps": _STEPS}
+        settled = []
         for arm in arms:
-            own = {**read_config(arm.config), **{key: x for key, x in given.items() if x is not None}}
-            arm.settings.update(dict.fromkeys(BUDGETS), **budget)
-            arm.settings.update(first.model_dump(include={"length", "batch_size"} - own.keys()))
-        untrained = {**arms[0].settings, **dict.fromkeys(BUDGETS), "steps": 0}
-        return [*arms, Arm("control", arms[0].config, untrained)]
+            plan = plan_for(self.corpus, arm.config, arm.settings)
+            dev_documents(None, plan, arm.config)
+            settled.append(plan.settings)
+
+        stated = [
+            each.model_dump(include={*BUDGETS}, exclude_none=True) for each in settled if each.has_budget
+        ]
+        budget = stated[0] if stated else {"steps": _STEPS}
+        if any(other != budget for other in stated):
+            raise SettingsError(
+                "The config files have different budgets. Give one for all, with --steps or --minutes."
+            )
+        for arm, own in zip(arms, settled, strict=True):
+            arm.settings.update(budget)
+            if "steps" in budget:  # a larger step makes for fewer
+                ratio = settled[0].length * settled[0].batch_size / (own.length * own.batch_size)
+                arm.settings["steps"] = math.ceil(budget["steps"] * ratio)
+        return [*arms, replace(arms[0], name=_CONTROL)]
+
+    def _fine_tuning(self, seed: int) -> dict[str, Any]:
+        stated = self.task_settings.keys() & {*BUDGETS, "cross_validate"}
+        return {**({} if stated else {"epochs": _TASK_EPOCHS}), **self.task_settings, "seed": seed}
 
     def _try(self, arm: Arm) -> dict[str, Any]:
         folder, how = self.out / arm.name, (self.resume, self.overwrite, self.device, self.threads)
+        model, untrained = folder / "pretrained", arm.name == _CONTROL
         note(f"\n{arm.name}: pretraining")
-        summary = run_pretraining(self.corpus, folder / "pretrained", None, arm.config, *how, arm.settings)
+        summary = run_pretraining(self.corpus, model, None, arm.config, *how, arm.settings, untrained)
         scores = []
         for seed in range(self.seeds):
             note(f"\n{arm.name}: fine-tuning with seed {seed}")
-            settings = {**self.task_settings, "model": folder / "pretrained", "seed": seed}
-            if not settings.keys() & BUDGETS:
-                settings["epochs"] = _TASK_EPOCHS
+            settings = {**self._fine_tuning(seed), "model": model}
             run_training(self.task_data, folder / f"seed-{seed}", None, None, *how, settings)
             scores.append(self._score(folder / f"seed-{seed}"))
         row = {"name": arm.name} | {

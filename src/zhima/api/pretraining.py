@@ -12,9 +12,10 @@ from zhima.api.model import Model, load
 from zhima.api.training import dev_setting, dev_source
 from zhima.console import one_voice
 from zhima.data.folder import check_destination
-from zhima.errors import SettingsError, validated
+from zhima.errors import DataError, SettingsError, validated
 
 if TYPE_CHECKING:
+    from zhima.data.documents import Documents
     from zhima.pretraining.plan import Plan
     from zhima.recipes import Recipe
 
@@ -73,27 +74,40 @@ def run_pretraining(
     device: str | None,
     threads: int | None,
     given: Mapping[str, Any],
+    untrained: bool = False,
 ) -> dict[str, Any]:
     started = time.monotonic()
     check_destination(out, resume, overwrite)
     plan = plan_for(corpus, config, {**given, **dev_setting(dev)})
 
-    from zhima.data.documents import Documents
     from zhima.pretraining import run
     from zhima.training.group import join
     from zhima.training.schedule import Clock
 
-    dev = dev_source(dev, plan.settings.dev, config)
-    held = None if dev is None else Documents(dev, plan.settings)
+    held = dev_documents(dev, plan, config)
+    if out.resolve() in plan.documents.named:
+        raise SettingsError(
+            f"{out} is a folder of the corpus, so the run would become a part of it. Choose another --out."
+        )
     group, chosen = join(device, threads)
     if plan.settings.batch_size < group.size:
         raise SettingsError(
             f"--batch-size counts over all {group.size} processes, and each needs an example."
         )
     plan.documents.report()
-    return run.pretrain(
-        plan, held, group, chosen, Clock(started, plan.settings.minutes), out, resume, overwrite
-    )
+    clock = Clock(started, plan.settings.minutes)
+    return run.pretrain(plan, held, group, chosen, clock, out, resume, overwrite, untrained)
+
+
+def dev_documents(dev: Any, plan: Plan, config: object) -> Documents | None:
+    from zhima.data.documents import Documents
+
+    if (dev := dev_source(dev, plan.settings.dev, config)) is None:
+        return None
+    try:
+        return Documents(dev, plan.settings)
+    except DataError:  # the corpus may be a table, and this plain text
+        return Documents(dev, plan.settings.model_copy(update={"text_column": (), "header": None}))
 
 
 def plan_for(corpus: Any, config: str | PathLike[str] | None, given: Mapping[str, Any]) -> Plan:
@@ -103,7 +117,8 @@ def plan_for(corpus: Any, config: str | PathLike[str] | None, given: Mapping[str
 
     recipe = given.get("recipe")
     asked = asked_for(config, {**given, "recipe": getattr(recipe, "name", recipe)})
-    documents = Documents(corpus, validated(PretrainSettings, asked))
+    own = validated(PretrainSettings, asked)
+    documents = Documents(corpus, own, without=filter(None, (own.dev, own.terms, str(config or ""))))
 
     from zhima.pretraining.plan import make_plan
     from zhima.recipes import Recipe

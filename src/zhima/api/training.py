@@ -7,6 +7,7 @@ from typing import Any
 
 from zhima.api.model import Model, load
 from zhima.console import note, one_voice
+from zhima.data.examples import Labelled
 from zhima.data.folder import check_destination
 from zhima.data.summary import read_and_report
 from zhima.errors import DataError, SettingsError
@@ -54,11 +55,7 @@ def run_training(
     settings = gather(config, {**given, **dev_setting(dev)})
     check_destination(out, resume, overwrite)
     rows = read_and_report(data, settings)
-    if len(set(rows.labels)) < 2:
-        raise DataError(
-            f"Every row of {rows.name} has the label '{rows.labels[0]}', and a classifier needs two or more. "
-            "Is --label-column right?"
-        )
+    check_labels(rows)
     dev = dev_source(dev, settings.dev, config)
     dev_rows = None if dev is None else read_and_report(dev, settings, rows.columns)
 
@@ -76,6 +73,14 @@ def run_training(
     checkpoint = open_checkpoint(str(settings.model), settings.backbone)
     clock = Clock(started, settings.minutes)
     train_classifier(checkpoint, rows, dev_rows, settings, group, chosen, clock, out, resume, overwrite)
+
+
+def check_labels(rows: Labelled) -> None:
+    if len(set(rows.labels)) < 2:
+        raise DataError(
+            f"Every row of {rows.name} has the label '{rows.labels[0]}', and a classifier needs two or more. "
+            "Is --label-column right?"
+        )
 
 
 def dev_setting(dev: Any) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """A model in memory, and saving it."""
 
 import json
+import zlib
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -42,6 +44,12 @@ class Checkpoint:
         self.config = {key: value for key, value in self.config.items() if key not in _STALE_KEYS}
         if self.network.predictor and not self.network.backbone.causal:
             del self.network.heads["predictor"]
+
+    def fingerprint(self) -> int:
+        """Of the backbone's weights, while they are on the CPU."""
+        return reduce(
+            lambda crc, x: zlib.crc32(x.numpy(), crc), self.network.backbone.state_dict().values(), 0
+        )
 
     def recall(self, name: str, head: nn.Module) -> bool:
         """Fill a pretraining head from the carried tensors, if they hold all of it."""

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -13,6 +13,7 @@ from zhima.console import listed, note, warn
 from zhima.data.columns import Reading
 from zhima.data.excerpts import Runs
 from zhima.data.files import NotText
+from zhima.data.folder import MANIFEST, holds_run
 from zhima.data.parts import File, Memory, Part
 from zhima.data.prose import Division, Paragraph
 from zhima.data.tables import in_memory
@@ -43,18 +44,20 @@ class CorpusReading(BaseModel):
 class Documents:
     """Files, folders or rows. Opening looks only at the head of each file."""
 
-    def __init__(self, source: object, reading: CorpusReading) -> None:
+    def __init__(self, source: object, reading: CorpusReading, without: Iterable[str] = ()) -> None:
+        """`without` names files that a folder may hold and that have another job."""
         columns = Reading(text_column=reading.text_column, encoding=reading.encoding, header=reading.header)
         values: list[object]
         values = [source] if isinstance(source, str | os.PathLike) else list(in_memory(source))
         paths = [os.fsdecode(value) for value in values if isinstance(value, str | os.PathLike)]
         digest = hashlib.sha256(repr((columns, reading.documents)).encode())
         self._parts: list[Part] = []
+        self.cut = False
         self._skipped: list[str] = []
         self._warned: set[str] = set()
         if values and len(paths) == len(values):
             self.name = listed(paths, 2)
-            for path, name, named in _files(paths):
+            for path, name, named in _files(paths, without):
                 try:
                     if not path.is_file():
                         raise NotText(f"{name} is a pipe or a device. {_SEVERAL_PASSES}")
@@ -72,8 +75,24 @@ class Documents:
             self.name = self._parts[0].name
             for paragraph in self._parts[0].paragraphs(None):
                 digest.update(repr(paragraph).encode())
+        self.paths = {part.path for part in self._parts if isinstance(part, File)}
+        self.named = {Path(os.path.realpath(name)) for name in paths}
         self.size = sum(part.size for part in self._parts)
         self.key = digest.hexdigest()
+
+    def read_through_at_most(self, most: int) -> None:
+        """Keep only the beginnings of gzip files and tables, if even sampling them would take too long."""
+        slow = [part for part in self._parts if not part.seeks]
+        total = sum(part.size for part in slow)
+        if total > most:
+            for part in slow:
+                part.size, part.cut = max(part.size * most // total, 1), True
+            self.size, self.key = sum(part.size for part in self._parts), f"{self.key}-{most}"
+            self.cut = True
+            warn(
+                f"There is no time to read through {listed(part.name for part in slow)}, so it is sampled: "
+                f"about the first {most / total:.1%}. Plain text or JSON Lines would be sampled evenly."
+            )
 
     def report(self) -> None:
         count = len(self._parts)
@@ -114,13 +133,19 @@ class Documents:
             warn(f"{len(new) - _MOST_WARNINGS:,} more warnings like these are not shown.")
 
 
-def _files(names: list[str]) -> Iterator[tuple[Path, str, bool]]:
+def _files(names: list[str], without: Iterable[str]) -> Iterator[tuple[Path, str, bool]]:
     """Each file once: its real path, its name in messages, and whether the user named it."""
     seen: set[Path] = set()
+    others = {Path(name).expanduser().resolve() for name in without}
 
     def walk(name: str, named: bool) -> Iterator[tuple[Path, str, bool]]:
         path = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 (Path raises on ~nobody)
         if path in seen:  # named twice, or a link that loops
+            return
+        if not named and (
+            path in others or holds_run(path) or (path / MANIFEST).exists() or path.name == "compare.json"
+        ):
+            note(f"Leaving {name} out of the corpus.")
             return
         seen.add(path)
         if not path.is_dir():

@@ -88,6 +88,12 @@ def holds_model(folder: Path) -> bool:
     return any(locate(folder, name).exists() for name in (MANIFEST, "config.json", "options.json"))
 
 
+def holds_run(folder: Path) -> bool:
+    return (folder / "run.toml").is_file() and (folder / "run.toml").read_bytes().startswith(
+        RUN_MARK.encode()
+    )
+
+
 def check_destination(out: Path, resume: bool, overwrite: bool) -> None:
     if out.is_file():
         raise ModelError(f"{out} is a file, and --out names a folder.")
@@ -99,7 +105,7 @@ def check_destination(out: Path, resume: bool, overwrite: bool) -> None:
         )
     if holds_model(out):
         return
-    if (out / "run.toml").is_file() and (out / "run.toml").read_bytes().startswith(RUN_MARK.encode()):
+    if holds_run(out):
         if not resume and any(out.glob(STATES)):
             raise ModelError(
                 f"{out} holds an unfinished run. Go on with --resume, or restart with --overwrite."

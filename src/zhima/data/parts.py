@@ -44,6 +44,8 @@ class Part:
     def __init__(self, name: str, reading: Reading, documents: Division) -> None:
         self.name, self.reading, self.documents = name, reading, documents
         self.size = 0
+        self.seeks = False  # whether a sample can skip what it does not take
+        self.cut = False  # whether the text after `size` bytes is left out
         self.columns: tuple[str, ...] = ()
         self.warnings: list[str] = []
         self.empty = Places()  # rows, in the latest pass
@@ -54,6 +56,16 @@ class Part:
 
     def paragraphs(self, runs: Runs | None) -> Iterator[Paragraph]:
         raise NotImplementedError
+
+    def _thin(self, paragraphs: Iterator[Paragraph], runs: Runs | None) -> Iterator[Paragraph]:
+        """Sampling for what has to be read through."""
+        position, gap = 0, True
+        for text, opens in paragraphs:
+            if self.cut and position >= self.size:
+                return
+            if kept := runs is None or runs.holds(position):
+                yield Paragraph(text, opens or gap)
+            position, gap = position + len(text.encode()), not kept
 
     def _choose(self, table: Table) -> None:
         rows, size = [], 0
@@ -111,7 +123,7 @@ class Memory(Part):
             raise NotText(f"There is no text in {self.name}.")
 
     def paragraphs(self, runs: Runs | None) -> Iterator[Paragraph]:
-        return _thin(self._of_rows(self._table, self._rows), runs)
+        return self._thin(self._of_rows(self._table, self._rows), runs)
 
 
 class File(Part):
@@ -125,9 +137,9 @@ class File(Part):
             if not reading.encoding:
                 self.warnings += guess_warnings(io.BytesIO(head), name, self.encoding)
             self.format = self._find_format(stream, text)
-            self._seeks = self.format in (_PLAIN, "JSON Lines") and can_seek(self.encoding, head)
+            self.seeks = self.format in (_PLAIN, "JSON Lines") and can_seek(self.encoding, head)
             if isinstance(stream, gzip.GzipFile):
-                self._seeks = False
+                self.seeks = False
                 estimate = self.size * len(head) // len(zlib.compress(head))
                 self.size = len(head) if len(head) < HEAD else max(estimate, HEAD)
             if self.format != _PLAIN:
@@ -152,12 +164,12 @@ class File(Part):
         if runs and not (spans := runs.within(self.size)):
             return
         with open_bytes(str(self.path), self.name) as stream:
-            if runs and self._seeks:
+            if runs and self.seeks:
                 in_lines = self.format == _PLAIN and codecs.lookup(self.encoding).name == "utf-8"
                 for start, end in aligned(stream, spans, in_lines):
                     yield from self._between(stream, start, end)
             else:
-                yield from _thin(self._between(stream), runs)
+                yield from self._thin(self._between(stream), runs)
 
     def _between(self, stream: IO[bytes], start: int = 0, end: int = 1 << 62) -> Iterator[Paragraph]:
         if self.format == _PLAIN:
@@ -202,15 +214,3 @@ class File(Part):
         count, alike = tabs.most_common(1)[0] if len(filled) > 1 else (0, 0)
         tabular = self._suffix in (".csv", ".tsv") or (count and alike >= 0.9 * len(filled))
         return "table" if tabular or self.reading.text_column else _PLAIN
-
-
-def _thin(paragraphs: Iterator[Paragraph], runs: Runs | None) -> Iterator[Paragraph]:
-    """Sampling for what has to be read through."""
-    if runs is None:
-        yield from paragraphs
-        return
-    position, gap = 0, True
-    for text, opens in paragraphs:
-        if kept := runs.holds(position):
-            yield Paragraph(text, opens or gap)
-        position, gap = position + len(text.encode()), not kept

@@ -21,7 +21,7 @@ from zhima.text.sentences import sentence_starts
 from zhima.text.units import Marker
 
 _CHARACTERS_AT_ONCE = 100_000
-_BYTES_A_TOKEN = 4
+_BYTES_A_TOKEN, _LONG_SENTENCE = 4, 100
 _HELD_ONE_IN, _LONGEST_HELD_RUN = 20, 1024
 
 
@@ -133,6 +133,10 @@ class _Writer:
         info.in_entities += int(np.count_nonzero(marks & IN_ENTITY))
 
         starts = np.union1d([0], passage.starts(Level.SENTENCE))
+        if self.run and len(free := passage.starts(Level.ENTITY)):  # a text with no stops is divided too
+            places = free[np.unique(free // self.run, return_index=True)[1]]
+            far = places - starts[starts.searchsorted(places, "right") - 1] >= max(self.run, _LONG_SENTENCE)
+            starts = np.union1d(starts, places[far])
         held = (sum(info.tokens.values()) + starts) % self.period < self.run
         gaps = starts[np.diff(held, prepend=self.was_held)]  # so that no example bridges one
         marks[gaps] = marks[gaps] & ~np.uint8(LEVEL) | Level.DOCUMENT

@@ -1,11 +1,11 @@
 """ELMo (Peters et al. 2018): a character CNN, two independent stacks of LSTMs, and a task's mix of them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from zhima.nn.backbone import Backbone, table
@@ -34,6 +34,12 @@ class ElmoConfig(Config):
     skip_connections: bool = True
     mix: Literal["layers", "vectors"] = "layers"  # L + 1 weights, or 2L + 1
     dropout: Probability = 0.5  # on the mix
+
+    @model_validator(mode="after")
+    def _filters_fit(self) -> Self:
+        if any(span > self.characters for span, _ in self.filters):
+            raise ValueError(f"a filter is wider than the {self.characters} characters of a word")
+        return self
 
 
 class Highway(nn.Module):

@@ -28,12 +28,13 @@ def from_scratch(architecture: Architecture, size: Size, corpus_bytes: int) -> d
     fields |= {"start": "local" if small else "normal", "optimizer": {"betas": (0.9, 0.98), "warmup": 0.05}}
     if architecture == "elmo":  # an LSTM's time goes by the length, and its vocabulary is of whole words
         length = min(fields["length"] // 2, 128)
-        fields |= {"length": length, "vocab_size": 2 * fields["vocab_size"], "lr": 3 * fields["lr"]}
+        fields |= {"length": length, "vocab_size": 2 * fields["vocab_size"], "lr": 5 * fields["lr"]}
+        fields["batch_size"] *= _BY_SIZE[size]["length"] // length
         return fields | ({"objective": {"negatives": 512}} if small else {})
     fields["vocab_size"] = max(min(fields["vocab_size"], corpus_bytes // _BYTES_A_PIECE), 300)
     # A model that is taught only a seventh of its tokens rarely overfits a short run.
     if small and architecture != "gpt":
-        fields["backbone"] = {"dropout": 0.0, "attention_dropout": 0.0}
+        fields["dropout"] = 0.0
     return fields
 
 
@@ -59,7 +60,9 @@ def for_run(settings: PretrainSettings, backbone: Backbone, classes: int, exampl
         settings = settings.filled(steps=steps)
     # A score reads `dev_tokens` forwards only, and should take no more than a twentieth of the time.
     rarest = max(7 * settings.dev_tokens // (settings.length * settings.batch_size), 1)
-    stepwise = isinstance(backbone, Elmo) and backbone.device.type == "cpu"  # its products are too small to gain
+    stepwise = (
+        isinstance(backbone, Elmo) and backbone.device.type == "cpu"
+    )  # its products are too small to gain
     return settings.filled(
         eval_every=max(min((settings.steps or steps) // _SCORES, 2000), rarest),
         patience=0,

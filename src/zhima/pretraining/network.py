@@ -10,11 +10,13 @@ from zhima.data.folder import Manifest
 from zhima.nn.albert import Albert
 from zhima.nn.backbone import Stack, initialise
 from zhima.nn.bert import Bert
+from zhima.nn.config import StackConfig
 from zhima.nn.elmo import Elmo
 from zhima.nn.gpt import Gpt
 from zhima.nn.heads import Network, TokenPredictor
 from zhima.nn.local_start import start_local
 from zhima.nn.xlnet import Xlnet
+from zhima.objectives.builders import NextSentence
 from zhima.objectives.feed import Feed
 from zhima.pretraining.plan import Plan
 from zhima.pretraining.settings import PretrainSettings
@@ -47,15 +49,34 @@ def assemble(plan: Plan, feed: Feed) -> Checkpoint:
         )
     checkpoint.drop_heads()
     network.heads.update(heads)
+    _swap_pair_labels(network, feed)
     if isinstance(backbone, Elmo):
         backbone.mix.requires_grad_(False)  # that is a task's
     return checkpoint
 
 
+def put_away_heads(checkpoint: Checkpoint, feed: Feed) -> None:
+    """Only the token predictor has a use after pretraining. The others are saved for more of it."""
+    _swap_pair_labels(checkpoint.network, feed)
+    for name in [name for name in checkpoint.network.heads if name != "predictor"]:
+        checkpoint.carry(name)
+
+
+@torch.no_grad()
+def _swap_pair_labels(network: Network, feed: Feed) -> None:
+    """A stored head calls a true pair 0, as BERT does, and ERNIE calls it 1."""
+    if isinstance(feed.builder, NextSentence) and feed.builder.true_label:
+        for parameter in network.get_submodule("heads.pair.output").parameters():
+            parameter.copy_(parameter.flip(0))
+
+
 def _new(plan: Plan, feed: Feed) -> Checkpoint:
     config = plan.new_config(feed.source.encoder.size)
     family = family_for(config)
-    backbone = family.backbone(config)
+    rates = dict.fromkeys(("dropout", "attention_dropout"), plan.settings.dropout)
+    own_rate = plan.settings.dropout is not None and isinstance(config, StackConfig)
+    backbone = family.backbone(config.model_copy(update=rates) if own_rate else config)
+    backbone.config = config  # which is saved, so fine-tuning has the usual dropout
     if plan.settings.start == "local" and isinstance(backbone, Bert | Albert | Gpt | Xlnet):
         start_local(backbone)
     name = f"a new {plan.settings.size} {type(backbone).__name__}"

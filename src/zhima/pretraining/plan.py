@@ -8,10 +8,12 @@ from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.opening import open_checkpoint
 from zhima.console import listed
 from zhima.data.documents import Documents
+from zhima.data.terms import read_terms
 from zhima.errors import ModelError, SettingsError, validated
 from zhima.nn.backbone import Backbone
 from zhima.nn.config import Config
-from zhima.objectives.builders import Builder
+from zhima.nn.elmo import Elmo
+from zhima.objectives.builders import Builder, Lanes
 from zhima.objectives.maskers import Masker
 from zhima.objectives.objective import Objective
 from zhima.pretraining import defaults
@@ -26,6 +28,7 @@ class Plan:
     settings: PretrainSettings
     recipe: Recipe  # with the parts as the settings change them
     documents: Documents
+    terms: list[str]
     base: Checkpoint | None  # to continue from
 
     def new_config(self, vocab_size: int) -> Config:
@@ -62,6 +65,13 @@ def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | N
             else defaults.from_scratch(architecture, size, documents.size),
         )
         fields = overlaid(fields, {"backbone": dict(recipe.backbone)})
+    if own.backbone.keys() & {"dropout", "attention_dropout"}:
+        fields.pop("dropout", None)
+    for table in ("masker", "objective"):  # those defaults are for the paper's own parts
+        part = getattr(recipe, table)
+        swapped = getattr(own, table).get("kind") not in (None, type(part).__name__)
+        if swapped or part is not getattr(RECIPES.get(recipe.name), table, None):
+            fields.pop(table, None)
     settings = validated(PretrainSettings, overlaid(fields, {**asked, "recipe": recipe.name}))
 
     has_masker = recipe.masker or "kind" in settings.masker
@@ -75,7 +85,7 @@ def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | N
     )
     parts = {"examples": recipe.examples, "masker": recipe.masker, "objective": recipe.objective}
     settings = settings.model_copy(update={name: part.settings() for name, part in parts.items() if part})
-    plan = Plan(settings, recipe, documents, base)
+    plan = Plan(settings, recipe, documents, read_terms(own.terms) if own.terms else [], base)
     _check_parts(recipe)
     _check_backbone(plan)
     return plan
@@ -104,6 +114,8 @@ def _check_backbone(plan: Plan) -> None:
             f"The recipe {settings.recipe} needs {objective.needs}, and {name} of the kind {kind.__name__}. "
             + (f"For that, --recipe is one of {listed(fitting)}." if fitting else "No recipe pretrains that.")
         )
+    if issubclass(kind, Elmo) and isinstance(plan.recipe.examples, Lanes):
+        raise SettingsError("Lanes need special tokens, which ELMo lacks.")
     if settings.length > window:
         raise SettingsError(f"length is {settings.length}, and the model has only {window} positions.")
     if not plan.base and (settings.tokenizer == "words") != (settings.architecture == "elmo"):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from zhima import __version__
@@ -14,12 +15,12 @@ from zhima.data.corpus import Corpus
 from zhima.data.documents import Documents
 from zhima.data.folder import MANIFEST, Manifest
 from zhima.data.preparing import Preparation
-from zhima.errors import DataError
+from zhima.errors import DataError, TrainingError
 from zhima.nn.devices import own_randomness
 from zhima.objectives.example import Example
 from zhima.objectives.feed import Feed
 from zhima.pretraining import defaults
-from zhima.pretraining.network import assemble
+from zhima.pretraining.network import assemble, put_away_heads
 from zhima.pretraining.plan import Plan
 from zhima.pretraining.task import PretrainTask
 from zhima.pretraining.text import feed_for, find_tokenizer, fit_to_time, preparation_for
@@ -27,9 +28,11 @@ from zhima.training.group import Group
 from zhima.training.loop import Trainer
 from zhima.training.run_folder import RunFolder, claiming, saved_states, stored_settings
 from zhima.training.schedule import Clock, Stream
+from zhima.training.settings import BUDGETS
 from zhima.training.signals import stopping
 
-_FEWEST_TOKENS = 200
+_FEWEST_TOKENS, _FEWEST_TARGETS = 200, 100
+_BYTES_READ_A_MINUTE = 20_000_000  # a table of short rows takes a tenth of that minute
 _DEV_BYTES_A_TOKEN = 32  # well over the truth, so that the sample of a large dev file is never short
 
 
@@ -42,20 +45,24 @@ def pretrain(
     out: Path,
     resume: bool,
     overwrite: bool,
+    untrained: bool = False,
 ) -> dict[str, Any]:
-    """Returns what the model's manifest records of the run."""
+    """Returns what the model's manifest records of the run. `untrained` does all of it but the steps."""
     with claiming(out, group, resume, overwrite), own_randomness(device):
         plan, preparation = _prepare(plan, group, clock, out, resume, overwrite)
         feed = feed_for(plan, _checked(preparation, group), preparation.encoder)
         held, digest = _held_out(plan, feed, preparation, dev)
+        base = plan.base.fingerprint() if plan.base else None
         checkpoint = assemble(plan, feed)
         network = checkpoint.network.to(device)
         settings = defaults.for_run(plan.settings, network.backbone, preparation.encoder.size, feed.epoch)
+        if untrained:
+            settings = settings.model_copy(update={**dict.fromkeys(BUDGETS), "steps": 0})
 
         def attach(state: Path) -> None:
             checkpoint.tokenizer.save(state, settings.length)
 
-        run = RunFolder(out, settings, digest, group, resume, attach)
+        run = RunFolder(out, settings, digest, base, group, resume, attach)
         if run.is_finished(overwrite):
             return group.led(lambda: Manifest.read(out / MANIFEST).pretraining or {})
         note(
@@ -85,6 +92,8 @@ def _prepare(
 ) -> tuple[Plan, Preparation]:
     """The leader settles the tokenizer, and how much of the corpus to use. A resumed run keeps both."""
     settings = plan.settings
+    if settings.minutes:
+        plan.documents.read_through_at_most(int(max(settings.minutes, 0.2) * _BYTES_READ_A_MINUTE))
     states = saved_states(out) if resume and group.leads else []
     tokenizer = group.led(lambda: find_tokenizer(plan, states[-1] if states else None))
     preparation = preparation_for(plan, tokenizer)
@@ -92,17 +101,18 @@ def _prepare(
     def settle() -> tuple[float, int | None]:
         stored = stored_settings(out) if states or (resume and not overwrite) else {}
         if settings.minutes and not settings.sample:
-            if stored.get("minutes") and stored.get("sample"):
+            if stored.get("sample"):
                 return stored["sample"], stored.get("sample_paragraphs")
             return fit_to_time(preparation, clock)
         preparation.corpus()
         return preparation.share, preparation.paragraphs
 
     share, paragraphs = group.led(settle)
-    if settings.minutes and not settings.sample and (share < 1 or paragraphs):
+    if share < 1 or paragraphs:
         sample = f"{share:.2%} of it, evenly spread" if share < 1 else "its text"
         sample = f"the first {paragraphs:,} paragraphs of {sample}" if paragraphs else sample
-        warn(f"There is no time to tokenise all of {plan.documents.name}, so it is sampled: {sample}.")
+        why = "There is no time" if settings.minutes and not settings.sample else "The settings say not"
+        warn(f"{why} to tokenise all of {plan.documents.name}, so it is sampled: {sample}.")
     settings = settings.filled(sample=share, sample_paragraphs=paragraphs)
     return replace(plan, settings=settings), replace(preparation, share=share, paragraphs=paragraphs)
 
@@ -133,8 +143,8 @@ def _held_out(
     if dev:
         share = min(tokens * _DEV_BYTES_A_TOKEN / dev.size, 1)
         corpus = replace(preparation, documents=dev, share=share, paragraphs=None).corpus()
-        if dev.key == plan.documents.key:
-            warn("--dev is the corpus itself, so dev_loss will flatter the model.")
+        if dev.key == plan.documents.key or dev.paths & plan.documents.paths:
+            warn("--dev is a part of the corpus too, so dev_loss will flatter the model.")
     else:
         corpus = Corpus(feed.source.corpus.folder, "held")
     source = replace(feed.source, corpus=corpus, lanes=1)
@@ -143,6 +153,13 @@ def _held_out(
         raise DataError(
             f"{(dev or plan.documents).name} gives no target to score on. Add text, or another --dev."
         )
+    labels = np.concatenate([example.labels for example in held])
+    if len(labels) < _FEWEST_TARGETS:
+        warn(f"The held-out text has only {len(labels)} targets, so dev_loss is rough. Give more with --dev.")
+    if (
+        other := np.mean(preparation.encoder.classes(corpus.ids[:tokens]) == preparation.encoder.other)
+    ) > 0.4:
+        warn(f"{other:.0%} of the held-out tokens are outside the vocabulary, so dev_loss says little.")
     read = feed.source.corpus.info.digest, corpus.info.digest, *preparation.terms
     return held, hashlib.sha256("\n".join(read).encode()).hexdigest()
 
@@ -154,11 +171,13 @@ def _conclude(plan: Plan, checkpoint: Checkpoint, trainer: Trainer, feed: Feed) 
     if not state.step and settings.minutes:
         warn("The time ran out before the first step, so the model is untrained. Give it more --minutes.")
     elif state.best["dev_loss"] > state.task["first"]["dev_loss"]:
-        warn("The held-out loss ended above where it began. Try a smaller --lr, or more text.")
+        problem = "The held-out loss ended above where it began"
+        if trainer.run.replaces_base:
+            raise TrainingError(f"{problem}, so {settings.model} is not replaced. Try a smaller --lr.")
+        warn(f"{problem}. Try a smaller --lr, or more text.")
     elif settings.minutes and state.step == trainer.schedule.steps:
         note("The run ended early, as more passes over this corpus would add little. --steps goes further.")
-    for name in [name for name in checkpoint.network.heads if name != "predictor"]:
-        checkpoint.carry(name)
+    put_away_heads(checkpoint, feed)
     summary = {
         "recipe": plan.settings.recipe,
         "base_model": settings.model,
@@ -166,10 +185,11 @@ def _conclude(plan: Plan, checkpoint: Checkpoint, trainer: Trainer, feed: Feed) 
         "best_step": state.best_step,
         "tokens": state.tokens,
         "corpus_tokens": len(feed.source.corpus),
-        "sampled": plan.settings.sample != 1 or plan.settings.sample_paragraphs is not None,
+        "sampled": bool(plan.settings.sample != 1 or plan.settings.sample_paragraphs or plan.documents.cut),
         "seconds": round(trainer.clock.used, 1),
         **state.best,
         "data_digest": trainer.run.digest,
+        "base_digest": trainer.run.base,
         "zhima_version": __version__,
     }
     old = checkpoint.manifest

@@ -8,10 +8,10 @@ from pydantic import Field, PositiveInt, model_validator
 from zhima.data.documents import CorpusReading
 from zhima.errors import SettingsError
 from zhima.nn.config import Architecture
-from zhima.training.settings import Config, RunSettings, Scores, overlaid, read_config
+from zhima.training.settings import BUDGETS, Config, RunSettings, Scores, Share, overlaid, read_config
 
 Size = Literal["tiny", "mini", "small", "base", "large"]
-_FROM_SCRATCH = "size", "architecture", "tokenizer", "vocab_size", "start"
+_FROM_SCRATCH = "size", "architecture", "tokenizer", "vocab_size", "start", "dropout"
 
 
 class PretrainSettings(RunSettings, CorpusReading):
@@ -24,6 +24,7 @@ class PretrainSettings(RunSettings, CorpusReading):
     tokenizer: str | None = None  # a kind to learn, or a model to take one from
     vocab_size: PositiveInt | None = None
     start: Literal["local", "normal"] | None = None
+    dropout: Share | None = None  # in this run, in place of the backbone's
     length: int = Field(128, ge=7)  # the most special tokens, and three of text
     terms: str | None = None
     dev_tokens: PositiveInt = 65_536
@@ -35,7 +36,7 @@ class PretrainSettings(RunSettings, CorpusReading):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if self.model and (given := [name for name in _FROM_SCRATCH if getattr(self, name)]):
+        if self.model and (given := [name for name in _FROM_SCRATCH if getattr(self, name) is not None]):
             raise ValueError(f"{given[0]} is for a new model, and cannot go with --model")
         return self
 
@@ -56,4 +57,8 @@ def asked_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
         raise SettingsError(f"{config} names the parts of {fields['recipe']}, so it cannot go with {recipe}.")
     for key in _FROM_SCRATCH if given.get("model") else ("model",) if given.get("size") else ():
         fields.pop(key, None)
+    if "minutes" in fields and any(given.get(key) not in (None, fields.get(key)) for key in BUDGETS):
+        fields = {
+            key: x for key, x in fields.items() if not key.startswith("sample")
+        }  # they fitted that time
     return overlaid(fields, given)

@@ -14,7 +14,6 @@ from zhima.console import listed, note, warn
 from zhima.data import cache
 from zhima.data.corpus import CORPUS_VERSION, Corpus
 from zhima.data.preparing import Preparation, sample_of
-from zhima.data.terms import read_terms
 from zhima.errors import ModelError, SettingsError
 from zhima.nn.elmo import ElmoConfig
 from zhima.objectives.builders import Sentences
@@ -49,7 +48,7 @@ def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
     if kind != "words" and kind not in get_args(Vocabulary):
         if "/" not in kind and not Path(kind).expanduser().is_dir():
             raise SettingsError(
-                f"tokenizer is a folder, a hub name or one of {listed(get_args(Vocabulary), 9)}, not '{kind}'."
+                f"tokenizer is a model or one of {listed(get_args(Vocabulary), 9)}, not '{kind}'."
             )
         lender = find(kind)
         return read_tokenizer(lender, lender.json("config.json").get("model_type", ""))
@@ -91,7 +90,7 @@ def preparation_for(plan: Plan, tokenizer: Tokenizer) -> Preparation:
     return Preparation(
         plan.documents,
         encoder,
-        read_terms(settings.terms) if settings.terms else (),
+        plan.terms,
         counted=_bytes_to_learn_from(plan) if recipe.masker and recipe.masker.finds_units else 0,
         end=encoder.end if recipe.examples.ends_documents else None,
         held=0 if settings.dev else settings.dev_tokens,

@@ -27,6 +27,7 @@ class Encoder(ABC):
     dtype: str
     key: str
     unknown: int | None = None  # the number of a token that cannot be read at all
+    other: int | None = None  # the class of whatever the vocabulary lacks
     mask: int | None = None
     specials: Sequence[int] = ()
     end: int | None = None
@@ -58,6 +59,7 @@ class SubwordEncoder(Encoder):
         self.dtype = "<u2" if self.size <= 1 << 16 else "<u4"
         self.key = hashlib.sha256(described.encode()).hexdigest()
         self.unknown, self.mask, self.end = tokenizer.unknown, tokenizer.mask, tokenizer.end
+        self.other = self.unknown
         added = tokenizer.backend.get_added_tokens_decoder()
         self.specials = [i for i, token in added.items() if token.special]
         self.specials += [tokenizer.backend.token_to_id(name) for name in tokenizer.roles.values()]
@@ -81,7 +83,7 @@ class WordEncoder(Encoder):
     Such a word's number is the vocabulary's size plus the place of its spelling among the rare bytes.
     """
 
-    dtype = "<i8"
+    dtype, other = "<i8", 0
 
     def __init__(self, tokenizer: WordTokenizer) -> None:
         self.tokenizer, self.size = tokenizer, len(tokenizer.words)

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import zlib
-from functools import reduce
 from pathlib import Path
 
 import torch
@@ -12,7 +10,6 @@ from torch import Tensor
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.console import warn
 from zhima.data.examples import Labelled
-from zhima.nn.backbone import Backbone
 from zhima.nn.devices import own_randomness
 from zhima.nn.kernels import inference
 from zhima.tasks.classify_loss import ClassifyObjective
@@ -50,7 +47,7 @@ def train_classifier(
             "If this data has any, give new rows with --dev."
         )
     settings = settings.filled(truncate=checkpoint.manifest.truncate)
-    base = _fingerprint(backbone)
+    base = checkpoint.fingerprint()
     head = attach_classifier(checkpoint, data.labels)
     network.to(device)
     settings = defaults.for_data(settings, data.labels, dev is not None)
@@ -62,7 +59,7 @@ def train_classifier(
     objective = ClassifyObjective(network, head, examples, targets, class_weights, settings.lm_weight)
 
     with claiming(out, group, resume, overwrite), stopping() as stop, own_randomness(device):
-        run = RunFolder(out, settings, _digest(data, dev), group, resume)
+        run = RunFolder(out, settings, _digest(data, dev), base, group, resume)
         if run.is_finished(overwrite):
             return
         with narrowed(backbone, rows.examples, on=not backbone.causal):  # GPT's softmax reads every row
@@ -70,7 +67,6 @@ def train_classifier(
             for parameter in (*backbone.task_parameters(), *network.heads.parameters()):
                 parameter.requires_grad_()
             trainer = Trainer(network, objective, Schedule(settings, len(examples)), run, clock)
-            trainer.state.task["base"] = base
             trainer.train(
                 lambda: _start(trainer, objective, rows, stop),
                 lambda: _score(objective, rows, trainer.state.task.get("held", rows.held)),
@@ -92,11 +88,6 @@ def _class_weights(targets: Tensor, labels: int, balanced: bool) -> Tensor:
 def _digest(*files: Labelled | None) -> str:
     rows = [[(x.text, x.pair, y) for x, y in zip(f.inputs, f.labels, strict=True)] for f in files if f]
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
-
-
-def _fingerprint(backbone: Backbone) -> int:
-    """A resumable state holds only the weights that change, so it depends on the rest being the same."""
-    return reduce(lambda crc, x: zlib.crc32(x.numpy(), crc), backbone.state_dict().values(), 0)
 
 
 @torch.no_grad()

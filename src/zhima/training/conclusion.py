@@ -38,6 +38,7 @@ def conclude(
         "scored_rows": best["rows"],
         **{name: best[name] for name in ("accuracy", "macro_f1", "intervals")},
         "data_digest": trainer.run.digest,
+        "base_digest": trainer.run.base,
         "zhima_version": __version__,
     }
     checkpoint.manifest = checkpoint.manifest.model_copy(

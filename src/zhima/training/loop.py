@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from zhima.console import note, progress
-from zhima.errors import Interrupted, TrainingError
+from zhima.errors import Interrupted
 from zhima.training.optimizers import optimizer_for
 from zhima.training.run_folder import RunFolder, Saved
 from zhima.training.schedule import Clock, Schedule
@@ -50,7 +50,7 @@ class Trainer:
         self.settings, self.group = run.settings, run.group
         self.device = next(network.parameters()).device
         self.spread = Spread(self.group)
-        self.state = State()
+        self.state = State(task={"base": run.base})
         self.best: dict[str, Tensor] = {}
 
     @property
@@ -81,8 +81,6 @@ class Trainer:
 
     def _begin(self, start: Callable[[], None]) -> Saved | None:
         if saved := self.run.latest():
-            if any(saved[0]["task"].get(key) != x for key, x in self.state.task.items()):
-                raise self._changed()
             self.clock.started -= saved[0]["seconds"]
             note(f"Resuming after step {saved[0]['step']}.")
             return saved
@@ -198,7 +196,7 @@ class Trainer:
             parts.setdefault(part, {})[name] = x.clone()
         weights, parameters = parts.pop("weights"), self.parameters
         if {n: x.shape for n, x in weights.items()} != {n: p.shape for n, p in parameters.items()}:
-            raise self._changed()
+            raise self.run.base_changed()
         self._set(weights)
         self.best = parts.pop("best", weights if self.state.best_step else {})
         self.task.memory.update({int(lane): x for lane, x in parts.pop("memory", {}).items()})
@@ -206,9 +204,6 @@ class Trainer:
             for name, x in moments.items():
                 p = parameters[name]
                 self.optimizer.state[p][part.removeprefix("adam.")] = self.spread.piece(x, p)
-
-    def _changed(self) -> TrainingError:
-        return TrainingError(f"Cannot resume {self.run.out}: the model that it started from has changed.")
 
     def _whole(self, x: Tensor) -> Tensor:
         return self.spread.whole(x.detach()).cpu()

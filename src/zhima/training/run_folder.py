@@ -42,7 +42,8 @@ Saved = tuple[dict[str, Any], dict[str, Tensor]]
 class RunFolder:
     """A run that replaces a model works inside `.incoming`, so the old one stays whole until the end.
 
-    Only the leading process reads or writes. `attach` adds files to each state.
+    Only the leading process reads or writes. `digest` stands for the data, and `base` for the model that the
+    run starts from. `attach` adds files to each state.
     """
 
     def __init__(
@@ -50,14 +51,22 @@ class RunFolder:
         out: Path,
         settings: RunSettings,
         digest: str,
+        base: int | None,
         group: Group,
         resume: bool,
         attach: Callable[[Path], None] = lambda folder: None,
     ) -> None:
-        self.out, self.settings, self.digest = out, settings, digest
+        self.out, self.settings, self.digest, self.base = out, settings, digest, base
         self.group, self.resume, self.attach = group, resume, attach
         self.work = work_folder(out)
         self.states = self.work / "checkpoints"
+
+    @property
+    def replaces_base(self) -> bool:
+        return (
+            bool(self.settings.model)
+            and Path(str(self.settings.model)).expanduser().resolve() == self.out.resolve()
+        )
 
     def is_finished(self, overwrite: bool) -> bool:
         """Whether this is to be resumed, and `out` holds the result of this very run."""
@@ -70,8 +79,11 @@ class RunFolder:
         if self.work == self.out or saved_states(self.out) or not (self.out / MANIFEST).exists():
             return False
         manifest = Manifest.read(self.out / MANIFEST)
+        record = manifest.training or manifest.pretraining or {}
         try:
-            self._check_same(self.out, (manifest.training or manifest.pretraining or {}).get("data_digest"))
+            self._check_same(self.out, record.get("data_digest"))
+            if record.get("base_digest", self.base) != self.base and not self.replaces_base:
+                raise self.base_changed()
         except TrainingError:
             if overwrite:
                 return False
@@ -130,6 +142,9 @@ class RunFolder:
             )
         return TrainingError(f"Training diverged at step {step}, where the loss is not a number. {remedy}")
 
+    def base_changed(self) -> TrainingError:
+        return TrainingError(f"Cannot resume {self.out}: the model that it started from has changed.")
+
     def latest(self) -> Saved | None:
         """The newest state that can be read. Metrics written after it are dropped, to be written again."""
         paths = saved_states(self.out) if self.resume else []
@@ -142,6 +157,8 @@ class RunFolder:
             check_version(state.get("format_version"), RUN_VERSION, path)
             diverged = (path / _DIVERGED).exists()
             self._check_same(self.work, state["data_digest"], ("lr",) if diverged else ())
+            if state["task"]["base"] != self.base:
+                raise self.base_changed()
             if diverged:
                 self._write_settings()
             with (self.work / "metrics.jsonl").open("ab") as file:
