@@ -16,7 +16,9 @@ import zhima
 from zhima.api.pretraining import plan_for
 from zhima.objectives.example import Example
 from zhima.objectives.feed import Feed
-from zhima.pretraining.text import feed_for, find_tokenizer, preparation_for
+from zhima.pretraining.corpus import preparation_for
+from zhima.pretraining.feeds import feed_for
+from zhima.pretraining.vocabulary import find_tokenizer
 
 BATCH, DEV_TOKENS = 32, 8192
 WORK = {

@@ -11,7 +11,7 @@ from benchmarks import pretraining
 from benchmarks.measuring import timed
 from zhima.nn.devices import fast_at_bf16
 
-MARGIN, MOST_MINUTES = 0.3, 20
+MARGIN, MOST_MINUTES = 0.3, 12
 LR, WARMUP, STEPS, SCORE_EVERY = 1e-3, 20, 150, 10
 
 

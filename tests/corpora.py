@@ -4,8 +4,10 @@ import random
 
 import zhima
 from zhima.api.pretraining import plan_for
+from zhima.pretraining.corpus import preparation_for
+from zhima.pretraining.feeds import feed_for
 from zhima.pretraining.network import assemble
-from zhima.pretraining.text import feed_for, find_tokenizer, preparation_for
+from zhima.pretraining.vocabulary import find_tokenizer
 from zhima.recipes import RECIPES
 
 NAMES = list(RECIPES)

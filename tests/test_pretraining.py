@@ -307,8 +307,8 @@ def test_a_corpus_too_big_for_the_time_is_sampled_and_resumes_on_that_sample(
     tmp_path, monkeypatch, capsys, share
 ):
     corpus = corpora.write(tmp_path / "big.txt", documents=400)
-    monkeypatch.setattr("zhima.pretraining.text._TIME_TO_TOKENISE", share)
-    monkeypatch.setattr("zhima.pretraining.text._MOST_TIME_TO_TOKENISE", 0)
+    monkeypatch.setattr("zhima.pretraining.corpus._TIME_TO_TOKENISE", share)
+    monkeypatch.setattr("zhima.pretraining.corpus._MOST_TIME_TO_TOKENISE", 0)
     settings = corpora.small("gpt2", minutes=10, resume=True)
     for step in (2, 4):
         with monkeypatch.context() as patch, pytest.raises(Interrupted, match=f"after step {step}"):
@@ -316,13 +316,13 @@ def test_a_corpus_too_big_for_the_time_is_sampled_and_resumes_on_that_sample(
             zhima.pretrain(corpus, tmp_path / "run", **settings)
         assert "so it is sampled" in capsys.readouterr().err
         monkeypatch.setenv("ZHIMA_CACHE", str(tmp_path / "another machine"))
-        monkeypatch.setattr("zhima.pretraining.text._MOST_TIME_TO_TOKENISE", 1)
+        monkeypatch.setattr("zhima.pretraining.corpus._MOST_TIME_TO_TOKENISE", 1)
 
 
 def test_a_timed_run_does_not_read_through_a_big_gzip_file(corpus, tmp_path, monkeypatch, capsys):
     """The damage at its end would be an error if it were reached."""
     (tmp_path / "big.gz").write_bytes(gzip.compress(corpus.read_bytes() * 100)[:-20])
-    monkeypatch.setattr("zhima.pretraining.run._BYTES_READ_A_MINUTE", 3000)
+    monkeypatch.setattr("zhima.pretraining.corpus._BYTES_READ_A_MINUTE", 3000)
     monkeypatch.setattr("zhima.pretraining.defaults.most_epochs", lambda settings: 1)
     zhima.pretrain(tmp_path / "big.gz", tmp_path / "run", **corpora.small("gpt2", minutes=5))
     assert "so it is sampled" in capsys.readouterr().err and corpora.record(tmp_path / "run")["sampled"]

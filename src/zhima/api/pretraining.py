@@ -95,6 +95,8 @@ def run_pretraining(
             f"--batch-size counts over all {group.size} processes, and each needs an example."
         )
     plan.documents.report()
+    if held:
+        held.report(hint=False)
     clock = Clock(started, plan.settings.minutes)
     return run.pretrain(plan, held, group, chosen, clock, out, resume, overwrite, untrained)
 

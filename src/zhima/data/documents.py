@@ -94,13 +94,14 @@ class Documents:
                 f"about the first {most / total:.1%}. Plain text or JSON Lines would be sampled evenly."
             )
 
-    def report(self) -> None:
+    def report(self, hint: bool = True) -> None:
         count = len(self._parts)
         ways = Counter(part.describe() for part in self._parts[:: count // 200 + 1])
         files = f" ({count:,} files)" if count > 1 else ""
         how = listed((f"[{way}]" for way, _ in ways.most_common()), 3) if len(ways) > 1 else next(iter(ways))
         note(f"Reading {self.name}{files}: {how}.")
-        note("To divide documents another way: --set documents=files, headings, blank-lines or lines.")
+        if hint:
+            note("To divide documents another way: --set documents=files, headings, blank-lines or lines.")
         if skipped := self._skipped:
             self._warn([f"Skipped what is empty or not text: {listed(skipped)}."])
         self._warn([warning for part in self._parts for warning in part.warnings])

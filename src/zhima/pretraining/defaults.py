@@ -20,7 +20,8 @@ _BY_SIZE: dict[Size, dict[str, Any]] = {
 _BYTES_A_PIECE = 100  # a corpus can only teach so many
 _CPU_OPERATIONS = 3e13  # about five minutes on two cores
 _CPU_OPERATIONS_A_SECOND = 1e11
-_SCORES = 10
+_SCORES, _SECONDS_TO_SCORE = 10, 10
+DEV_TOKENS = 65_536
 
 
 def from_scratch(architecture: Architecture, size: Size, corpus_bytes: int) -> dict[str, Any]:
@@ -58,12 +59,15 @@ def for_run(settings: PretrainSettings, backbone: Backbone, classes: int, exampl
         if backbone.device.type == "cpu":
             steps = min(steps, max(int(_CPU_OPERATIONS / a_step), 100))
         settings = settings.filled(steps=steps)
-    # A score reads `dev_tokens` forwards only, and should take no more than a twentieth of the time.
-    rarest = max(7 * settings.dev_tokens // (settings.length * settings.batch_size), 1)
-    stepwise = (
-        isinstance(backbone, Elmo) and backbone.device.type == "cpu"
-    )  # its products are too small to gain
+    on_cpu, a_token = backbone.device.type == "cpu", 2 * (backbone.cost + softmax)
+    seconds = min(_SECONDS_TO_SCORE, 60 * (settings.minutes or math.inf) / 25)
+    affordable = max(int(seconds * _CPU_OPERATIONS_A_SECOND / a_token), 2048) if on_cpu else DEV_TOKENS
+    dev_tokens = settings.dev_tokens or min(affordable, DEV_TOKENS)
+    # A score reads forwards only, and should take no more than a twentieth of the time.
+    rarest = max(7 * dev_tokens // (settings.length * settings.batch_size), 1)
+    stepwise = on_cpu and isinstance(backbone, Elmo)  # its products are too small to gain from bf16
     return settings.filled(
+        dev_tokens=dev_tokens,
         eval_every=max(min((settings.steps or steps) // _SCORES, 2000), rarest),
         patience=0,
         micro_batch_tokens=token_budget(backbone.device),

@@ -49,29 +49,7 @@ def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | N
     if "vocab_size" in own.backbone:
         raise SettingsError("The tokenizer decides backbone.vocab_size. Set vocab_size to choose its size.")
     base = open_checkpoint(own.model, own.backbone) if own.model else None
-    paper = dict(recipe.paper) if own.preset == "paper" else {}
-    if base:
-        paper.pop("vocab_size", None)
-        fields = overlaid(defaults.continuing(base.network.backbone), paper)
-    else:
-        size, architecture = (
-            own.size or ("base" if paper else "tiny"),
-            own.architecture or recipe.architecture,
-        )
-        fields = overlaid(
-            {"size": size, "architecture": architecture, "tokenizer": recipe.tokenizer},
-            {**paper, "start": "normal"}
-            if paper
-            else defaults.from_scratch(architecture, size, documents.size),
-        )
-        fields = overlaid(fields, {"backbone": dict(recipe.backbone)})
-    if own.backbone.keys() & {"dropout", "attention_dropout"}:
-        fields.pop("dropout", None)
-    for table in ("masker", "objective"):  # those defaults are for the paper's own parts
-        part = getattr(recipe, table)
-        swapped = getattr(own, table).get("kind") not in (None, type(part).__name__)
-        if swapped or part is not getattr(RECIPES.get(recipe.name), table, None):
-            fields.pop(table, None)
+    fields = _defaults(own, recipe, base, documents.size)
     settings = validated(PretrainSettings, overlaid(fields, {**asked, "recipe": recipe.name}))
 
     has_masker = recipe.masker or "kind" in settings.masker
@@ -89,6 +67,29 @@ def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | N
     _check_parts(recipe)
     _check_backbone(plan)
     return plan
+
+
+def _defaults(
+    own: PretrainSettings, recipe: Recipe, base: Checkpoint | None, corpus_bytes: int
+) -> dict[str, Any]:
+    paper = dict(recipe.paper) if own.preset == "paper" else {}
+    if base:
+        paper.pop("vocab_size", None)
+        fields = overlaid(defaults.continuing(base.network.backbone), paper)
+    else:
+        size = own.size or ("base" if paper else "tiny")
+        architecture = own.architecture or recipe.architecture
+        fields = {"size": size, "architecture": architecture, "tokenizer": recipe.tokenizer}
+        fields |= {"backbone": dict(recipe.backbone), "start": "normal"}
+        fields = overlaid(fields, paper or defaults.from_scratch(architecture, size, corpus_bytes))
+    if own.backbone.keys() & {"dropout", "attention_dropout"}:
+        fields.pop("dropout", None)
+    for table in ("masker", "objective"):  # those defaults are for the paper's own parts
+        part = getattr(recipe, table)
+        swapped = getattr(own, table).get("kind") not in (None, type(part).__name__)
+        if swapped or part is not getattr(RECIPES.get(recipe.name), table, None):
+            fields.pop(table, None)
+    return fields
 
 
 def _check_parts(recipe: Recipe) -> None:
@@ -116,6 +117,8 @@ def _check_backbone(plan: Plan) -> None:
         )
     if issubclass(kind, Elmo) and isinstance(plan.recipe.examples, Lanes):
         raise SettingsError("Lanes need special tokens, which ELMo lacks.")
+    if issubclass(kind, Elmo) and settings.dropout is not None:
+        raise SettingsError("ELMo's rate in pretraining is objective.dropout, not dropout.")
     if settings.length > window:
         raise SettingsError(f"length is {settings.length}, and the model has only {window} positions.")
     if not plan.base and (settings.tokenizer == "words") != (settings.architecture == "elmo"):

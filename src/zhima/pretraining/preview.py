@@ -11,8 +11,10 @@ from zhima.console import listed, note
 from zhima.errors import DataError, SettingsError
 from zhima.objectives.example import Example, Source
 from zhima.objectives.masked import MaskedLm
+from zhima.pretraining.corpus import preparation_for
+from zhima.pretraining.feeds import feed_for
 from zhima.pretraining.plan import Plan
-from zhima.pretraining.text import feed_for, find_tokenizer, preparation_for
+from zhima.pretraining.vocabulary import find_tokenizer
 from zhima.text.marks import SPECIAL, Level
 
 _BYTES = 2_000_000

@@ -27,7 +27,7 @@ class PretrainSettings(RunSettings, CorpusReading):
     dropout: Share | None = None  # in this run, in place of the backbone's
     length: int = Field(128, ge=7)  # the most special tokens, and three of text
     terms: str | None = None
-    dev_tokens: PositiveInt = 65_536
+    dev_tokens: PositiveInt | None = None
     sample: float | None = Field(None, gt=0, le=1)  # of the corpus
     sample_paragraphs: PositiveInt | None = None
     examples: dict[str, Any] = Field(default_factory=dict)
