@@ -43,11 +43,6 @@ def test_a_dev_file_with_other_names(data):
     assert (found.columns.text, len(found.inputs)) == (("content",), 872)
 
 
-def test_similarity_scores_are_refused(data):
-    with pytest.raises(DataError, match="continuous"):
-        read_labelled(data / "stsb/stsb-en-dev.csv", Reading())
-
-
 @pytest.mark.parametrize("encoding", ["gb18030", "big5", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("count", [1, 5, 300])
 def test_real_reviews_in_other_encodings(data, tmp_path, encoding, count):

@@ -16,7 +16,7 @@ _STANDARD = ("text", "text_pair", "tokens", "label")  # any model takes these na
 
 
 @dataclass(frozen=True)
-class _Profile:
+class Profile:
     filled: int
     distinct: int
     words: float  # in the mean cell
@@ -24,7 +24,7 @@ class _Profile:
     aside: bool  # empty, or clearly IDs or labels
 
     @classmethod
-    def of(cls, cells: list[object]) -> "_Profile":
+    def of(cls, cells: list[object]) -> "Profile":
         texts = [text for cell in cells if (text := str(cell).strip())]
         words = sum(count_words(cell) for cell in cells if isinstance(cell, str)) / max(len(texts), 1)
         distinct = len(set(map(label_key, texts)))
@@ -40,21 +40,21 @@ class _Profile:
 def choose_columns(
     table: Table, sample: list[dict[str, object]], reading: Reading, trained: Columns | None, labelled: bool
 ) -> Columns:
-    text = tuple(_named(table, name, "--text-column") for name in reading.text_column)
-    pair = None if reading.pair_column is None else _named(table, reading.pair_column, "--pair-column")
+    text = tuple(named_column(table, name, "--text-column") for name in reading.text_column)
+    pair = None if reading.pair_column is None else named_column(table, reading.pair_column, "--pair-column")
     label = None
     if reading.label_column is not None:
         wanted = reading.label_column
-        label = _named(table, wanted, "--label-column") if labelled else _find(table, wanted)
+        label = named_column(table, wanted, "--label-column") if labelled else find_column(table, wanted)
     given = [name for name in (*text, pair, label) if name is not None]
     if len(set(given)) < len(given):
-        raise _unclear(table, "one column is named for two jobs", "--text-column and --label-column")
+        raise unclear(table, "one column is named for two jobs", "--text-column and --label-column")
     if table.format.endswith(" lines") and not given:
         text, label = ("2",), "1"
 
-    profiles = {name: _Profile.of([cells.get(name, "") for cells in sample]) for name in table.names}
+    profiles = {name: Profile.of([cells.get(name, "") for cells in sample]) for name in table.names}
 
-    def free() -> dict[str, _Profile]:
+    def free() -> dict[str, Profile]:
         return {name: profile for name, profile in profiles.items() if name not in (*text, pair, label)}
 
     # A position means nothing in another file, so only names carry over.
@@ -94,13 +94,13 @@ def choose_columns(
     ]
     if unused and not reading.text_column:
         table.warnings.append(
-            f"{table.name}: the text in {_quoted(unused)} is not used. See --text-column and --pair-column."
+            f"{table.name}: the text in {quoted(unused)} is not used. See --text-column and --pair-column."
         )
     return columns
 
 
 def _beside_ids_and_labels(
-    table: Table, free: dict[str, _Profile], pair: str | None, pair_wanted: bool
+    table: Table, free: dict[str, Profile], pair: str | None, pair_wanted: bool
 ) -> tuple[tuple[str, ...], str | None]:
     """The text and pair to predict, where no header shows that the commas are not the text's own."""
     found = [name for name, profile in free.items() if not profile.aside]
@@ -113,7 +113,7 @@ def _beside_ids_and_labels(
         )
     if rest := [name for name in free if name not in found and free[name].words]:
         table.warnings.append(
-            f"{table.name}: column {_quoted(rest)} is taken for IDs or labels, and is not used. {remedy}"
+            f"{table.name}: column {quoted(rest)} is taken for IDs or labels, and is not used. {remedy}"
         )
     return (found[0],), pair or (found[1] if pair_wanted else None)
 
@@ -121,11 +121,11 @@ def _beside_ids_and_labels(
 def _check_trained(table: Table, reading: Reading, trained: Columns, columns: Columns) -> None:
     """Says so when a column that the model was trained on has been replaced by a guess."""
     if len(trained.text) > len(columns.text) and not reading.text_column:
-        some_parts = any(_find(table, name) for name in trained.text)
+        some_parts = any(find_column(table, name) for name in trained.text)
         whole = columns.text[0] in _STANDARD and not some_parts if table.has_header else len(table.names) == 1
         if not whole:
-            problem = f"the model was trained on {_quoted(list(trained.text))} joined, and not all are found"
-            raise _unclear(table, problem, "--text-column (repeat it to join columns)")
+            problem = f"the model was trained on {quoted(list(trained.text))} joined, and not all are found"
+            raise unclear(table, problem, "--text-column (repeat it to join columns)")
         return
     for flag, given, before, now in (
         ("--text-column", reading.text_column, trained.text[0], columns.text[0]),
@@ -142,7 +142,7 @@ def _check_trained(table: Table, reading: Reading, trained: Columns, columns: Co
 
 
 def _texts(
-    table: Table, free: dict[str, _Profile], count: int | None, flag: str = "--text-column"
+    table: Table, free: dict[str, Profile], count: int | None, flag: str = "--text-column"
 ) -> list[str]:
     """One column, or the two of a pair. `count` is how many the model takes, if that is settled."""
     if len(table.names) > 1:
@@ -161,7 +161,7 @@ def _texts(
     if count != 1 and (pair := _pair(table, free, certain=count == 2)):
         return pair
     if count == 2:
-        raise _unclear(
+        raise unclear(
             table, "the model takes a pair of texts, and no pair is clear", "--text-column and --pair-column"
         )
     if len(named) > 1 and any(name in prose for name in named):
@@ -176,11 +176,11 @@ def _texts(
         return found
     if found and count is None:
         raise DataError(
-            f"{table.name}: there is text in {_quoted(found)}. Pick one with --text-column, repeat that flag "
+            f"{table.name}: there is text in {quoted(found)}. Pick one with --text-column, repeat that flag "
             "to join several, or add --pair-column to classify a pair."
         )
     if found:
-        raise _unclear(table, f"the text could be in {_quoted(found)}", flag)
+        raise unclear(table, f"the text could be in {quoted(found)}", flag)
 
     # Only short texts are left. They vary more than labels do.
     ranks = {
@@ -188,21 +188,21 @@ def _texts(
     }
     ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
     if flag == "--pair-column" and len(ranked) != 1:
-        raise _unclear(
+        raise unclear(
             table, "the model takes a pair of texts, and no pair is clear", "--text-column and --pair-column"
         )
     if not ranked:
-        raise _unclear(table, "no column holds text", flag)
+        raise unclear(table, "no column holds text", flag)
     if len(ranked) > 1 and free[ranked[1]].distinct == free[ranked[0]].distinct:
         if free[ranked[0]].distinct >= 10 or len(ranked) > 2:
-            raise _unclear(table, f"the text could be in {_quoted(ranked)}", flag)
+            raise unclear(table, f"the text could be in {quoted(ranked)}", flag)
         table.warnings.append(
             f"{table.name}: column '{ranked[0]}' is taken for the text. {flag} picks another."
         )
     return ranked[:1]
 
 
-def _pair(table: Table, free: dict[str, _Profile], certain: bool) -> list[str] | None:
+def _pair(table: Table, free: dict[str, Profile], certain: bool) -> list[str] | None:
     """Two columns of text may as well be a subject and a body, so names have to say that they are a pair."""
     if not table.has_header:
         found = [name for name, p in free.items() if p.prose]
@@ -214,7 +214,7 @@ def _pair(table: Table, free: dict[str, _Profile], certain: bool) -> list[str] |
     return pairs[0] if len(pairs) == 1 else None
 
 
-def _label(table: Table, free: dict[str, _Profile]) -> str:
+def _label(table: Table, free: dict[str, Profile]) -> str:
     named = [name for name in free if names_label(name)]
     found = [name for name in named if name_key(name) in ("label", "标签") and free[name].filled] or named
     if not found:
@@ -230,18 +230,18 @@ def _label(table: Table, free: dict[str, _Profile]) -> str:
         found = [name for name in repeating if free[name].distinct > 1] or repeating or found
     found = found or [name for name in free if free[name].continuous and not names_id(name)]
     if len(found) > 1:
-        raise _unclear(table, f"the label could be in {_quoted(found)}", "--label-column")
+        raise unclear(table, f"the label could be in {quoted(found)}", "--label-column")
     if len(table.names) == 1:
         raise DataError(
             f"{table.name} has one column, so it has no labels. Give each text a label, as in a CSV file "
             "with the header text,label. If each line starts with its label, pass --label-column 1."
         )
     if not found:
-        raise _unclear(table, "no column looks like labels", "--label-column")
+        raise unclear(table, "no column looks like labels", "--label-column")
     return found[0]
 
 
-def _find(table: Table, wanted: str) -> str | None:
+def find_column(table: Table, wanted: str) -> str | None:
     if wanted in table.names:
         return wanted
     alike = [name for name in table.names if name_key(name) == name_key(wanted)]
@@ -252,17 +252,17 @@ def _find(table: Table, wanted: str) -> str | None:
     )
 
 
-def _named(table: Table, wanted: str, flag: str) -> str:
-    if (name := _find(table, wanted)) is None:
-        raise _unclear(table, f"there is no column '{wanted}'", flag)
+def named_column(table: Table, wanted: str, flag: str) -> str:
+    if (name := find_column(table, wanted)) is None:
+        raise unclear(table, f"there is no column '{wanted}'", flag)
     return name
 
 
-def _unclear(table: Table, problem: str, flag: str) -> DataError:
+def unclear(table: Table, problem: str, flag: str) -> DataError:
     return DataError(
-        f"{table.name}: {problem}. Give {flag} a name or a number. The columns are {_quoted(table.names)}."
+        f"{table.name}: {problem}. Give {flag} a name or a number. The columns are {quoted(table.names)}."
     )
 
 
-def _quoted(names: list[str]) -> str:
+def quoted(names: list[str]) -> str:
     return listed((f"'{name}'" for name in names), 20)

@@ -1,6 +1,11 @@
 """Which columns hold the text and the label."""
 
+import os
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+TaskName = Literal["classify", "multilabel", "regress", "tag", "qa", "choice", "translate"]
 
 
 class Reading(BaseModel):
@@ -8,9 +13,11 @@ class Reading(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    task: TaskName | None = None
     text_column: tuple[str, ...] = ()
     pair_column: str | None = None
     label_column: str | None = None
+    target: str | None = None  # a file whose lines translate those of this one
     encoding: str | None = None
     header: bool | None = None
 
@@ -22,6 +29,11 @@ class Reading(BaseModel):
             return str(value) if isinstance(value, int) else value
         return [str(x) for x in value] if isinstance(value, list | tuple) else [str(value)]
 
+    @field_validator("target", mode="before")
+    @classmethod
+    def _path(cls, value: object) -> object:
+        return os.fsdecode(value) if isinstance(value, os.PathLike) else value
+
 
 class Columns(BaseModel):
     """Columns by name. A file with no header has the names "1", "2" and so on."""
@@ -31,3 +43,5 @@ class Columns(BaseModel):
     text: tuple[str, ...]
     pair: str | None = None
     label: str | None = None
+    choices: tuple[str, ...] = ()  # one that holds a list, or one for each choice
+    flags: tuple[str, ...] = ()  # in place of `label`: a column of 0 and 1 for each label

@@ -1,34 +1,39 @@
 """Labelled rows to train or score on, and inputs to predict."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
+from typing import Any
 
-from zhima.console import listed, note, warn
+from zhima.console import note, warn
 from zhima.data.choosing import choose_columns
-from zhima.data.columns import Columns, Reading
+from zhima.data.columns import Columns, Reading, TaskName
 from zhima.data.delimited import SAMPLE
-from zhima.data.labels import is_list, looks_continuous, looks_tagged, merge_spellings, tidy
+from zhima.data.labelled import Labelled
 from zhima.data.places import Places
-from zhima.data.tables import Table, open_table
+from zhima.data.tables import Row, Table, as_row
+from zhima.data.tasks import choice, classify, multilabel, qa, regress, tag, translate
+from zhima.data.tasks.detection import Chooser, infer_task
+from zhima.data.tasks.opening import open_rows, unnest
+from zhima.data.tasks.rows import describe, is_empty, located, text_input
 from zhima.errors import DataError
 from zhima.text.inputs import Input
 
+_READERS: dict[str | None, tuple[Chooser, Callable[[Table, list[Row], Columns], Labelled[Any]]]] = {
+    "classify": (choose_columns, classify.read),
+    "multilabel": (multilabel.choose, multilabel.read),
+    "regress": (regress.choose, regress.read),
+    "tag": (tag.choose, tag.read),
+    "qa": (qa.choose, qa.read),
+    "choice": (choice.choose, choice.read),
+    "translate": (translate.choose, translate.read),
+}
+# The other tasks take a text or a pair, in whichever columns a classifier would.
+_INPUTS = {"tag": tag.input_of, "qa": text_input, "choice": choice.input_of, "translate": text_input}
 
-@dataclass(frozen=True)
-class Labelled:
-    name: str  # the file as the user named it, or "the data"
-    inputs: list[Input]
-    labels: list[str]
-    columns: Columns
-    encoding: str | None  # None for data in memory
-    warnings: list[str]
 
-
-def read_labelled(source: object, reading: Reading, trained: Columns | None = None) -> Labelled:
+def read_labelled(source: object, reading: Reading, trained: Columns | None = None) -> Labelled[Any]:
     """Every row that has a text and a label. `trained` is the columns of the training data, if known."""
-    with open_table(source, reading, trained, labelled=True) as table:
+    with open_rows(source, reading, trained, labelled=True) as (table, task):
         rows = [row for row in table.rows if any(str(cell).strip() for cell in row[1].values())]
     if not rows:
         raise DataError(f"There are no rows in {table.name}.")
@@ -37,68 +42,39 @@ def read_labelled(source: object, reading: Reading, trained: Columns | None = No
     sample = [cells for _, cells in rows[:: len(rows) // (2 * SAMPLE) | 1]]
     if "text_pair" in table.names and not any(cells.get("text_pair") for cells in sample):
         sample += islice((cells for _, cells in rows if cells.get("text_pair")), 1)
-    columns = choose_columns(table, sample, reading, trained, labelled=True)
-
-    inputs, labels, numbers = [], [], []
-    left_out = {"an empty text": Places(table.unit), "no label": Places(table.unit)}
-    for number, cells in rows:
-        example, label = _input(table, number, cells, columns), cells.get(columns.label or "", "")
-        if is_list(label):
-            raise DataError(
-                f"{table.place(number)}: the label {label!r:.60} is not a single value. zhima trains "
-                "classifiers with one label a row: keep one, or pick another column with --label-column."
-            )
-        if _is_empty(example, bool(columns.pair)):
-            left_out["an empty text"].add(number)
-        elif not tidy(str(label)):
-            left_out["no label"].add(number)
-        else:
-            inputs.append(example)
-            labels.append(str(label))
-            numbers.append(number)
-    if not inputs:
-        raise DataError(f"No row of {table.name} has both a text and a label ({_describe(columns)}).")
-    for reason, places in left_out.items():
-        if places.count:
-            table.warnings.append(f"{table.name}: left out {places.rows(reason)}.")
-
-    chosen = reading.label_column is not None or (trained is not None and trained.label == columns.label)
-    if not chosen and (looks_continuous(labels) or looks_tagged(labels)):
-        kind = "tags for single words" if looks_tagged(labels) else "continuous numbers"
-        raise DataError(
-            f"{table.name}: column '{columns.label}' holds {kind} ({listed(labels[:3])}), and zhima only "
-            f'classifies texts. To make each value a class, pass --label-column "{columns.label}".'
-        )
-    if table.format == "CSV":
-        _check_swallowed(table, numbers, inputs, set(labels))
-    labels, merged = merge_spellings(labels, table.name)
-    return Labelled(table.name, inputs, labels, columns, table.encoding, table.warnings + merged)
+    choose, read = _READERS[task or infer_task(table, rows, sample, reading, trained)]
+    return read(table, rows, choose(table, sample, reading, trained, True))
 
 
 def read_inputs(source: object, reading: Reading, trained: Columns | None = None) -> Iterator[Input]:
     """One input for each row, in order, without holding the file in memory."""
-    with open_table(source, reading, trained) as table:
+    with open_rows(source, reading, trained, labelled=False) as (table, task):
         if not (sample := table.peek()):
             if table.encoding:
                 raise DataError(f"There are no rows in {table.name}.")
             return
-        columns = choose_columns(table, sample, reading, trained, labelled=False)
+        choose = _READERS[task if task in _INPUTS else "classify"][0]
+        columns = choose(table, sample, reading, trained, False)
+        input_of = _INPUTS.get(task or "", text_input)
         if table.encoding:
             lines = len(table.names) == 1 and not table.has_header
-            layout = "one text a line" if lines else _describe(columns)
+            layout = "one text a line" if lines else describe(columns)
             note(f"Reading {table.name} ({table.format}, {table.encoding}): {layout}.")
         # The sample cannot show that no later row has a pair.
-        pair_unseen = not (columns.pair or reading.text_column or "text_pair" in columns.text)
+        pair_unseen = not (
+            columns.pair or reading.text_column or "text_pair" in columns.text or task in _INPUTS
+        )
         paired = Columns(text=columns.text, pair="text_pair")
         empty, unpaired = Places(table.unit), Places(table.unit)
-        for number, cells in table.rows:
+        for number, cells in tag.sentences(table, table.rows, columns) if task == "tag" else table.rows:
             if not cells.keys() & {*columns.text, "text", "tokens"}:
                 raise DataError(f"{table.place(number)}: this row has no '{columns.text[0]}'.")
             late_pair = pair_unseen and cells.get("text_pair")
             if late_pair and trained:
                 unpaired.add(number)
-            example = _input(table, number, cells, paired if late_pair and not trained else columns)
-            if _is_empty(example, bool(trained and trained.pair)):
+            with located(table, number):
+                example = input_of(cells, paired if late_pair and not trained else columns)
+            if is_empty(example, task == "qa" or bool(trained and trained.pair)):
                 empty.add(number)
             _flush(table)
             yield example
@@ -114,44 +90,25 @@ def read_inputs(source: object, reading: Reading, trained: Columns | None = None
         _flush(table)
 
 
+def as_input(row: Mapping[Any, Any], trained: Columns | None, task: TaskName | None) -> Input:
+    """A row with the columns that the model was trained on is an input too."""
+    if task is None or task not in _INPUTS:
+        if not (trained and all(isinstance(row.get(name), str) for name in trained.text)):
+            return Input.of(row)
+        text = " ".join(row[name] for name in trained.text)
+        return Input.of({"text": text, "text_pair": row.get(trained.pair or "text_pair")})
+    table = Table("the input", has_header=True)
+    cells = unnest(as_row(table, 1, row)[1])
+    table.names = list(cells)
+    if not (trained and cells.keys() >= {*trained.text, *trained.choices, trained.pair or trained.text[0]}):
+        try:
+            trained = _READERS[task][0](table, [cells], Reading(task=task), trained, False)
+        except DataError:
+            keys = {"qa": "'question' and 'context'", "choice": "'text' and 'choices'"}.get(task, "'text'")
+            raise DataError(f"An input for the task {task} has {keys}; not {row!r:.80}.") from None
+    return _INPUTS[task](cells, trained)
+
+
 def _flush(table: Table) -> None:
     while table.warnings:
         warn(table.warnings.pop(0))
-
-
-def _is_empty(example: Input, pair_needed: bool) -> bool:
-    return not example.text.strip() or (pair_needed and not (example.pair or "").strip())
-
-
-def _input(table: Table, number: int, cells: dict[str, object], columns: Columns) -> Input:
-    # JSON rows may differ from one another: some strings, some objects, some already split.
-    parts = [cells[name] for name in columns.text if name in cells] or [
-        cells.get("text", cells.get("tokens", ""))
-    ]
-    try:
-        if isinstance(parts[0], list) and parts == [cells.get("tokens")]:
-            return Input.of({"tokens": parts[0]})
-        texts = [Input.of({"text": part}).text for part in parts]
-        text = texts[0] if len(texts) == 1 else " ".join(filter(str.strip, texts))
-        return Input.of({"text": text, "text_pair": cells.get(columns.pair) if columns.pair else None})
-    except DataError as error:
-        raise DataError(f"{table.place(number)}: {error}") from None
-
-
-def _check_swallowed(table: Table, numbers: list[int], inputs: list[Input], labels: set[str]) -> None:
-    """Two stray quotes make valid CSV of the rows between them. Their labels give them away."""
-    for number, example in zip(numbers, inputs, strict=True):
-        lines = [re.split("[,;]", line) for line in f"{example.text}{example.pair or ''}".splitlines()]
-        if len(lines) > 1 and (
-            all(len(cells) > 1 and cells[-1] in labels for cells in lines[:-1])
-            or all(len(cells) > 1 and cells[0] in labels for cells in lines[1:])
-        ):
-            raise DataError(
-                f"{table.place(number)}: a quote opens here and swallows the rows below. "
-                'Close it, and write a quote inside a cell as "".'
-            )
-
-
-def _describe(columns: Columns) -> str:
-    roles = {"text": "' + '".join(columns.text), "pair": columns.pair, "label": columns.label}
-    return ", ".join(f"{role} in column '{name}'" for role, name in roles.items() if name)

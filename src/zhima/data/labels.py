@@ -18,8 +18,8 @@ def tidy(label: str) -> str:
     return " ".join(label.replace("\u200b", "").replace("\ufeff", "").split())
 
 
-def merge_spellings(labels: list[str], name: str) -> tuple[list[str], list[str]]:
-    """Each label in its commonest spelling, and warnings."""
+def merge_spellings(labels: list[str], name: str, single: bool = True) -> tuple[list[str], list[str]]:
+    """Each label in its commonest spelling, and warnings. `single` says that a row has one."""
     counts = Counter(labels)
     commonest: dict[str, str] = {}
     spelling = {
@@ -33,9 +33,10 @@ def merge_spellings(labels: list[str], name: str) -> tuple[list[str], list[str]]
         for key, label in commonest.items()
         if len(parts := re.split(r" ?[,;|，、] ?", key)) > 1 and all(part in commonest for part in parts)
     ]
-    if joined:
+    if joined and single:
         warnings.append(
-            f"{name}: a row has one label, so each of these is a label of its own: {listed(joined)}."
+            f"{name}: a row has one label, so each of these is a label of its own: {listed(joined)}. "
+            "To split them, pass --task multilabel."
         )
     numbers = sum(count for label, count in counts.items() if NUMBER.fullmatch(label_key(label)))
     strays = [
@@ -70,3 +71,9 @@ def looks_continuous(labels: list[str]) -> bool:
     if any(not key.lstrip("+-").isdecimal() for key in keys):
         return len(keys) > 12 or len(keys) > max(4, len(labels) / 2)
     return len(keys) > max(100, len(labels) / 2)
+
+
+def mostly_continuous(labels: list[str]) -> bool:
+    """The same, but for a few slips such as `n/a`."""
+    numbers = [label for label in labels if NUMBER.fullmatch(label.strip())]
+    return len(numbers) > 0.8 * len(labels) and looks_continuous(numbers)

@@ -13,9 +13,9 @@ class Places:
 
     unit: str = "line"
     count: int = 0
-    first: list[int] = field(default_factory=list)
+    first: list[int | str] = field(default_factory=list)
 
-    def add(self, number: int) -> None:
+    def add(self, number: int | str) -> None:
         self.count += 1
         if self.count <= _SHOWN:
             self.first.append(number)

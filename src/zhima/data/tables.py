@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,13 +21,13 @@ from zhima.errors import DataError
 from zhima.text.inputs import Input
 
 Row = tuple[int, dict[str, object]]  # a line or row number, and cells: strings, or lists and objects
+Lines = Callable[[], Iterator[str]]  # each call starts again from the top
 
 _FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
 _FIRST_NUMBER, _FIRST_WORD = r"[-+]?\d+(?:\.\d+)?", r"\S+"
 _JSON_START = re.compile(r'\s*(\{(\s*".*\})?\s*(\n|$)|\[\s*(\{|"[^\n]*"\s*[,\]]))')
+_ROW_KEYS = {"tokens", "words", "choices", "endings", "options", "translation", "annotations"}
 _JSON_REMEDY = "Write one object a line, or one array of objects."
-# Numbers keep their spelling, so that the labels 1.1 and 1.10 stay apart.
-_parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
 
 
 @dataclass
@@ -52,6 +52,14 @@ class Table:
         return f"{self.name}, {self.unit} {number}"
 
 
+class JsonNumber(str):
+    """A cell that was a number and not a string, as it was spelt."""
+
+
+# Numbers keep their spelling, so that the labels 1.1 and 1.10 stay apart.
+_parse = json.JSONDecoder(parse_int=JsonNumber, parse_float=JsonNumber, parse_constant=lambda _: None).decode
+
+
 @contextmanager
 def open_table(
     source: object, reading: Reading, trained: Columns | None = None, labelled: bool = False
@@ -62,26 +70,38 @@ def open_table(
         _read_objects(table, enumerate(in_memory(source), 1))
         yield table
         return
-    path = os.fsdecode(source)
+    with open_lines(os.fsdecode(source), reading) as (table, read, suffix):
+        read_file(table, read, suffix, reading, trained, labelled)
+        yield table
+
+
+@contextmanager
+def open_lines(path: str, reading: Reading) -> Iterator[tuple[Table, Lines, str]]:
+    """A table with no rows yet, the file's lines, and its suffix."""
     name = "standard input" if path == "-" else path
     with open_bytes(os.path.expanduser(path), name) as stream:  # noqa: PTH111 (Path would make ./- into -)
         encoding = find_encoding(stream, name, reading.encoding)
         table = Table(name, encoding)
         if not reading.encoding:
             table.warnings += guess_warnings(stream, name, encoding)
-        suffix = Path(path.lower().removesuffix(".gz")).suffix
-        read_file(table, partial(lines, stream, encoding), suffix, reading, trained, labelled)
-        yield table
+        yield table, partial(lines, stream, encoding), Path(path.lower().removesuffix(".gz")).suffix
+
+
+def is_json(sample: list[str], suffix: str) -> bool:
+    strings = not suffix and all(re.fullmatch(r'"([^"\\]|\\.)*"\s*', line) for line in sample)
+    return suffix in (".json", ".jsonl", ".ndjson") or strings or bool(_JSON_START.match("".join(sample[:3])))
 
 
 def read_file(
     table: Table,
-    read: Callable[[], Iterator[str]],
+    read: Lines,
     suffix: str,
     reading: Reading,
     trained: Columns | None,
     labelled: bool,
+    titles: Collection[str] = (),
 ) -> None:
+    """`titles` are more names that mark a header."""
     sample = list(islice(filter(str.strip, read()), SAMPLE))
     if not sample:
         raise DataError(f"{table.name} is empty.")
@@ -89,8 +109,7 @@ def read_file(
         table.format, table.names = "plain text", [WHOLE_LINE]
         table.rows = ((number, {WHOLE_LINE: line}) for number, line in _numbered(read(), reading))
         return None
-    strings = not suffix and all(re.fullmatch(r'"([^"\\]|\\.)*"\s*', line) for line in sample)
-    if suffix in (".json", ".jsonl", ".ndjson") or strings or _JSON_START.match("".join(sample[:3])):
+    if is_json(sample, suffix):
         return _read_json(table, read, sample)
     if sum(bool(_FASTTEXT.search(line)) for line in sample) > len(sample) / 2 and suffix != ".csv":
         table.format, table.names = "fastText lines", ["1", "2"]
@@ -98,8 +117,8 @@ def read_file(
         return None
 
     said = [*reading.text_column, reading.pair_column, reading.label_column]
-    learnt = [*trained.text, trained.pair, trained.label] if trained else []
-    expected = {name_key(name) for name in said + learnt if name and not name.isdecimal()}
+    learnt = [*trained.text, trained.pair, trained.label, *trained.choices, *trained.flags] if trained else []
+    expected = {name_key(name) for name in (*said, *learnt, *titles) if name and not name.isdecimal()}
     columns_wanted = labelled or any(name not in (None, "1") for name in said)
     if suffix in (".csv", ".tsv"):
         alone = not labelled and (
@@ -186,7 +205,7 @@ def _read_lines(table: Table, numbered: Iterator[tuple[int, str]], label: str | 
     )
 
 
-def _read_json(table: Table, read: Callable[[], Iterator[str]], sample: list[str]) -> None:
+def _read_json(table: Table, read: Lines, sample: list[str]) -> None:
     def parse(text: str, line: int) -> Any:
         try:
             return _parse(text.rstrip())
@@ -216,7 +235,9 @@ def _read_json(table: Table, read: Callable[[], Iterator[str]], sample: list[str
 
 def _wrapping_keys(cells: dict[str, object]) -> list[str]:
     """The keys that hold a whole table or column, in an object that has no text of its own."""
-    if "tokens" in cells or any(names_text(key) and isinstance(cell, str) for key, cell in cells.items()):
+    if cells.keys() & _ROW_KEYS or any(
+        names_text(key) and isinstance(cell, str) for key, cell in cells.items()
+    ):
         return []
     return [key for key, cell in cells.items() if not isinstance(cell, str)]
 
@@ -240,7 +261,8 @@ def _read_objects(table: Table, values: Iterable[tuple[int, object]]) -> None:
 
 def as_row(table: Table, number: int, value: object) -> Row:
     if isinstance(value, Input):
-        value = {"tokens": value.tokens} if value.tokens else {"text": value.text, "text_pair": value.pair}
+        rest = {"choices": value.choices} if value.choices else {"text_pair": value.pair}
+        value = {"tokens": value.tokens} if value.tokens else {"text": value.text, **rest}
     elif isinstance(value, str):
         value = {"text": value}
     elif isinstance(value, list | tuple):
@@ -260,4 +282,5 @@ def _cell(value: Any) -> object:
     if value is None or (isinstance(value, float) and value != value):
         return ""
     # pandas turns a column of whole numbers into floats when one is missing.
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    kind = JsonNumber if isinstance(value, int | float) else str
+    return kind(int(value) if isinstance(value, float) and value.is_integer() else value)

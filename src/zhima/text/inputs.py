@@ -11,26 +11,31 @@ class Input:
     text: str
     pair: str | None = None
     tokens: tuple[str, ...] | None = None  # words that the user split; `text` joins them with spaces
+    choices: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, value: object) -> "Input":
-        """From a string, or a mapping with `text` and perhaps `text_pair`, or with `tokens`."""
+        """From a string or a mapping. A question is `text`, and its context is `pair`."""
         if isinstance(value, Input):
             return value
         if isinstance(value, str):
             return cls(_text(value))
         if isinstance(value, Mapping):
             if "text" in value:
-                pair = value.get("text_pair")
-                return cls(_text(value["text"]), None if pair is None else _text(pair))
-            words = value.get("tokens")
-            if isinstance(words, Sequence) and not isinstance(words, str):
-                tokens = tuple(map(_text, words))
+                pair, choices = value.get("text_pair"), _texts(value.get("choices"))
+                return cls(_text(value["text"]), None if pair is None else _text(pair), choices=choices)
+            if (tokens := _texts(value.get("tokens"))) is not None:
                 return cls(" ".join(tokens), tokens=tokens)
+            if "question" in value and "context" in value:
+                return cls(_text(value["question"]), _text(value["context"]))
         raise DataError(
-            "An input is a string, or an object with 'text' (and perhaps 'text_pair') or a list of 'tokens', "
-            f"not {value!r:.80}."
+            "An input is a string, or an object with 'text' (and perhaps 'text_pair' or 'choices'), a list "
+            f"of 'tokens', or 'question' and 'context'; not {value!r:.80}."
         )
+
+
+def _texts(value: object) -> tuple[str, ...] | None:
+    return tuple(map(_text, value)) if isinstance(value, Sequence) and not isinstance(value, str) else None
 
 
 def _text(value: object) -> str:

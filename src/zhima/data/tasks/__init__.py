@@ -1,0 +1,1 @@
+"""The files of each task: their layouts, their columns and their labels."""
