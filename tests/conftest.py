@@ -8,6 +8,8 @@ import tiny
 import transformers
 from hypothesis import settings
 
+from zhima.cli import main
+
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 settings.register_profile("zhima", derandomize=True, deadline=None, database=None)
@@ -49,3 +51,18 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     return corpora.write(tmp_path_factory.mktemp("corpus") / "notes.txt")
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as end:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert end.value.code == status, err
+        return err if status else out
+
+    return run

@@ -122,24 +122,6 @@ def test_a_newer_format(bert, tmp_path):
     assert_refused(tmp_path, "format version 99")
 
 
-@pytest.mark.parametrize(
-    ("auto", "settings", "words"),
-    [
-        (hf.AutoModelForTokenClassification, {}, "BertForTokenClassification"),
-        (hf.AutoModelForSequenceClassification, {"num_labels": 1}, "regression"),
-        (
-            hf.AutoModelForSequenceClassification,
-            {"problem_type": "multi_label_classification"},
-            "several labels",
-        ),
-    ],
-)
-def test_another_kind_of_head_is_not_taken_for_a_classifier(tmp_path, auto, settings, words):
-    tiny.write_foreign(tmp_path, tiny.config("bert", **settings), auto)
-    with pytest.raises(zhima.ZhimaError, match=words):
-        zhima.load(tmp_path).predict("good")
-
-
 def with_modules(folder, mode, *more):
     kinds = [("Transformer", ""), ("Pooling", "1_Pooling"), *((kind, f"2_{kind}") for kind in more)]
     modules = [{"type": f"sentence_transformers.models.{kind}", "path": path} for kind, path in kinds]

@@ -9,22 +9,6 @@ import pytest
 import tiny
 
 import zhima
-from zhima.cli import main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as end:
-            main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        assert end.value.code == status, err
-        return err if status else out
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +124,7 @@ def test_a_mistake_gets_a_short_error_and_writes_nothing(run, model, tmp_path, c
             "torch numpy",
         ),
         ("import zhima; zhima.load, zhima.train, zhima.Model; import zhima.text.windows", "torch"),
-        ("import zhima.training.classifier, zhima.tasks.runner, zhima.checkpoints.opening", "transformers"),
+        ("import zhima.training.fine_tuning, zhima.tasks.runner, zhima.checkpoints.opening", "transformers"),
     ],
 )
 def test_heavy_libraries_stay_unloaded(code, absent):

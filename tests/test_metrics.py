@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 from zhima.data.split import folds, hold_out, text_key
 from zhima.tasks.metrics import evaluate_labels
+from zhima.tasks.task import Lesson, Piece
 from zhima.text.inputs import Input
 from zhima.training.probe import Probe
 
@@ -73,7 +74,8 @@ def test_the_probe_is_logistic_regression(class_weights):
     torch.manual_seed(0)
     y = torch.randint(3, (200,))
     x = torch.randn(200, 6) * torch.arange(1, 7) + y[:, None] + 5
-    probe = Probe.of(x, torch.zeros(200, 3), y, torch.tensor(class_weights), bias=True)
+    lessons = [Lesson([Piece([])], np.array([label]), class_weights[label]) for label in y.tolist()]
+    probe = Probe.of("classify", lessons, x, torch.zeros(200, 3), bias=True)
     weight, bias = probe.unscaled(probe.fit(range(200), strength=3.0))
     theirs = LogisticRegression(
         C=3.0, fit_intercept=False, class_weight=dict(enumerate(class_weights)), tol=1e-8

@@ -22,11 +22,13 @@ import zhima
 from zhima.checkpoints.opening import open_checkpoint
 from zhima.data.columns import Reading
 from zhima.data.examples import read_labelled
-from zhima.tasks.classify_loss import ClassifyObjective
-from zhima.text.inputs import Input
-from zhima.text.windows import MULTILINGUAL_MODEL, Windower
-from zhima.training import classifier, defaults
-from zhima.training.new_head import attach_classifier
+from zhima.tasks.classify import Classify
+from zhima.tasks.engine import TorchEngine
+from zhima.tasks.head_objective import HeadObjective
+from zhima.text.windows import MULTILINGUAL_MODEL
+from zhima.training import defaults, fine_tuning
+from zhima.training.new_head import attach_head
+from zhima.training.settings import Settings
 from zhima.training.step import accumulate
 
 DEMO = Path(zhima.__file__).parent / "demo"
@@ -42,13 +44,18 @@ def metrics(folder):
 
 def objective_for(folder, lengths):
     checkpoint = open_checkpoint(folder)
-    head = tiny.scramble(attach_classifier(checkpoint, ["a", "b"]))
-    inputs = [Input(" ".join(tiny.WORDS[i % 24] for i in range(n))) for n in lengths]
-    examples = Windower(checkpoint.tokenizer, 64).examples(inputs)
-    targets = torch.arange(len(lengths)) % 2
-    return checkpoint, ClassifyObjective(
-        checkpoint.network, head, examples, targets, torch.tensor([1.0, 3.0]), 0.5
-    )
+    rows = [
+        {"text": " ".join(tiny.WORDS[i % 24] for i in range(n)), "label": "ab"[row % 2]}
+        for row, n in enumerate([*lengths, 3])
+    ]
+    data = read_labelled(rows, Reading())
+    head = tiny.scramble(attach_head(checkpoint, data, Settings()))
+    task = Classify(checkpoint.manifest, TorchEngine(checkpoint.network, checkpoint.tokenizer))
+    lessons = [
+        task.lessons(read, label)[0]._replace(weight=1 if label == "a" else 3)
+        for read, label in zip(task.read(data.inputs), data.labels, strict=True)
+    ]
+    return checkpoint, HeadObjective("classify", checkpoint.network, head, lessons, 0.5)
 
 
 def gradient(network):
@@ -69,7 +76,7 @@ def test_any_split_of_a_batch_gives_one_loss_and_one_gradient(folder_of, kind):
 def test_gpts_loss_adds_half_the_language_model_loss_of_transformers(folder_of, tmp_path):
     checkpoint, objective = objective_for(folder_of("openai-gpt"), [9])
     checkpoint.save(tmp_path)
-    ids = torch.from_numpy(objective.examples[0][0].ids).long()[None]
+    ids = torch.from_numpy(objective.lessons[0].pieces[0].windows[0].ids).long()[None]
     output = hf.AutoModelForCausalLM.from_pretrained(tmp_path)(ids, labels=ids, output_hidden_states=True)
     label = F.cross_entropy(objective.head(output.hidden_states[-1][:, -1]), torch.tensor([0]))
     assert_close(accumulate(objective, [0], 100)["loss"], label + 0.5 * output.loss)
@@ -78,7 +85,7 @@ def test_gpts_loss_adds_half_the_language_model_loss_of_transformers(folder_of, 
 def test_training_only_the_used_token_vectors_changes_nothing(bert, tmp_path, monkeypatch):
     settings = {"model": bert, "steps": 5, "keep": "last", "precision": "fp32"}
     narrow = zhima.train(tiny.rows(), tmp_path / "narrow", **settings).backbone
-    monkeypatch.setattr(classifier, "narrowed", lambda *_, **__: torch.enable_grad())
+    monkeypatch.setattr(fine_tuning, "narrowed", lambda *_, **__: torch.enable_grad())
     whole = zhima.train(tiny.rows(), tmp_path / "whole", **settings).backbone
     assert not torch.equal(narrow.words.weight, zhima.load(bert).backbone.words.weight)
     torch.testing.assert_close(narrow.words.weight, whole.words.weight)
@@ -193,7 +200,9 @@ def test_training_on_keeps_rows_by_label_name_and_adds_new_labels(bert, tmp_path
     first, second = (
         open_checkpoint(tmp_path / name).network.classifier.output for name in ("first", "second")
     )
-    assert torch.equal(first.weight[[0, 2]], second.weight[[0, 2]])
+    assert_close(
+        first.weight[[0, 2]], second.weight[[0, 2]] * summary(tmp_path / "second")["temperature"], 1e-6
+    )
     assert model.predict(tiny.TOPICS["10"])[0].label == "10"
 
 

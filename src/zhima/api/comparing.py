@@ -4,7 +4,7 @@ import json
 import math
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,10 @@ class Comparison:
         arms = self._arms(recipes, configs, given)
         task = gather(None, self._fine_tuning(0))
         labelled = read_labelled(self.task_data, task)
+        if labelled.task != "classify":
+            raise SettingsError(
+                f"compare judges by classification, and {labelled.name} is for {labelled.task}."
+            )
         check_labels(labelled)
         if self.task_test:
             read_labelled(self.task_test, task, labelled.columns)
@@ -133,6 +137,5 @@ class Comparison:
         if self.task_test is None:
             return Manifest.read(folder / MANIFEST).training or {}
         reading = {key: x for key, x in self.task_settings.items() if key in Reading.model_fields}
-        return vars(
-            load(folder, device=self.device, threads=self.threads).evaluate(self.task_test, **reading)
-        )
+        model = load(folder, device=self.device, threads=self.threads)
+        return asdict(model.evaluate(self.task_test, **reading))

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from zhima.console import progress
-from zhima.data.columns import Columns, Reading
-from zhima.data.folder import check_destination, writing
+from zhima.data.columns import Reading
+from zhima.data.examples import as_input
+from zhima.data.folder import Manifest, check_destination, writing
 from zhima.data.summary import read_and_report
 from zhima.errors import DataError, SettingsError, validated
-from zhima.tasks.classify import classifications, true_labels
-from zhima.tasks.metrics import evaluate_labels
-from zhima.tasks.results import Classification, Encoding, Evaluation, FilledMasks, Generation
+from zhima.tasks.results import Encoding, FilledMasks, Generation
+from zhima.tasks.task import Options
 from zhima.text.inputs import Input
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from zhima.tasks.runner import Runner
 
 Inputs = str | Mapping[str, Any] | Iterable[Any]
-Options = TypeVar("Options", bound=BaseModel)
+Checked = TypeVar("Checked", bound=BaseModel)
 _ROWS_AT_ONCE = 512
 
 
@@ -56,9 +56,9 @@ def from_backbone(backbone: Backbone, tokenizer: str | PathLike[str] | None = No
 class Model:
     """Get one from `load`, `train` or `from_backbone`.
 
-    An input is a string, or a dict with `text` and perhaps `text_pair`, or with `tokens`. Each method takes
-    a list of them, and gives one result for each, in order. A long input is read whole, in windows, unless
-    `truncate` limits its tokens.
+    An input is a string, or a dict with `text` and perhaps `text_pair` or `choices`, or with `tokens`, or
+    with `question` and `context`. Each method takes a list of them, and gives one result for each, in order.
+    A long input is read whole, in windows, unless `truncate` limits its tokens.
     """
 
     def __init__(self, runner: Runner) -> None:
@@ -82,31 +82,32 @@ class Model:
         return self._runner.release_backbone()
 
     def predict(
-        self, inputs: Inputs, *, top_k: int | None = None, truncate: int | None = None
-    ) -> list[Classification]:
-        self._runner.require_classifier()
-        _check_positive(top_k=top_k, truncate=truncate)
-        items = _inputs(inputs, self._manifest.columns)
-        if columns := self._manifest.columns:
-            if columns.pair and any(item.pair is None for item in items):
-                raise DataError("This model was trained on pairs, so each input needs a 'text_pair'.")
-            if not columns.pair and any(item.pair is not None for item in items):
-                raise DataError("This model was trained on single texts, and was given a pair.")
-        logits = self._runner.logits(items, truncate or self._manifest.truncate)
-        return classifications(logits, self._manifest.labels, top_k)
+        self, inputs: Inputs, *, top_k: int | None = None, truncate: int | None = None, **options: Any
+    ) -> list[Any]:
+        """A result of the task's own class for each input.
 
-    def evaluate(self, data: Any, *, truncate: int | None = None, **reading: Any) -> Evaluation:
-        """Score a path, a list of dicts or a DataFrame. `reading` names columns, as `train`'s keywords do."""
-        self._runner.require_classifier()
-        rows = read_and_report(data, _options(Reading, reading), self._manifest.columns)
-        truth = true_labels(rows, self.labels, by_number=self._manifest.training is None)
-        predicted: list[str] = []
+        `options` are `threshold` (multilabel), `no_answer` (qa), `beams` and `length_penalty` (translate).
+        """
+        _check_positive(top_k=top_k, truncate=truncate)
+        task = self._runner.task(_options(Options, {"top_k": top_k, "truncate": truncate, **options}))
+        return task.predict(_inputs(inputs, self._manifest))
+
+    def evaluate(self, data: Any, *, truncate: int | None = None, **reading: Any) -> Any:
+        """Score a path, a list of dicts or a DataFrame.
+
+        `reading` names columns, as `train`'s keywords do, and may have `predict`'s options too.
+        """
+        _check_positive(truncate=truncate)
+        options = {key: reading.pop(key) for key in reading.keys() & Options.model_fields.keys()}
+        task = self._runner.task(_options(Options, {"truncate": truncate, **options}))
+        asked = _options(Reading, {**reading, "task": self.task})
+        rows = read_and_report(data, asked, self._manifest.columns)
+        truths, results = task.truths(rows), []
         with progress("Scoring") as show:
-            for start in range(0, len(truth), _ROWS_AT_ONCE):
-                results = self.predict(rows.inputs[start : start + _ROWS_AT_ONCE], top_k=1, truncate=truncate)
-                predicted += [result.label for result in results]
-                show(len(predicted) / len(truth))
-        return evaluate_labels(truth, predicted)
+            for start in range(0, len(truths), _ROWS_AT_ONCE):
+                results += task.predict(rows.inputs[start : start + _ROWS_AT_ONCE])
+                show(len(results) / len(truths))
+        return task.evaluate(rows.inputs, truths, results)
 
     def embed(self, inputs: Inputs, *, truncate: int | None = None) -> NDArray[np.float32]:
         """[inputs, width], by the checkpoint's own pooling, or else the mean."""
@@ -155,26 +156,19 @@ def _name(model: str | PathLike[str]) -> str | Path:
     return model if isinstance(model, str) else Path(model)
 
 
-def _inputs(inputs: Inputs, columns: Columns | None = None) -> Sequence[Input]:
+def _inputs(inputs: Inputs, manifest: Manifest | None = None) -> Sequence[Input]:
     if hasattr(inputs, "columns"):  # iterating a DataFrame would give its column names
         raise DataError("Pass one column of the DataFrame, or its `to_dict('records')`.")
     single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
-    return [Input.of(_renamed(item, columns)) for item in ([inputs] if single else inputs)]
+    return [
+        as_input(item, manifest.columns, manifest.task)
+        if manifest and isinstance(item, Mapping)
+        else Input.of(item)
+        for item in ([inputs] if single else inputs)
+    ]
 
 
-def _renamed(item: object, columns: Columns | None) -> object:
-    """A row with the columns that the model was trained on is an input too."""
-    if not (
-        columns and isinstance(item, Mapping) and all(isinstance(item.get(c), str) for c in columns.text)
-    ):
-        return item
-    return {
-        "text": " ".join(item[c] for c in columns.text),
-        "text_pair": item.get(columns.pair or "text_pair"),
-    }
-
-
-def _options(kind: type[Options], given: Mapping[str, Any]) -> Options:
+def _options(kind: type[Checked], given: Mapping[str, Any]) -> Checked:
     return validated(kind, {key: value for key, value in given.items() if value is not None})
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from zhima.api.model import Model, load
 from zhima.console import note, one_voice
-from zhima.data.examples import Labelled
 from zhima.data.folder import check_destination
+from zhima.data.labelled import Labelled
 from zhima.data.summary import read_and_report
 from zhima.errors import DataError, SettingsError
 from zhima.training.settings import gather
@@ -28,7 +28,7 @@ def train(
     threads: int | None = None,
     **settings: Any,
 ) -> Model:
-    """Train a classifier, save it in `out` and return it.
+    """Train a model for the task that the data sets, save it in `out` and return it.
 
     `data` and `dev` are each a path, a list of dicts or a DataFrame. `settings` are the flags of
     `zhima train` and the keys of its config, such as `model`, `epochs`, `minutes` or `label_column`.
@@ -55,32 +55,50 @@ def run_training(
     settings = gather(config, {**given, **dev_setting(dev)})
     check_destination(out, resume, overwrite)
     rows = read_and_report(data, settings)
+    settings = settings.for_task(rows.task)
     check_labels(rows)
-    dev = dev_source(dev, settings.dev, config)
-    dev_rows = None if dev is None else read_and_report(dev, settings, rows.columns)
+    dev, reading = (
+        dev_source(dev, settings.dev, config),
+        settings.model_copy(update={"target": settings.dev_target}),
+    )
+    dev_rows = None if dev is None else read_and_report(dev, reading, rows.columns)
 
     from zhima.checkpoints.opening import open_checkpoint
-    from zhima.training.classifier import train_classifier
     from zhima.training.defaults import choose_model
+    from zhima.training.fine_tuning import fine_tune
     from zhima.training.group import join
+    from zhima.training.job import Job
     from zhima.training.schedule import Clock
+    from zhima.training.translator import train_translator
 
-    group, chosen = join(device, threads)
+    job = Job(
+        rows, dev_rows, *join(device, threads), Clock(started, settings.minutes), out, resume, overwrite
+    )
+    if rows.task == "translate":
+        train_translator(job, settings)
+        return
     if settings.model is None:
         model, purpose = choose_model(rows)
         note(f"Model: {model}, the default for {purpose}. --model chooses another.")
         settings = settings.filled(model=model)
-    checkpoint = open_checkpoint(str(settings.model), settings.backbone)
-    clock = Clock(started, settings.minutes)
-    train_classifier(checkpoint, rows, dev_rows, settings, group, chosen, clock, out, resume, overwrite)
+    fine_tune(open_checkpoint(str(settings.model), settings.backbone), job, settings)
 
 
-def check_labels(rows: Labelled) -> None:
-    if len(set(rows.labels)) < 2:
-        raise DataError(
-            f"Every row of {rows.name} has the label '{rows.labels[0]}', and a classifier needs two or more. "
-            "Is --label-column right?"
+def check_labels(rows: Labelled[Any]) -> None:
+    problem = None
+    if rows.task in ("classify", "regress") and len(set(rows.labels)) < 2:
+        learner = "classifier" if rows.task == "classify" else "regression"
+        problem = (
+            f"Every row of {rows.name} has the label '{rows.labels[0]}', and a {learner} needs two or more."
         )
+    elif rows.task == "multilabel" and not any(rows.labels):
+        problem = f"No row of {rows.name} has a label."
+    elif rows.task == "tag" and not any(row.spans for row in rows.labels):
+        problem = f"Nothing in {rows.name} is tagged."
+    elif rows.task == "qa" and not any(row.place for row in rows.labels):
+        problem = f"No question in {rows.name} has an answer in its context."
+    if problem:
+        raise DataError(f"{problem} Is --label-column right?")
 
 
 def dev_setting(dev: Any) -> dict[str, Any]:

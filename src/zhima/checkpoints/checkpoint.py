@@ -11,21 +11,15 @@ from torch import Tensor, nn
 from zhima.checkpoints.families import family_for
 from zhima.checkpoints.family import Family, Fields
 from zhima.checkpoints.names import Table, extract, link
+from zhima.checkpoints.task_heads import describe_head
 from zhima.checkpoints.weights import write_tensors
-from zhima.data.folder import INCOMING, ClassifierInfo, Manifest, commit
+from zhima.data.folder import INCOMING, Manifest, commit
 from zhima.nn.heads import Network
 from zhima.text.tokenizer import Tokenizer
 
 PRETRAINING = "zhima.pretraining."  # how the names of the heads that transformers lacks begin
 _HEAD_KEYS = "architectures", "id2label", "label2id", "num_labels", "problem_type"
 _STALE_KEYS = *_HEAD_KEYS, "dtype", "torch_dtype"  # rewritten at each save, or untrue of what we write
-
-
-def classifier_names(family: Family, info: ClassifierInfo) -> tuple[Table, bool]:
-    """The table for a classifier, and whether it is the kind that transformers has for this family."""
-    if family.classifier and family.classifier[0] == info:
-        return family.classifier[1], True
-    return {"*": "zhima.classifier."}, False
 
 
 @dataclass
@@ -97,14 +91,13 @@ class Checkpoint:
             config["tie_word_embeddings"] = predictor.tied
             architecture = family.predictor.architecture
         if classifier:
-            table, native = classifier_names(family, classifier.info)
-            head = extract(classifier, table)
+            names = family.head_names(self.manifest.task, classifier.info)
+            head = extract(classifier, names.names)
             tensors |= head
             inner |= {name for name in head if name.startswith("pooler.")}
-            if native:
-                architecture = "ForSequenceClassification"
-                config["id2label"] = dict(enumerate(classifier.labels))
-                config["label2id"] = {label: i for i, label in enumerate(classifier.labels)}
+            if names.architecture:
+                architecture = names.architecture
+                config |= describe_head(self.manifest)
         if family.architecture:
             config["architectures"] = [family.architecture + architecture]
         if not classifier and not inner.issuperset(self.carried):  # the config describes a carried head

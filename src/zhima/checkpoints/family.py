@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from zhima.checkpoints.names import Table
+from zhima.data.columns import TaskName
 from zhima.data.folder import ClassifierInfo
 from zhima.errors import ModelError, explain
 from zhima.nn.backbone import Backbone, Stack
@@ -37,6 +38,27 @@ _REFUSED_EVERYWHERE = {
 }
 
 
+class HeadNames(NamedTuple):
+    """A task's head as transformers has it."""
+
+    architecture: str
+    info: ClassifierInfo
+    names: Table
+
+
+def usual_heads(info: ClassifierInfo, names: Table) -> dict[TaskName, HeadNames]:
+    """A family's heads, given the one that it has for whole texts."""
+    texts, tokens = HeadNames("ForSequenceClassification", info, names), ClassifierInfo(pooling=None)
+    return {
+        "classify": texts,
+        "multilabel": texts,
+        "regress": texts,
+        "choice": texts._replace(architecture="ForMultipleChoice"),
+        "tag": HeadNames("ForTokenClassification", tokens, {"output": "classifier"}),
+        "qa": HeadNames("ForQuestionAnswering", tokens, {"output": "qa_outputs"}),
+    }
+
+
 @dataclass(frozen=True)
 class PredictorNames:
     architecture: str  # such as "ForMaskedLM"
@@ -59,7 +81,7 @@ class Family:
     write_more: Callable[[Any], Fields] = lambda ours: {}
     only: Mapping[str, Any] = field(default_factory=dict)  # their settings of which we support one value
     activations: Mapping[str, Activation] = field(default_factory=lambda: ACTIVATIONS)
-    classifier: tuple[ClassifierInfo, Table] | None = None
+    heads: Mapping[TaskName, HeadNames] = field(default_factory=dict)
     predictor: PredictorNames | None = None
     pair: Table | None = None  # the head for next-sentence or sentence-order prediction
     aliases: Mapping[str, str] = field(default_factory=dict)  # a second name, which wins -> the first
@@ -81,6 +103,11 @@ class Family:
             raise ModelError(f"its config is not valid: {explain(error)}") from None
         except TypeError:
             raise ModelError("its config has a value of the wrong type") from None
+
+    def head_names(self, task: TaskName | None, info: ClassifierInfo) -> HeadNames:
+        """transformers' names if it has this kind of head, and else ours, which go with no architecture."""
+        native = self.heads.get(task) if task else None
+        return native if native and native.info == info else HeadNames("", info, {"*": "zhima.classifier."})
 
     def new_predictor(self, backbone: Stack, tied: bool = True) -> TokenPredictor:
         head = self.predictor

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zhima.checkpoints.checkpoint import PRETRAINING, Checkpoint, classifier_names
+from zhima.checkpoints.checkpoint import PRETRAINING, Checkpoint
 from zhima.checkpoints.families import FAMILIES, FOREIGN, family_for
 from zhima.checkpoints.family import Family, Fields
 from zhima.checkpoints.names import fill, link, pattern
 from zhima.checkpoints.sentence_transformers import Embedding, read_embedding
 from zhima.checkpoints.source import Folder, Source, find
+from zhima.checkpoints.task_heads import with_published_head
 from zhima.checkpoints.tokenizer_files import read_tokenizer
 from zhima.checkpoints.weights import read_weights
 from zhima.console import listed
@@ -44,7 +45,9 @@ def open_checkpoint(model: str | Path, overrides: Mapping[str, Any] | None = Non
     tokenizer = _tokenizer(config, source, family.model_type, embedding.lowercase)
     tensors = read_weights(source)
     with _blaming(source):
-        manifest = manifest or _describe(family, theirs, embedding)
+        manifest = manifest or Manifest(pooling=embedding.pooling, normalize=embedding.normalize)
+        if manifest.task is None:
+            manifest = with_published_head(manifest, family, theirs)
         network, carried = _build(family, config, manifest, _plain_names(tensors, family))
     return Checkpoint(source.name, network, tokenizer, manifest, family, theirs, carried)
 
@@ -111,22 +114,6 @@ def _original_elmo(source: Folder, overrides: Mapping[str, Any] | None) -> Check
     return Checkpoint(source.name, network, WordTokenizer(config.characters), Manifest(), family)
 
 
-def _describe(family: Family, theirs: Fields, embedding: Embedding) -> Manifest:
-    """The manifest of a checkpoint that zhima did not write."""
-    manifest = Manifest(pooling=embedding.pooling, normalize=embedding.normalize)
-    names = {str(i): str(name) for i, name in (theirs.get("id2label") or {}).items()}
-    labels = tuple(names.get(str(i), f"LABEL_{i}") for i in range(len(names) or theirs.get("num_labels", 2)))
-    classifies = any(name.endswith("ForSequenceClassification") for name in theirs.get("architectures") or ())
-    one_of_many = len(labels) > 1 and theirs.get("problem_type") in (None, "single_label_classification")
-    if not (family.classifier and classifies and one_of_many):
-        return manifest
-    if len(set(labels)) < len(labels):
-        raise ModelError("its id2label gives two classes the same name")
-    return manifest.model_copy(
-        update={"task": "classify", "labels": labels, "classifier": family.classifier[0]}
-    )
-
-
 def _plain_names(stored: Mapping[str, Tensor], family: Family) -> dict[str, Tensor]:
     """Without the prefix, the constants, second names and TensorFlow's names for a norm."""
     tensors: dict[str, Tensor] = {}
@@ -153,9 +140,10 @@ def _build(
     used = fill(backbone, family.names, tensors)
 
     if manifest.classifier:
+        names = family.head_names(manifest.task, manifest.classifier).names
         with torch.device("meta"):
             network.heads["classifier"] = Classifier(backbone.width, manifest.labels, manifest.classifier)
-        used |= fill(network.heads["classifier"], classifier_names(family, manifest.classifier)[0], tensors)
+        used |= fill(network.heads["classifier"], names, tensors)
 
     head = family.predictor
     if head and isinstance(backbone, Stack) and (head.marker is None or head.marker in tensors):

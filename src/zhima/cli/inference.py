@@ -2,7 +2,8 @@
 
 import sys
 from dataclasses import asdict
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -16,8 +17,22 @@ def predict(
     pairs: options.Pairs = None,
     out: options.OutFile = None,
     top_k: Annotated[
-        int | None, Option(min=1, help="List the scores of this many labels. Default: all.")
+        int | None,
+        Option(min=1, help="List this many labels' scores (default: all) or answers (default: 1)."),
     ] = None,
+    questions: Annotated[
+        list[str] | None, Option("--question", help="qa: a question, in place of --text. Repeatable.")
+    ] = None,
+    contexts: Annotated[
+        list[str] | None, Option("--context", help="qa: one context for all questions, or one for each.")
+    ] = None,
+    choices: Annotated[
+        list[str] | None, Option("--choice", help="choice: one for --text. Repeat it.")
+    ] = None,
+    threshold: options.Threshold = None,
+    no_answer: options.NoAnswer = None,
+    beams: options.Beams = None,
+    length_penalty: options.LengthPenalty = None,
     text_column: options.TextColumn = None,
     pair_column: options.PairColumn = None,
     encoding: options.Encoding = None,
@@ -26,17 +41,23 @@ def predict(
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
-    """Label texts with a classifier."""
+    """Run a model's task: label, tag, answer, choose, score or translate."""
     from zhima.api import load
     from zhima.cli.streaming import Job
 
-    job = Job(file, texts, pairs, out, options.reading(text_column, pair_column, None, encoding, header))
-    loaded = load(model, device=device, threads=threads)
-    loaded.predict([])  # refuses a model that has no classifier, before the file is read
-    job.run(
-        lambda chunk: map(vars, loaded.predict(chunk, top_k=top_k, truncate=truncate)),
-        loaded._manifest.columns,
-    )
+    texts = [*(texts or ()), *(questions or ())]
+    pairs = [*(pairs or ()), *(contexts * len(texts) if contexts and len(contexts) == 1 else contexts or ())]
+    reading = options.reading(text_column, pair_column, None, encoding, header)
+    job, loaded = Job(file, texts, pairs, out, reading, choices), load(model, device=device, threads=threads)
+    asked: dict[str, Any] = {
+        "threshold": threshold,
+        "no_answer": no_answer,
+        "beams": beams,
+        "length_penalty": length_penalty,
+    }
+    predict = partial(loaded.predict, top_k=top_k, truncate=truncate, **asked)
+    predict([])  # refuses a model with no task, or a flag of another task, before the file is read
+    job.run(lambda chunk: map(vars, predict(chunk)), loaded._manifest)
 
 
 def embed(

@@ -13,7 +13,7 @@ from zhima.console import leads
 from zhima.errors import Interrupted, SettingsError
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A model folder or a hub name.")]
-DataFile = Annotated[str, Argument(metavar="FILE", help="CSV, TSV or JSON Lines; - for standard input.")]
+DataFile = Annotated[str, Argument(metavar="FILE", help="A table, JSON or CoNLL; - for standard input.")]
 InputFile = Annotated[
     str | None, Argument(metavar="[FILE]", help="A table, JSON Lines or a text a line; - for standard input.")
 ]
@@ -21,7 +21,22 @@ Texts = Annotated[list[str] | None, Option("--text", help="One input, in place o
 Pairs = Annotated[list[str] | None, Option("--text-pair", help="The second text of each --text.")]
 OutFile = Annotated[Path | None, Option("--out", help="A JSON Lines file to write, in place of stdout.")]
 
-Task = Annotated[Literal["classify"] | None, Option(help="What to learn. Default: by the labels.")]
+Task = Annotated[
+    Literal["classify", "multilabel", "regress", "tag", "qa", "choice", "translate"] | None,
+    Option(help="What to learn. Default: by the file."),
+]
+Target = Annotated[str | None, Option(help="A file whose lines translate those of FILE.")]
+Threshold = Annotated[
+    float | None, Option(help="multilabel: the score that a label must pass. Default: 0.5.")
+]
+NoAnswer = Annotated[
+    bool | None,
+    Option(
+        "--allow-no-answer/--always-answer", help="qa: whether it may decline. Default: as it was trained."
+    ),
+]
+Beams = Annotated[int | None, Option(min=1, help="translate: beams to search with. Default: 4.")]
+LengthPenalty = Annotated[float | None, Option(min=0, help="translate: higher is longer. Default: 0.6.")]
 TextColumn = Annotated[
     list[str] | None, Option(help="The text's column, or whole-line. Repeat it to join several.")
 ]

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from zhima.tasks.results import shown
+
 _MASKED, _RANDOM, _KEPT = "bold black on yellow", "bold white on red", "bold black on green"
 _RATES = {
     "targets": "{:.1%} of tokens are targets",
@@ -25,10 +27,27 @@ def print_table(names: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     _console().print(table)
 
 
-def print_preview(shown: Mapping[str, Any]) -> None:
+def print_evaluation(result: Mapping[str, Any]) -> None:
+    for key, title in (("labels", "label"), ("questions", "questions")):
+        if parts := result.get(key):
+            print_table(
+                (title, *next(iter(parts.values()))),
+                (
+                    (name, *(f"{x:,}" if column == "rows" else f"{x:.1%}" for column, x in scores.items()))
+                    for name, scores in parts.items()
+                ),
+            )
+    for name, value in result.items():
+        if isinstance(value, float):
+            print(shown(name, value, result.get("intervals", {}).get(name), digits=2))
+    if "signature" in result:
+        print(f"sacreBLEU {result['signature']}")
+
+
+def print_preview(preview: Mapping[str, Any]) -> None:
     """Brackets mark the targets as well as colours, which a pipe loses."""
-    console, rates = _console(), shown["rates"]
-    for number, example in enumerate(shown["examples"], 1):
+    console, rates = _console(), preview["rates"]
+    for number, example in enumerate(preview["examples"], 1):
         about = [f"Example {number}", f"{len(example['targets'])} targets"]
         about += [f"pair label {example['pair_label']}"] * (example["pair_label"] is not None)
         about += ["read backwards"] * example.get("backward", False)
@@ -48,9 +67,9 @@ def print_preview(shown: Mapping[str, Any]) -> None:
         console.print(Text("Targets are ⟦token#turn⟧. Each is fed as it is, and seen only from later turns."))
     else:
         console.print(Text("Each green token is predicted from those before it; for ELMo, also those after."))
-    stage = f" of the {shown['stage']} stage" if shown["stage"] else ""
+    stage = f" of the {preview['stage']} stage" if preview["stage"] else ""
     measured = ", ".join(_RATES[name].format(rate) for name, rate in rates.items())
-    console.print(Text(f"Over {shown['measured_on']:,} examples{stage}: {measured}."))
+    console.print(Text(f"Over {preview['measured_on']:,} examples{stage}: {measured}."))
 
 
 def print_comparison(result: Mapping[str, Any]) -> None:

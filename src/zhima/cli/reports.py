@@ -9,6 +9,11 @@ from zhima.cli import options
 def evaluate(
     model: options.ModelName,
     file: options.DataFile,
+    target: options.Target = None,
+    threshold: options.Threshold = None,
+    no_answer: options.NoAnswer = None,
+    beams: options.Beams = None,
+    length_penalty: options.LengthPenalty = None,
     text_column: options.TextColumn = None,
     pair_column: options.PairColumn = None,
     label_column: options.LabelColumn = None,
@@ -21,27 +26,22 @@ def evaluate(
 ) -> None:
     """Score a model on a labelled file."""
     from zhima.api import load
-    from zhima.cli.printing import print_table
+    from zhima.cli.printing import print_evaluation
 
     reading = options.reading(text_column, pair_column, label_column, encoding, header)
-    result = load(model, device=device, threads=threads).evaluate(file, truncate=truncate, **reading)
+    asked = {"threshold": threshold, "no_answer": no_answer, "beams": beams, "length_penalty": length_penalty}
+    loaded = load(model, device=device, threads=threads)
+    result = asdict(loaded.evaluate(file, truncate=truncate, target=target, **reading, **asked))
     if as_json:
-        print(json.dumps(asdict(result), ensure_ascii=False))
-        return
-    print_table(
-        ("label", "precision", "recall", "f1", "rows"),
-        (
-            (name, f"{s.precision:.1%}", f"{s.recall:.1%}", f"{s.f1:.1%}", f"{s.rows:,}")
-            for name, s in result.labels.items()
-        ),
-    )
-    for name, (low, high) in result.intervals.items():
-        print(f"{name} {getattr(result, name):.2%} (95% interval {low:.1%} to {high:.1%})")
+        print(json.dumps(result, ensure_ascii=False))
+    else:
+        print_evaluation(result)
 
 
 def data(
     file: options.DataFile,
     task: options.Task = None,
+    target: options.Target = None,
     text_column: options.TextColumn = None,
     pair_column: options.PairColumn = None,
     label_column: options.LabelColumn = None,
@@ -54,22 +54,14 @@ def data(
     from zhima.console import warn
     from zhima.data.columns import Reading
     from zhima.data.examples import read_labelled
-    from zhima.data.summary import sentence, summary
+    from zhima.data.summary import overview, sentence, summary
 
-    rows = read_labelled(
-        file, Reading(**options.reading(text_column, pair_column, label_column, encoding, header))
-    )
+    reading = options.reading(text_column, pair_column, label_column, encoding, header)
+    rows = read_labelled(file, Reading(task=task, target=target, **reading))
     for warning in rows.warnings:
         warn(warning)
     if as_json:
         print(json.dumps(summary(rows), ensure_ascii=False))
         return
     print(sentence(rows))
-    example = dict(zip(reversed(rows.labels), reversed(rows.inputs), strict=True))
-    print_table(
-        ("label", "rows", "first text"),
-        (
-            (name, f"{count:,}", " ".join(example[name].text.split())[:60])
-            for name, count in summary(rows)["labels"].items()
-        ),
-    )
+    print_table(*overview(rows))

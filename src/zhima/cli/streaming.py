@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from zhima.cli.memory import keep_memory_level
-from zhima.data.columns import Columns, Reading
+from zhima.data.columns import Reading
 from zhima.data.examples import read_inputs
+from zhima.data.folder import Manifest
 from zhima.errors import DataError, SettingsError
 from zhima.text.inputs import Input
 
@@ -26,11 +27,14 @@ class Job:
         pairs: list[str] | None,
         out: Path | None,
         reading: dict[str, Any],
+        choices: list[str] | None = None,
     ) -> None:
         if (file is None) == (not texts):
             raise SettingsError("Give either a FILE or --text.")
         if pairs and len(pairs) != len(texts or ()):
-            raise SettingsError("Give one --text-pair for each --text.")
+            raise SettingsError("Give one --text-pair for each --text, or --context for each --question.")
+        if choices and file:
+            raise SettingsError("--choice goes with --text. A FILE has its own choices.")
         if file not in (None, "-") and not Path(str(file)).expanduser().exists():
             raise DataError(f"There is no file {file}.")
         if out and out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls", ".parquet"):
@@ -41,19 +45,22 @@ class Job:
             keep_memory_level()
         self.file, self.out, self.reading = file, out, Reading(**reading)
         self.given = [
-            Input.of({"text": text, "text_pair": pairs[i] if pairs else None})
+            Input.of({"text": text, "text_pair": pairs[i] if pairs else None, "choices": choices})
             for i, text in enumerate(texts or ())
         ]
 
-    def inputs(self, trained: Columns | None = None) -> Iterable[Input]:
-        return self.given or read_inputs(self.file, self.reading, trained)
+    def inputs(self, trained: Manifest | None = None) -> Iterable[Input]:
+        reading = self.reading.model_copy(update={"task": trained and trained.task})
+        return self.given or read_inputs(self.file, reading, trained.columns if trained else None)
 
     def run(
-        self, answer: Callable[[list[Input]], Iterable[Mapping[str, Any]]], trained: Columns | None = None
+        self, answer: Callable[[list[Input]], Iterable[Mapping[str, Any]]], trained: Manifest | None = None
     ) -> None:
         with self._output() as output:
             for chunk in _chunks(self.inputs(trained)):
-                output.writelines(json.dumps(result, ensure_ascii=False) + "\n" for result in answer(chunk))
+                output.writelines(
+                    json.dumps(x, ensure_ascii=False, default=vars) + "\n" for x in answer(chunk)
+                )
                 output.flush()
 
     @contextmanager

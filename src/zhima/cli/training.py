@@ -14,9 +14,12 @@ def train(
     out: options.OutFolder,
     task: options.Task = None,
     model: Annotated[
-        str | None, Option(help="A folder or hub name to start from. Default: by language.")
+        str | None, Option(help="A folder or hub name to start from. Default: by task and language.")
     ] = None,
     dev: Annotated[str | None, Option(help="A file to score on. Default: rows held out of FILE.")] = None,
+    target: options.Target = None,
+    dev_target: Annotated[str | None, Option(help="A file whose lines translate those of --dev.")] = None,
+    size: Annotated[str | None, Option(help="Of a new translator: tiny, mini, small, base or large.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the data; 0 fits the head alone.")] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps, in place of --epochs.")] = None,
     minutes: Annotated[float | None, Option(help="Time for the whole command, in place of --epochs.")] = None,
@@ -43,13 +46,14 @@ def train(
     threads: options.Threads = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Train a classifier on a labelled file."""
+    """Train a model on a labelled file: to classify, tag, answer, choose, score or translate."""
     from zhima.api.training import run_training
     from zhima.data.folder import MANIFEST, Manifest
 
     out = out.expanduser()
     settings = {
         **{"task": task, "model": model, "epochs": epochs, "steps": steps, "minutes": minutes},
+        **{"target": target, "dev_target": dev_target, "size": size},
         **{"batch_size": batch_size, "lr": lr, "class_weights": class_weights or None},
         **{"save_every": save_every, "truncate": truncate, "seed": seed},
         **{"shard": shard or None, "recompute": recompute or None},

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
-from zhima.data.columns import Columns
+from zhima.data.columns import Columns, TaskName
 from zhima.errors import ModelError, explain
+from zhima.text.tags import Scheme
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds tasks to version 1, whose folders read as they are
 MANIFEST = "zhima.json"
 INCOMING = ".incoming"
 RUN_MARK = "# The settings of a zhima run."  # the first line of a run.toml that is ours to replace
@@ -25,26 +26,41 @@ Pooling = Literal["first", "last", "mean", "max"]
 
 
 class ClassifierInfo(BaseModel):
-    """How a classifier gets from token states to scores."""
+    """How a task's head gets from token states to scores."""
 
     model_config = ConfigDict(frozen=True)
 
-    pooling: Pooling
+    pooling: Pooling | None  # None scores each token
     dense: Literal["relu", "tanh"] | None = None  # the activation of a hidden layer, if there is one
     normalize: bool = False
     bias: bool = True
+
+
+class Answering(BaseModel):
+    """How a question's context is read, in tokens. The defaults are BERT's for SQuAD."""
+
+    model_config = ConfigDict(frozen=True)
+
+    window: PositiveInt = 384
+    overlap: NonNegativeInt = 128
+    longest_answer: PositiveInt = 30
+    no_answer: bool | None = None  # whether training had unanswerable questions, if that is known
 
 
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format_version: int = FORMAT_VERSION
-    task: Literal["classify"] | None = None
+    task: TaskName | None = None
     labels: tuple[str, ...] = ()
     columns: Columns | None = None
     pooling: Pooling = "mean"  # of `embed`
     normalize: bool = False
     classifier: ClassifierInfo | None = None
+    scheme: Scheme | None = None  # of a tagger's labels
+    split_words: bool = False  # a tagger tokenises each word on its own
+    answering: Answering | None = None
+    longest_source: PositiveInt | None = None  # a translator takes a longer text by sentences
     truncate: int | None = None
     training: dict[str, Any] | None = None
     pretraining: dict[str, Any] | None = None
@@ -138,6 +154,7 @@ def commit(folder: Path, manifest: Manifest) -> None:
     """Mark the files in `folder/.incoming` as a whole model, and move them in."""
     incoming = folder / INCOMING
     partial = incoming / f"{MANIFEST}.partial"
+    manifest = manifest.model_copy(update={"format_version": FORMAT_VERSION})
     partial.write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
     flush(incoming)
     partial.replace(incoming / MANIFEST)

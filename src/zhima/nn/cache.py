@@ -1,6 +1,7 @@
 """Keys and values kept from one decoding step to the next."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from zhima.nn.layout import Layout
@@ -11,7 +12,7 @@ class Cache:
     in length and need no padding."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+        self.capacity = capacity  # at first: it grows when it must
         self._used = 0
         self._layout: Layout | None = None
         self._past: dict[nn.Module, Tensor] = {}  # [B, keys | values, H, capacity, D]
@@ -23,6 +24,8 @@ class Cache:
             self._layout, self._used = layout, int(layout.positions.max()) + 1
         if layer not in self._past:
             self._past[layer] = k.new_zeros(len(layout.lengths), 2, k.shape[1], self.capacity, k.shape[2])
+        if (held := self._past[layer].shape[3]) < self._used:
+            self._past[layer] = F.pad(self._past[layer], (0, 0, 0, max(self._used - held, held // 2)))
         self._past[layer][layout.sequence, :, :, layout.positions] = torch.stack([k, v], 1)
 
     def set_source(self, layer: nn.Module, k: Tensor, v: Tensor, layout: Layout) -> None:

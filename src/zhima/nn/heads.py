@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -33,7 +34,7 @@ def summarise(backbone: Backbone, batch: Batch, pooling: Pooling) -> Tensor:
 
 
 class Classifier(nn.Module):
-    """One score for each label, from a pooled vector."""
+    """Every task's head: one score for each label, from a pooled vector or from a token's state."""
 
     def __init__(self, width: int, labels: Sequence[str], info: ClassifierInfo) -> None:
         super().__init__()
@@ -52,6 +53,13 @@ class Classifier(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.output(self.features(x))
         return logits
+
+    @torch.no_grad()
+    def rescale(self, scale: float, shift: float = 0.0) -> None:
+        """From now on give scale · score + shift."""
+        self.output.weight.mul_(scale)
+        if self.info.bias:
+            self.output.bias.mul_(scale).add_(shift)
 
 
 class TokenPredictor(nn.Module):

@@ -49,7 +49,7 @@ class Linear(nn.Linear):
 
 
 def in_few_shapes(x: Tensor) -> Tensor:
-    """[T, W] with rows of zeros added: a CPU compiles and keeps a bf16 kernel for each shape that it meets."""
+    """[T, W] with rows of zeros added: a CPU compiles and keeps a bf16 kernel for each shape."""
     step = max(1 << max(len(x).bit_length() - 5, 0), 16)
     spare = -len(x) % step
     return F.pad(x, (0, 0, 0, spare)) if spare and x.is_cpu and x.dtype == torch.bfloat16 else x

@@ -12,11 +12,22 @@ _SCORES_AT_ONCE_CPU, _SCORES_AT_ONCE_ACCELERATOR = 1 << 21, 1 << 28
 _FEWEST_ROWS = 512  # or reading the weights takes longer than using them
 
 
-def softmax_loss(x: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
-    """Σ −log softmax(x Wᵀ + b)[label], as `F.cross_entropy` gives it."""
+def softmax_loss(
+    x: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float = 0
+) -> Tensor:
+    """Σ −log softmax(x Wᵀ + b)[label], as `F.cross_entropy` gives it.
+
+    `smoothing` takes that share of each target from its label, and spreads it evenly over the other tokens.
+    """
+    if smoothing:  # the spread target's score is linear in the scores, so it needs only the mean of W
+        own, mean = (x * F.embedding(labels, weight)).sum(), (x * weight.mean(0)).sum()
+        gap = own - mean + (0 if bias is None else (bias[labels] - bias.mean()).sum())
+        return softmax_loss(x, weight, bias, labels) + smoothing * len(weight) / (len(weight) - 1) * gap
     if not torch.is_grad_enabled():
         parts = zip(x.split(_FEWEST_ROWS), labels.split(_FEWEST_ROWS), strict=True)
-        sums = [F.cross_entropy(F.linear(some, weight, bias).float(), y, reduction="sum") for some, y in parts]
+        sums = [
+            F.cross_entropy(F.linear(some, weight, bias).float(), y, reduction="sum") for some, y in parts
+        ]
         return torch.stack(sums).sum()
     return cast(Tensor, _SoftmaxLoss.apply(x, weight, bias, labels))  # type: ignore[no-untyped-call]
 
@@ -28,7 +39,9 @@ class _SoftmaxLoss(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor) -> Tensor:
         device = x.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
-        at_once = max((_SCORES_AT_ONCE_CPU if x.is_cpu else _SCORES_AT_ONCE_ACCELERATOR) // len(weight), _FEWEST_ROWS)
+        at_once = max(
+            (_SCORES_AT_ONCE_CPU if x.is_cpu else _SCORES_AT_ONCE_ACCELERATOR) // len(weight), _FEWEST_ROWS
+        )
         w, b = weight.to(dtype), None if bias is None else bias.to(dtype)
         loss, for_x = weight.new_zeros(()), []
         ctx.for_weight = ctx.for_bias = None

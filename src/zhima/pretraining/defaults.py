@@ -7,8 +7,9 @@ from zhima.nn.backbone import Backbone
 from zhima.nn.config import Architecture
 from zhima.nn.devices import fast_at_bf16
 from zhima.nn.elmo import Elmo
-from zhima.pretraining.settings import PretrainSettings, Size
+from zhima.pretraining.settings import PretrainSettings
 from zhima.tasks.packing import token_budget
+from zhima.training.settings import Size
 
 _BY_SIZE: dict[Size, dict[str, Any]] = {
     "tiny": {"vocab_size": 4000, "length": 64, "batch_size": 32, "lr": 2e-3},

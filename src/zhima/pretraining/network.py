@@ -31,7 +31,7 @@ def assemble(plan: Plan, feed: Feed) -> Checkpoint:
     checkpoint.tokenizer = encoder.tokenizer
     network, backbone = checkpoint.network, checkpoint.network.backbone
     if network.classifier:
-        note(f"The classifier of {checkpoint.name} is left behind. `zhima train` fits a new one.")
+        note(f"The task head of {checkpoint.name} is left behind. `zhima train` fits a new one.")
         del network.heads["classifier"]
 
     heads = feed.objective.heads(backbone, encoder.size, feed.builder.labels_pairs)

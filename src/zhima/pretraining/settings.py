@@ -8,9 +8,8 @@ from pydantic import Field, PositiveInt, model_validator
 from zhima.data.documents import CorpusReading
 from zhima.errors import SettingsError
 from zhima.nn.config import Architecture
-from zhima.training.settings import BUDGETS, Config, RunSettings, Scores, Share, overlaid, read_config
+from zhima.training.settings import BUDGETS, Config, RunSettings, Scores, Share, Size, overlaid, read_config
 
-Size = Literal["tiny", "mini", "small", "base", "large"]
 _FROM_SCRATCH = "size", "architecture", "tokenizer", "vocab_size", "start", "dropout"
 
 

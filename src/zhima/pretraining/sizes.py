@@ -4,7 +4,7 @@ from typing import Any
 
 from zhima import nn
 from zhima.nn.config import Architecture, Config
-from zhima.pretraining.settings import Size
+from zhima.training.settings import Size
 
 ARCHITECTURES: dict[Architecture, tuple[type[nn.Backbone], type[Config]]] = {
     "bert": (nn.Bert, nn.BertConfig),

@@ -1,17 +1,21 @@
-"""Scores for single-label classification, with 95% intervals."""
+"""Scores for labels, entities and numbers, with 95% intervals."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from collections.abc import Set as AbstractSet
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zhima.tasks.results import Evaluation, LabelScore
+from zhima.tasks.results import Evaluation, LabelScore, RegressionEvaluation, SetEvaluation
 
 _Z = 1.959964
 _RESAMPLES = 1000
 
 Counts = NDArray[np.float64]  # [..., labels]
+Items = AbstractSet[tuple[Any, ...]]  # each ends with its label
 
 
 def evaluate_labels(truth: Sequence[str], predicted: Sequence[str]) -> Evaluation:
@@ -41,17 +45,82 @@ def evaluate_labels(truth: Sequence[str], predicted: Sequence[str]) -> Evaluatio
         accuracy,
         macro_f1,
         {"accuracy": interval, "macro_f1": (low, high)},
-        {
-            name: LabelScore(r / max(s, 1), r / max(a, 1), 2 * r / (a + s), int(a))
-            for name, r, a, s in zip(names, right.tolist(), actual.tolist(), said.tolist(), strict=True)
-        },
+        dict(zip(names, map(_score, right.tolist(), actual.tolist(), said.tolist()), strict=True)),
     )
+
+
+def evaluate_sets(
+    task: str, truth: Sequence[Items], predicted: Sequence[Items], right: Sequence[tuple[int, int]]
+) -> SetEvaluation:
+    """`right` is each row's part in the accuracy: how many it got, of how many."""
+    sides = [a & b for a, b in zip(truth, predicted, strict=True)], truth, predicted
+    by_label = [Counter(item[-1] for row in side for item in row) for side in sides]
+    labels = {name: _score(*(n[name] for n in by_label)) for name in sorted({*by_label[1], *by_label[2]})}
+    counts, hits = np.array([list(map(len, side)) for side in sides]), np.array(right).T
+
+    def accuracy(rows: Any) -> float:
+        return float(hits[0, rows].sum() / max(hits[1, rows].sum(), 1))
+
+    whole = _score(*counts.sum(1).tolist())
+    intervals = {
+        "f1": bootstrap(len(truth), lambda rows: _score(*counts[:, rows].sum(1).tolist()).f1),
+        "accuracy": bootstrap(len(truth), accuracy),
+    }
+    macro_f1 = sum(score.f1 for score in labels.values()) / max(len(labels), 1)
+    return SetEvaluation(
+        task,
+        len(truth),
+        accuracy(slice(None)),
+        macro_f1,
+        intervals,
+        labels,
+        whole.precision,
+        whole.recall,
+        whole.f1,
+    )
+
+
+def evaluate_values(truth: Sequence[float], predicted: Sequence[float]) -> RegressionEvaluation:
+    """A correlation with something constant counts as 0. Spearman's resamples keep their ranks."""
+
+    def correlation(x: Counts) -> float:
+        a, b = x - x.mean(1, keepdims=True)
+        return float(np.clip(a @ b / math.sqrt((a @ a) * (b @ b)), -1, 1)) if np.ptp(x, 1).all() else 0.0
+
+    values = np.array([truth, predicted])
+    ranks, errors = np.stack([_ranks(side) for side in values]), values[1] - values[0]
+    intervals = {
+        "pearson": bootstrap(len(truth), lambda rows: correlation(values[:, rows])),
+        "spearman": bootstrap(len(truth), lambda rows: correlation(ranks[:, rows])),
+    }
+    sizes = math.sqrt(np.mean(errors**2)), float(np.abs(errors).mean())
+    return RegressionEvaluation(
+        "regress", len(truth), correlation(values), correlation(ranks), *sizes, intervals
+    )
+
+
+def bootstrap(rows: int, score: Callable[[NDArray[np.int64]], float]) -> tuple[float, float]:
+    rng = np.random.default_rng(0)
+    low, high = np.percentile([score(rng.integers(0, rows, rows)) for _ in range(_RESAMPLES)], [2.5, 97.5])
+    return float(low), float(high)
 
 
 def wilson(share: float, rows: int) -> tuple[float, float]:
     k = _Z**2 / rows
     centre, spread = share + k / 2, math.sqrt(k * share * (1 - share) + k**2 / 4)
     return max((centre - spread) / (1 + k), 0.0), min((centre + spread) / (1 + k), 1.0)
+
+
+def _score(right: float, actual: float, said: float) -> LabelScore:
+    return LabelScore(
+        right / max(said, 1), right / max(actual, 1), 2 * right / max(actual + said, 1), int(actual)
+    )
+
+
+def _ranks(values: Counts) -> Counts:
+    """Ties share the mean of their ranks."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(counts.cumsum() - counts / 2)[which]
 
 
 def _macro_f1(right: Counts, actual: Counts, said: Counts) -> float:

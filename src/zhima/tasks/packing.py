@@ -1,7 +1,9 @@
 """Windows into batches under a token budget, and their results back into the user's order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +12,7 @@ from zhima.data.folder import Pooling
 from zhima.nn.backbone import Backbone
 from zhima.nn.heads import summarise
 from zhima.nn.layout import Batch
+from zhima.tasks.task import Piece
 from zhima.text.windows import Example
 
 
@@ -67,3 +70,23 @@ def text_vectors(
     pooled = [summarise(backbone, batch, pooling) for batch in packing.batches()]
     vectors = packing.average(torch.cat(pooled))
     return F.normalize(vectors) if normalize else vectors
+
+
+def piece_vectors(
+    backbone: Backbone,
+    pieces: Sequence[Piece],
+    pooling: Pooling | None,
+    then: Callable[[Tensor], Tensor] = lambda x: x,
+    budget: int | None = None,
+) -> Tensor:
+    """What a head reads of the pieces, in their order. `then` shrinks each batch's vectors as they come."""
+    if pooling or not pieces:
+        return then(text_vectors(backbone, [piece.windows for piece in pieces], pooling or "mean"))
+    packing = Packing([piece.windows for piece in pieces], backbone.device, budget)
+    found: dict[int, Tensor] = {}
+    for run, batch in zip(packing.runs, packing.batches(), strict=True):
+        starts = accumulate(batch.layout.lengths, initial=0)
+        rows = np.concatenate([np.asarray(pieces[i].rows) + at for i, at in zip(run, starts, strict=False)])
+        vectors = then(backbone(batch, torch.from_numpy(rows).to(backbone.device)))
+        found |= zip(run, vectors.split([pieces[i].vectors for i in run]), strict=True)
+    return torch.cat([found[i] for i in range(len(pieces))])

@@ -5,12 +5,67 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+Intervals = dict[str, tuple[float, float]]  # 95%, by the metric's name
+_FORMS = {"bleu": ".1f", "chrf": ".1f", "pearson": ".3f", "spearman": ".3f", "rmse": ".4g", "mae": ".4g"}
+
 
 @dataclass(frozen=True)
 class Classification:
     label: str
     score: float
     scores: dict[str, float]  # likeliest first
+
+
+@dataclass(frozen=True)
+class Labelling:
+    labels: list[str]  # likeliest first
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Regression:
+    value: float
+
+
+@dataclass(frozen=True)
+class Entity:
+    text: str
+    label: str
+    start: int  # in code points
+    end: int
+    score: float  # the mean over its words
+
+
+@dataclass(frozen=True)
+class Tagged:
+    entities: list[Entity]
+    tags: list[str] | None  # one for each of the input's `tokens`, if it had them
+
+
+@dataclass(frozen=True)
+class AnswerSpan:
+    answer: str | None  # None says that the context has no answer
+    start: int | None
+    end: int | None
+    score: float
+
+
+@dataclass(frozen=True)
+class Answer(AnswerSpan):
+    answers: list[AnswerSpan]  # this one, and the next best up to `top_k`
+
+
+@dataclass(frozen=True)
+class Choice:
+    choice: int  # from 0
+    text: str
+    score: float
+    scores: list[float]  # in the order of the choices
+
+
+@dataclass(frozen=True)
+class Translation:
+    translation: str
 
 
 @dataclass(frozen=True)
@@ -27,8 +82,55 @@ class Evaluation:
     rows: int
     accuracy: float
     macro_f1: float
-    intervals: dict[str, tuple[float, float]]  # 95%, by the metric's name
+    intervals: Intervals
     labels: dict[str, LabelScore]
+
+
+@dataclass(frozen=True)
+class SetEvaluation(Evaluation):
+    """Of entities or of several labels. These three count over all labels together."""
+
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class RegressionEvaluation:
+    task: str
+    rows: int
+    pearson: float
+    spearman: float
+    rmse: float
+    mae: float
+    intervals: Intervals
+
+
+@dataclass(frozen=True)
+class ChoiceEvaluation:
+    task: str
+    rows: int
+    accuracy: float
+    intervals: Intervals
+
+
+@dataclass(frozen=True)
+class AnswerEvaluation:
+    task: str
+    rows: int
+    exact_match: float
+    f1: float
+    intervals: Intervals
+    questions: dict[str, dict[str, float]]  # the answerable and the unanswerable, apart
+
+
+@dataclass(frozen=True)
+class TranslationEvaluation:
+    task: str
+    rows: int
+    bleu: float  # from 0 to 100
+    chrf: float
+    signature: str  # sacreBLEU's record of its settings
 
 
 @dataclass(frozen=True)
@@ -55,3 +157,13 @@ class Encoding:
     offsets: list[tuple[int, int]]
     layers: NDArray[np.float32]  # [embedding output + each layer, tokens, width]
     vectors: NDArray[np.float32] | None = None  # ELMo's [2L + 1, tokens, width / 2]
+
+
+def shown(metric: str, value: float, interval: tuple[float, float] | None = None, digits: int = 1) -> str:
+    """'accuracy 91.2% (95% interval 89.0% to 93.0%)'."""
+    form = _FORMS.get(metric)
+    text = f"{metric} {value:{form or f'.{digits}%'}}"
+    if interval is None:
+        return text
+    low, high = (format(end, form or ".1%") for end in interval)
+    return f"{text} (95% interval {low} to {high})"

@@ -1,36 +1,37 @@
 """A checkpoint on a device, ready for inference. `zhima.Model` is the front of this."""
 
-from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from zhima.checkpoints.checkpoint import Checkpoint
-from zhima.data.folder import Pooling
 from zhima.errors import DataError, ModelError
 from zhima.nn.backbone import Backbone
 from zhima.nn.elmo import Elmo
 from zhima.nn.gpt import Gpt
 from zhima.nn.kernels import prepack
+from zhima.tasks.catalogue import TASKS
 from zhima.tasks.encode import encode
+from zhima.tasks.engine import TorchEngine
 from zhima.tasks.fill_mask import fill_masks
 from zhima.tasks.generate import Decoding, Writer
 from zhima.tasks.packing import Packing, text_vectors
 from zhima.tasks.results import Encoding, FilledMasks
+from zhima.tasks.task import Logits, Options, Piece, Task
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
-from zhima.text.windows import Windower
+from zhima.text.tokenizer import Ids
 
 _INPUTS_AT_ONCE = 2048
 
 
-class Runner:
+class Runner(TorchEngine):
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
+        super().__init__(checkpoint.network.to(device).eval(), checkpoint.tokenizer)
         self.checkpoint = checkpoint
-        self.network = checkpoint.network.to(device).eval()
-        self.windower = Windower(checkpoint.tokenizer, self.network.backbone.window)
         prepack(self.network)
 
     def release_backbone(self) -> Backbone:
@@ -38,22 +39,31 @@ class Runner:
         prepack(self.network, on=False)
         return self.network.backbone
 
-    def require_classifier(self) -> None:
-        if self.network.classifier is None:
-            self._refuse("classifier", "Train one with `zhima train FILE --model MODEL --out DIR`.")
+    def task(self, options: Options) -> Task[Any, Any]:
+        manifest = self.checkpoint.manifest
+        if manifest.task is None:
+            self._refuse(
+                "classifier or other task head", "Train one with `zhima train FILE --model MODEL --out DIR`."
+            )
+        return TASKS[manifest.task](manifest, self, options)
 
     @torch.inference_mode()
-    def logits(self, inputs: Sequence[Input], truncate: int | None) -> NDArray[np.float32]:
-        head = self.network.classifier
-        assert head is not None
-        parts = self._vectors(inputs, truncate, head.info.pooling, normalize=False)
-        return torch.cat([head(vectors).cpu() for vectors in parts]).numpy()
+    def logits(self, pieces: Sequence[Piece]) -> Logits:
+        self.network.eval()
+        return super().logits(pieces)
+
+    @torch.inference_mode()
+    def translate(self, sources: Sequence[Ids], beams: int, alpha: float) -> list[list[int]]:
+        self.network.eval()
+        return super().translate(sources, beams, alpha)
 
     @torch.inference_mode()
     def embed(self, inputs: Sequence[Input], truncate: int | None) -> NDArray[np.float32]:
-        manifest = self.checkpoint.manifest
-        parts = self._vectors(inputs, truncate, manifest.pooling, manifest.normalize)
-        return torch.cat([vectors.cpu() for vectors in parts]).numpy()
+        backbone, manifest, parts = self.network.eval().backbone, self.checkpoint.manifest, []
+        for start in range(0, max(len(inputs), 1), _INPUTS_AT_ONCE):
+            examples = self.windower.examples(inputs[start : start + _INPUTS_AT_ONCE], truncate)
+            parts.append(text_vectors(backbone, examples, manifest.pooling, manifest.normalize).cpu())
+        return torch.cat(parts).numpy()
 
     @torch.inference_mode()
     def encode(self, inputs: Sequence[Input], truncate: int | None) -> list[Encoding]:
@@ -87,16 +97,9 @@ class Runner:
             raise DataError("Warming up needs at least one text.")
         backbone.warm_up(list(Packing(self.windower.examples(inputs), backbone.device).batches()))
 
-    def _vectors(
-        self, inputs: Sequence[Input], truncate: int | None, pooling: Pooling, normalize: bool
-    ) -> Iterator[torch.Tensor]:
-        for start in range(0, max(len(inputs), 1), _INPUTS_AT_ONCE):
-            examples = self.windower.examples(inputs[start : start + _INPUTS_AT_ONCE], truncate)
-            yield text_vectors(self.network.eval().backbone, examples, pooling, normalize)
-
     def _refuse(self, head: str, remedy: str) -> NoReturn:
         kinds = ", ".join(self.checkpoint.config.get("architectures") or [self.checkpoint.family.model_type])
         kind = "" if self.checkpoint.manifest.task else f" (it is {kinds})"
         if "ForSequenceClassification" in kind:
-            kind = " (its head is for regression or several labels, which zhima does not run)"
+            kind = " (its head predicts several numbers, which zhima does not run)"
         raise ModelError(f"{self.checkpoint.name} has no {head}{kind}. {remedy}")

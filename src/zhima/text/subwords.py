@@ -1,15 +1,16 @@
 """The tokenizer of every backbone that has a vocabulary."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
 from tokenizers.processors import TemplateProcessing
 
 from zhima.text.inputs import Input
-from zhima.text.tokenizer import Ids, Special, Template, Token, Tokenizer
+from zhima.text.tokenizer import Ids, Located, Special, Template, Token, Tokenizer
 
 # The usual spellings of each role, for a tokenizer whose config does not name them.
 USUAL_SPECIALS = {
@@ -37,25 +38,29 @@ class SubwordTokenizer(Tokenizer):
                     self.roles.setdefault(role, name)
         self.unknown, self.mask, self.end = map(self._id, ("unk_token", "mask_token", "eos_token"))
         self.filler = self._special(self.end or self.unknown or 0)
+        self.spaces = tuple(i for i in map(backend.token_to_id, "▁Ġ") if i is not None)
         self._find_templates()
 
     def __len__(self) -> int:
         return int(max(self.backend.get_vocab().values())) + 1
 
     def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
-        texts = [text for item in inputs for text in (item.text, item.pair) if text is not None]
-        encoded = self.backend.encode_batch_fast(texts, add_special_tokens=False)
-        ids = (np.array(encoding.ids, np.int32) for encoding in encoded)
-        return [[next(ids) for _ in range(1 if item.pair is None else 2)] for item in inputs]
+        encoded = _by_input(self.backend.encode_batch_fast, inputs)
+        return [[np.array(side.ids, np.int32) for side in sides] for sides in encoded]
+
+    def locate(self, inputs: Sequence[Input]) -> list[list[Located]]:
+        return [
+            [Located(np.array(x.ids, np.int32), np.array(x.offsets, np.int64).reshape(-1, 2)) for x in sides]
+            for sides in _by_input(self.backend.encode_batch, inputs)
+        ]
 
     def tokens(self, item: Input) -> list[list[Token]]:
-        texts = [text for text in (item.text, item.pair) if text is not None]
         return [
             [
                 Token(self.backend.id_to_token(i), *span)
                 for i, span in zip(side.ids, side.offsets, strict=True)
             ]
-            for side in self.backend.encode_batch(texts, add_special_tokens=False)
+            for side in _by_input(self.backend.encode_batch, [item])[0]
         ]
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -113,3 +118,10 @@ class SubwordTokenizer(Tokenizer):
         # A vocabulary with no unknown token drops what it lacks, so the example is taken from it.
         example = "a " + " ".join(self.backend.id_to_token(i) or "" for i in range(8))
         self.templates = template(example), template(example, example)
+
+
+def _by_input(encode: Callable[..., Any], inputs: Sequence[Input]) -> list[list[Any]]:
+    """The encodings of each input's one or two sides."""
+    texts = [text for item in inputs for text in (item.text, item.pair) if text is not None]
+    encoded = iter(encode(texts, add_special_tokens=False))
+    return [[next(encoded) for _ in range(1 if item.pair is None else 2)] for item in inputs]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,11 @@ class Token(NamedTuple):
     text: str
     start: int  # in code points of the user's string; a special token has (0, 0)
     end: int
+
+
+class Located(NamedTuple):
+    ids: Ids
+    offsets: NDArray[np.int64]  # [tokens, 2]
 
 
 class Special(NamedTuple):
@@ -47,6 +53,11 @@ class Template:
         segments = np.array([segment for _, segment in self.parts], np.int32)
         return Window(np.concatenate(pieces), segments.repeat([len(piece) for piece in pieces]))
 
+    def start(self, side: int, before: int = 0) -> int:
+        """The row of a side's first token, where the other side has `before` tokens."""
+        parts = takewhile(lambda part: isinstance(part, Special) or part != side, (p for p, _ in self.parts))
+        return sum(1 if isinstance(part, Special) else before for part in parts)
+
     def describe(self, sides: Sequence[Sequence[Token]]) -> list[Token]:
         """The tokens that match `fill`."""
         pieces = ([Token(p.text, 0, 0)] if isinstance(p, Special) else sides[p] for p, _ in self.parts)
@@ -57,6 +68,7 @@ class Tokenizer(ABC):
     templates: tuple[Template, Template]  # for one text, and for a pair
     filler: Special | None = None  # stands in for an empty text where no special token would
     unknown: int | None = None
+    spaces: tuple[int, ...] = ()  # tokens that are a space and nothing else
 
     @abstractmethod
     def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
@@ -65,6 +77,22 @@ class Tokenizer(ABC):
     @abstractmethod
     def tokens(self, item: Input) -> list[list[Token]]:
         """The tokens that match `split`."""
+
+    def locate(self, inputs: Sequence[Input]) -> list[list[Located]]:
+        """`split`, with each token's place."""
+        return [
+            [
+                Located(ids, np.array([token[1:] for token in side], np.int64).reshape(-1, 2))
+                for ids, side in zip(sides, self.tokens(item), strict=True)
+            ]
+            for item, sides in zip(inputs, self.split(inputs), strict=True)
+        ]
+
+    def placeholder(self) -> Ids:
+        """One token, for a word that has none."""
+        if self.unknown is not None:
+            return np.array([self.unknown], np.int32)
+        return self.split([Input("?")])[0][0][:1]
 
     @abstractmethod
     def save(self, folder: Path, window: int) -> None: ...

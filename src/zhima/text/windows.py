@@ -35,7 +35,7 @@ class Windower:
                 if self.tokenizer.filler and not template.specials and not any(map(len, sides)):
                     sides[0] = self.tokenizer.filler.ids
                 examples.append([template.fill(part) for part in self._cut(sides, truncate)])
-        self._check_vocabulary(examples)
+        self.check(examples)
         return examples
 
     def tokens(self, item: Input, truncate: int | None = None) -> list[Token]:
@@ -46,19 +46,22 @@ class Windower:
             return [Token(self.tokenizer.filler.text, 0, 0)]
         return [token for part in self._cut(sides, truncate) for token in template.describe(part)]
 
+    def room(self, size: int | None = None, sides: int = 1) -> int:
+        """How many tokens of text go with the special ones into `size`, which is the window by default."""
+        specials = self.tokenizer.templates[sides - 1].specials
+        if (size or self.size) < specials + sides:
+            raise SettingsError(f"--truncate and the model's window must be at least {specials + sides}.")
+        return (size or self.size) - specials
+
     def _cut(self, sides: list[Side], truncate: int | None) -> list[list[Side]]:
-        specials = self.tokenizer.templates[len(sides) - 1].specials
-        if min(truncate if truncate is not None else self.size, self.size) < specials + len(sides):
-            raise SettingsError(
-                f"--truncate and the model's window must be at least {specials + len(sides)}."
-            )
         if truncate is not None:
-            kept = shorten([len(side) for side in sides], truncate - specials)
+            kept = shorten([len(side) for side in sides], self.room(truncate, len(sides)))
             sides = [side[:n] for side, n in zip(sides, kept, strict=True)]
-        spans = divide([len(side) for side in sides], self.size - specials)
+        spans = divide([len(side) for side in sides], self.room(sides=len(sides)))
         return [[side[span] for side, span in zip(sides, part, strict=True)] for part in spans]
 
-    def _check_vocabulary(self, examples: Sequence[Example]) -> None:
+    def check(self, examples: Sequence[Example]) -> None:
+        """Warn, once, if the vocabulary does not suit the text."""
         if self._warned or self.tokenizer.unknown is None or not examples:
             return
         ids = np.concatenate([window.ids for example in examples for window in example])
@@ -84,6 +87,12 @@ def shorten(lengths: Sequence[int], room: int) -> list[int]:
         return [min(lengths[0], room)]
     second = min(lengths[1], max(room // 2, room - lengths[0]))
     return [min(lengths[0], room - second), second]
+
+
+def overlapping(length: int, room: int, overlap: int) -> list[slice]:
+    """Full windows, each starting `overlap` tokens before the last one ends."""
+    starts = range(0, max(length - overlap, 1), room - overlap)
+    return [slice(start, min(start + room, length)) for start in starts]
 
 
 def divide(lengths: Sequence[int], room: int) -> list[list[slice]]:

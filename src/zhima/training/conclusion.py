@@ -3,32 +3,38 @@
 from zhima import __version__
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.console import note, warn
-from zhima.data.examples import Labelled
-from zhima.nn.heads import Classifier
+from zhima.tasks.catalogue import TASKS
+from zhima.tasks.results import shown
+from zhima.training.job import Job
 from zhima.training.loop import Trainer
 from zhima.training.settings import Settings
 
 
-def conclude(
-    checkpoint: Checkpoint, head: Classifier, data: Labelled, trainer: Trainer, settings: Settings
-) -> None:
-    state, best = trainer.state, trainer.state.best
-    refitted = not state.best_step and not settings.dev
-    rows = len(data.inputs) if state.best_step else state.task["rows_read"]
+def conclude(checkpoint: Checkpoint, job: Job, trainer: Trainer, settings: Settings) -> None:
+    state, best, metrics = trainer.state, trainer.state.best, TASKS[job.data.task].metrics
+    refitted = not state.best_step and not settings.dev and "rows_read" in state.task
+    rows = len(job.data.inputs) if state.best_step else state.task.get("rows_read", len(job.data.inputs))
     scored_by = "cross-validated" if settings.cross_validate else "dev" if settings.dev else "held-out"
-    note(f"Keeping step {state.best_step}." if state.best_step else "Keeping the head on the frozen model.")
-    shown = ", ".join(
-        f"{name} {best[name]:.1%} (95% interval {low:.1%} to {high:.1%})"
-        for name, (low, high) in best["intervals"].items()
-    )
+    if "averaged" in best:
+        note(f"Keeping the mean of the last {best['averaged']} checkpoints.")
+    elif state.best_step:
+        note(f"Keeping step {state.best_step}.")
+    elif checkpoint.network.classifier:
+        note("Keeping the head on the frozen model.")
+    else:
+        warn("No step of training improved the model. Give it more time, or more data.")
+    intervals = best.get("intervals", {})
+    scores = ", ".join(shown(name, best[name], intervals.get(name)) for name in metrics)
     note(
-        f"{scored_by.capitalize()} {shown}, on {best['rows']:,} rows"
+        f"{scored_by.capitalize()} {scores}, on {best['rows']:,} rows"
         + (f", before a refit on {rows:,}." if refitted else ".")
     )
-    if best["labels_predicted"] == 1:
+    if best.get("labels_predicted") == 1:
         warn("The model predicts one label for every held-out row. Check the data, or try --class-weights.")
+    elif best.get("f1") == 0:
+        warn("The model found nothing right in the held-out rows. It needs more data, or more training.")
     training = {
-        "base_model": checkpoint.name,
+        "base_model": settings.model and checkpoint.name,
         "rows": rows,
         "steps": state.step,
         "best_step": state.best_step,
@@ -36,18 +42,11 @@ def conclude(
         "seconds": round(trainer.clock.used, 1),
         "scored_by": scored_by,
         "scored_rows": best["rows"],
-        **{name: best[name] for name in ("accuracy", "macro_f1", "intervals")},
+        **{name: best[name] for name in (*metrics, "averaged") if name in best},
+        "intervals": intervals,
+        "temperature": best.get("temperature", 1.0) if settings.calibrate else 1.0,
         "data_digest": trainer.run.digest,
         "base_digest": trainer.run.base,
         "zhima_version": __version__,
     }
-    checkpoint.manifest = checkpoint.manifest.model_copy(
-        update={
-            "task": "classify",
-            "labels": head.labels,
-            "columns": data.columns,
-            "classifier": head.info,
-            "truncate": settings.truncate,
-            "training": training,
-        }
-    )
+    checkpoint.manifest = checkpoint.manifest.model_copy(update={"training": training})

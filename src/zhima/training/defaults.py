@@ -4,30 +4,42 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
-from zhima.data.examples import Labelled
+import torch
+
+from zhima.data.labelled import Labelled
 from zhima.nn.backbone import Backbone
 from zhima.nn.devices import fast_at_bf16
+from zhima.tasks.catalogue import TASKS
 from zhima.tasks.packing import token_budget
 from zhima.text.windows import MULTILINGUAL_MODEL
 from zhima.training.settings import Settings
 
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ENGLISH_PAIR_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
+ENGLISH_TAGGER = "distilbert/distilroberta-base"
+ENGLISH_READER = "deepset/tinyroberta-squad2"
 
 _CPU_OPERATIONS = 1e14  # about a quarter of an hour on two cores
-_MOST_EPOCHS = 4
+_EPOCHS, _TIMED_EPOCHS = 4, 10
+_FEWEST_STEPS, _MOST_EPOCHS = 200, 30  # a small file gets more epochs, but for a classifier
 _SKEW = 3  # the commonest label against the mean of the others
 _FEW_ROWS, _FEW_ROWS_A_LABEL = 300, 15
 
 
-def choose_model(data: Labelled) -> tuple[str, str]:
+def choose_model(data: Labelled[Any]) -> tuple[str, str]:
     """The model, and what it is the default for."""
     sample = data.inputs[:: max(len(data.inputs) // 2000, 1)]
-    letters = [c for item in sample for c in item.text[:500] + (item.pair or "")[:500] if c.isalpha()]
+    texts = (text[:500] for item in sample for text in (item.text, item.pair or "", *(item.choices or ())))
+    letters = [c for text in texts for c in text if c.isalpha()]
     if sum(not c.isascii() for c in letters) > len(letters) / 100:
         return MULTILINGUAL_MODEL, "Chinese and other languages"
-    if any(item.pair is not None for item in sample):
+    if data.task == "tag":
+        return ENGLISH_TAGGER, "tagging English"
+    if data.task == "qa":
+        return ENGLISH_READER, "questions in English"
+    if data.task == "choice" or any(item.pair is not None for item in sample):
         return ENGLISH_PAIR_MODEL, "pairs of English texts"
     return ENGLISH_MODEL, "English"
 
@@ -37,13 +49,17 @@ def is_skewed(labels: Sequence[str]) -> bool:
     return most >= _SKEW * statistics.mean(others) or most >= _SKEW**2 * others[-1]
 
 
-def for_data(settings: Settings, labels: Sequence[str], has_dev: bool) -> Settings:
-    few = len(labels) < _FEW_ROWS or statistics.median(Counter(labels).values()) < _FEW_ROWS_A_LABEL
+def for_data(settings: Settings, data: Labelled[Any], has_dev: bool) -> Settings:
+    labels = data.labels
     # A tenth, but at least 100 rows if a fifth has them, and no more than a steady score needs.
-    held = min(max(len(labels) / 10, min(100, len(labels) / 5)), 3000)
+    held = min(max(len(labels) / 10, min(100, len(labels) / 5)), 1000 if data.task == "translate" else 3000)
+    settings = settings.filled(held_out=round(held / len(labels), 6))
+    if data.task != "classify":
+        by_word = data.task == "tag" and labels[0].scheme == "words"
+        return settings.filled(metric="accuracy" if by_word else TASKS[data.task].metrics[0], patience=0)
+    few = len(labels) < _FEW_ROWS or statistics.median(Counter(labels).values()) < _FEW_ROWS_A_LABEL
     return settings.filled(
         cross_validate=few and not has_dev and not settings.has_budget,
-        held_out=round(held / len(labels), 6),
         metric="macro_f1" if is_skewed(labels) else "accuracy",
         patience=0 if settings.epochs or settings.steps else 2,
     )
@@ -51,13 +67,29 @@ def for_data(settings: Settings, labels: Sequence[str], has_dev: bool) -> Settin
 
 def for_model(settings: Settings, backbone: Backbone, rows: int, tokens: int) -> Settings:
     if not settings.has_budget:
-        affordable = _CPU_OPERATIONS / (6 * backbone.cost * max(tokens, 1))
-        epochs = max(int(min(affordable, _MOST_EPOCHS)), 1) if backbone.device.type == "cpu" else _MOST_EPOCHS
+        epochs = affordable_epochs(backbone.device, backbone.cost * tokens, _epochs(settings, rows, _EPOCHS))
         settings = settings.filled(epochs=0 if settings.cross_validate else epochs)
     epoch = math.ceil(rows / settings.batch_size)
-    return settings.filled(
-        lr=backbone.fine_tuning_rate,
-        eval_every=epoch * math.ceil(20 / epoch),
-        micro_batch_tokens=token_budget(backbone.device),
-        precision="bf16" if fast_at_bf16(backbone.device) else "fp32",
+    return for_device(settings, backbone.device).filled(
+        lr=backbone.fine_tuning_rate, eval_every=epoch * math.ceil(20 / epoch)
     )
+
+
+def for_device(settings: Settings, device: torch.device) -> Settings:
+    precision = "bf16" if fast_at_bf16(device) else "fp32"
+    return settings.filled(micro_batch_tokens=token_budget(device), precision=precision)
+
+
+def timed_epochs(settings: Settings, rows: int) -> int:
+    """The most that `--minutes` runs."""
+    return _epochs(settings, rows, _TIMED_EPOCHS)
+
+
+def affordable_epochs(device: torch.device, cost: int, wanted: int) -> int:
+    """`cost` is the multiply-adds of reading the data once."""
+    return max(int(min(_CPU_OPERATIONS / (6 * max(cost, 1)), wanted)), 1) if device.type == "cpu" else wanted
+
+
+def _epochs(settings: Settings, rows: int, usual: int) -> int:
+    enough = math.ceil(_FEWEST_STEPS / math.ceil(rows / settings.batch_size))
+    return usual if settings.task == "classify" else max(usual, min(enough, _MOST_EPOCHS))

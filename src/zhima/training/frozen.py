@@ -1,29 +1,28 @@
 """Fitting the head on the backbone as it came, before any fine-tuning."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from zhima.console import note, progress
-from zhima.errors import Interrupted, TrainingError
-from zhima.nn.backbone import Backbone
-from zhima.nn.heads import Classifier
+from zhima.console import note
 from zhima.nn.kernels import inference
-from zhima.tasks.metrics import evaluate_labels
-from zhima.tasks.packing import size, text_vectors, token_budget
+from zhima.tasks.head_objective import HeadObjective
+from zhima.tasks.packing import piece_vectors, size
+from zhima.tasks.task import Lesson
+from zhima.training.course import Course
 from zhima.training.probe import Probe
-from zhima.training.rows import Rows
+from zhima.training.sampling import while_time_lasts
 from zhima.training.schedule import Clock
 from zhima.training.settings import Scores
 from zhima.training.signals import Stop
 
 _TIME_FOR_FEATURES, _TIME_FOR_A_FIT = 0.4, 0.3  # of what is left
-_BATCHES_A_CHUNK = 8
+_TIME_FOR_A_SAMPLE, _TOKENS_IN_A_SAMPLE = 0.05, 20_000
+
+Change = tuple[Tensor, Tensor]  # what to add to the head's weight and bias
 
 
 @dataclass(frozen=True)
@@ -32,79 +31,62 @@ class FrozenFit:
     held: list[int]  # those that there was time to score
     rows_read: int  # of the training file
     scoring_seconds: float
-    start: tuple[Tensor, Tensor]  # what to add to the head's weight and bias, from the training rows
-    refitted: tuple[Tensor, Tensor]  # and from the held-out rows too
+    start: Change  # from the training rows
+    refitted: Change  # and from the held-out rows too
 
 
-def score(logits: Tensor, head: Classifier, truth: Sequence[str]) -> Scores:
-    if not logits.isfinite().all():
-        raise TrainingError("The model's scores are not numbers. Try a smaller --lr, with --overwrite.")
-    targets = torch.tensor([head.index.get(label, -100) for label in truth])  # cross_entropy ignores -100
-    evaluation = evaluate_labels(truth, [head.labels[i] for i in logits.argmax(1).tolist()])
-    loss = float(F.cross_entropy(logits.cpu(), targets).nan_to_num())
-    return {**asdict(evaluation), "dev_loss": loss, "labels_predicted": len(logits.argmax(1).unique())}
-
-
-@torch.no_grad()
-def fit_frozen(
-    backbone: Backbone, head: Classifier, rows: Rows, class_weights: Tensor, clock: Clock, stop: Stop
-) -> FrozenFit:
-    began = clock.used
-    read, x = _read(backbone, head, rows, clock, stop)
-    seconds_a_row = (clock.used - began) / len(read)
-    place = {row: i for i, row in enumerate(read)}
-    targets = torch.tensor([head.index.get(rows.truth[row], 0) for row in read])
-    probe = Probe.of(x.cpu(), head.output(x).cpu(), targets, class_weights.cpu(), head.info.bias)
-
-    train = [place[row] for row in rows.train if row in place]
-    tests = [[place[row] for row in part if row in place] for part in rows.folds or [rows.held]]
-    tested = [i for test in tests for i in test]
-    truth = [rows.truth[read[i]] for i in tested]
-    known = torch.tensor([label in head.index for label in truth])
-    lowest, late = math.inf, clock.alarm(_TIME_FOR_A_FIT)
-    for fits in zip(*(probe.path(sorted({*train} - {*test}), late) for test in tests), strict=False):
-        logits = torch.cat(
-            [probe.logits(test, change) for test, (_, change) in zip(tests, fits, strict=True)]
+def fit_frozen(objective: HeadObjective, course: Course, clock: Clock, stop: Stop) -> FrozenFit:
+    """For a head that reads whole texts. Any first part of the order is a fair sample, if time runs out."""
+    split, rng, began = course.split, np.random.default_rng(0), clock.used
+    turns = {
+        row: i / len(part)
+        for part in (split.train, split.held)
+        for i, row in enumerate(rng.permutation(part).tolist())
+    }
+    order = sorted(turns, key=turns.__getitem__)
+    probe = _probe(objective, [course.lessons[row][0] for row in order], clock, _TIME_FOR_FEATURES, stop)
+    place = {row: i for i, row in enumerate(order[: len(probe.lessons)])}
+    seconds_a_row = (clock.used - began) / len(place)
+    if len(place) < len(order):
+        note(
+            f"To fit the time, the head and its score use a sample of {len(place):,} of the "
+            f"{len(order):,} rows."
         )
-        loss = float(F.cross_entropy(logits[known], targets[tested][known], probe.class_weights).nan_to_num())
-        if loss >= lowest:
-            break
-        lowest, best, (strength, change) = loss, logits, fits[0]
 
-    own = [i for i, row in enumerate(read) if row < rows.own]
+    train = [place[row] for row in split.train if row in place]
+    tests = [[place[row] for row in part if row in place] for part in split.folds or [split.held]]
+    strength, change, logits = probe.choose(train, tests, clock.alarm(_TIME_FOR_A_FIT))
+    own = [i for row, i in place.items() if row < split.own]
     refitted = probe.fit(own, strength, change, clock.alarm(_TIME_FOR_A_FIT))
-    held = [row for row in rows.held if row in place]
-    scores = score(best, head, truth)
+    held = [row for row in split.held if row in place]
+    scores = course.score([order[i] for test in tests for i in test], logits.numpy())
     return FrozenFit(
         scores, held, len(own), seconds_a_row * len(held), probe.unscaled(change), probe.unscaled(refitted)
     )
 
 
-def _read(
-    backbone: Backbone, head: Classifier, rows: Rows, clock: Clock, stop: Stop
-) -> tuple[list[int], Tensor]:
-    """Features in an order of which any first part is a fair sample, since time may run out."""
-    rng = np.random.default_rng(0)
-    turns = {
-        row: i / len(part)
-        for part in (rows.train, rows.held)
-        for i, row in enumerate(rng.permutation(part).tolist())
-    }
-    order = sorted(turns, key=turns.__getitem__)
-    tokens = np.cumsum([size(rows.examples[row]) for row in order])
-    chunk = token_budget(backbone.device) * (_BATCHES_A_CHUNK if math.isinf(clock.limit) else 1)
-    late = clock.alarm(_TIME_FOR_FEATURES)
-    found: list[Tensor] = []
-    done = 0
-    with progress("Reading the texts") as show, inference(backbone):
-        while done < len(order) and not (done and late()):
-            if stop.signal:
-                raise Interrupted("Stopped before the first step, with nothing to save.", stop.signal)
-            end = max(int(np.searchsorted(tokens, tokens[done] + chunk)), done + 2)
-            examples = [rows.examples[row] for row in order[done:end]]
-            found.append(head.features(text_vectors(backbone, examples, head.info.pooling)))
-            done += len(examples)
-            show(tokens[done - 1] / max(tokens[-1], 1))
-    if done < len(order):
-        note(f"To fit the time, the head and its score use a sample of {done:,} of the {len(order):,} rows.")
-    return order[:done], torch.cat(found).clone()
+def fit_on_a_sample(objective: HeadObjective, clock: Clock, stop: Stop) -> Change:
+    """For a head that reads tokens, which are too many to hold. A fifth of the sample chooses the penalty."""
+    order = np.random.default_rng(0).permutation(len(objective.lessons))
+    count = int(np.cumsum(np.take(objective.sizes, order)).searchsorted(_TOKENS_IN_A_SAMPLE)) + 1
+    probe = _probe(objective, [objective.lessons[i] for i in order[:count]], clock, _TIME_FOR_A_SAMPLE, stop)
+    rows, late = range(len(probe.lessons)), clock.alarm(_TIME_FOR_A_SAMPLE)
+    strength, change, _ = probe.choose(rows, [rows[::5]], late)
+    return probe.unscaled(probe.fit(rows, strength, change, late))
+
+
+def _probe(
+    objective: HeadObjective, lessons: Sequence[Lesson], clock: Clock, share: float, stop: Stop
+) -> Probe:
+    """Of as many of the lessons as there is time to read."""
+    backbone, head = objective.backbone, objective.head
+
+    def read(part: slice) -> Tensor:
+        pieces = [piece for lesson in lessons[part] for piece in lesson.pieces]
+        return piece_vectors(backbone, pieces, head.info.pooling, head.features)
+
+    sizes = [sum(size(piece.windows) for piece in lesson.pieces) for lesson in lessons]
+    with inference(backbone):
+        done, found = while_time_lasts("Reading the texts", sizes, read, clock, share, stop)
+    x = torch.cat(found).clone()
+    return Probe.of(objective.task, lessons[:done], x.cpu(), head.output(x).detach().cpu(), head.info.bias)

@@ -22,6 +22,7 @@ from zhima.training.step import Task, accumulate
 
 _LOG_EVERY = 10
 _SECONDS_TO_SAVE = 2.0
+_BETWEEN_AVERAGED = 0.03  # of the run
 
 
 @dataclass
@@ -37,6 +38,7 @@ class State:
     best: Scores = field(default_factory=dict)
     peak: float | None = None  # training often dips below its start before it gains, so this ignores step 0
     since_peak: int = 0
+    averaged: int = 0  # checkpoints in the mean so far
     task: dict[str, Any] = field(default_factory=dict)  # whatever the task must remember
 
 
@@ -52,6 +54,7 @@ class Trainer:
         self.spread = Spread(self.group)
         self.state = State(task={"base": run.base})
         self.best: dict[str, Tensor] = {}
+        self.mean: dict[str, Tensor] = {}
 
     @property
     def parameters(self) -> dict[str, nn.Parameter]:
@@ -76,6 +79,9 @@ class Trainer:
                 self._restore(*saved)
             del saved
             self._loop(score, stop)
+            if self.state.averaged > 1:
+                self._set(self.mean)
+                self._score(lambda: {**score(), "averaged": self.state.averaged})
             if self.best:
                 self._set(self.best)
 
@@ -96,7 +102,9 @@ class Trainer:
                     self._save()
                     message = f"Stopped after step {state.step}. Add --resume to the same command to go on."
                     raise Interrupted(message, signal)
+                before = state.share
                 self._step()
+                self._average(before)
                 show(state.share)
                 due = state.step % (settings.eval_every or 1) == 0
                 due &= self._seconds_to_train() > 2 * state.scoring_seconds  # else wait for the last score
@@ -114,7 +122,17 @@ class Trainer:
 
     def _seconds_to_train(self) -> float:
         left = -self.group.most(-self.clock.left) if self.settings.minutes else math.inf
-        return left - 1.25 * self.state.scoring_seconds - _SECONDS_TO_SAVE
+        last_scores = 2 if self.settings.average else 1
+        return left - 1.25 * last_scores * self.state.scoring_seconds - _SECONDS_TO_SAVE
+
+    def _average(self, before: float) -> None:
+        """Add the weights to the mean, if this step passed one of the last checkpoints."""
+        marks = (1 - i * _BETWEEN_AVERAGED for i in range(self.settings.average or 0))
+        if any(before < mark <= self.state.share for mark in marks):
+            self.state.averaged += 1
+            for name, p in self.parameters.items():
+                x = self._whole(p)
+                self.mean[name] = self.mean.get(name, x).lerp(x, 1 / self.state.averaged)
 
     def _step(self) -> None:
         state, settings, schedule, optimizer = self.state, self.settings, self.schedule, self.optimizer
@@ -157,7 +175,8 @@ class Trainer:
         merit = settings.merit(scores)
         if not math.isfinite(merit):
             raise self.run.diverged(state.step)
-        self.report(scores, f"Epoch {state.step / self.schedule.epoch:.3g}, step {state.step}")
+        when = f"Epoch {state.step / self.schedule.epoch:.3g}, step {state.step}"
+        self.report(scores, f"The mean of {state.averaged} checkpoints" if "averaged" in scores else when)
         rose = state.peak is None or merit > state.peak
         state.peak, state.since_peak = (merit, 0) if rose else (state.peak, state.since_peak + 1)
         if settings.keep == "last" or not self.best or merit > settings.merit(state.best):
@@ -179,7 +198,7 @@ class Trainer:
             memory |= {
                 f"adam.{kind}/{name}": self._whole(x) for kind, x in self.optimizer.state.get(p, {}).items()
             }
-        self.run.save(*self._snapshot(memory))
+        self.run.save(*self._snapshot(memory | {f"mean/{name}": x for name, x in self.mean.items()}))
 
     def _snapshot(self, more: Mapping[str, Tensor]) -> Saved:
         tensors = {f"weights/{name}": self._whole(p) for name, p in self.parameters.items()}
@@ -199,6 +218,7 @@ class Trainer:
             raise self.run.base_changed()
         self._set(weights)
         self.best = parts.pop("best", weights if self.state.best_step else {})
+        self.mean = parts.pop("mean", {})
         self.task.memory.update({int(lane): x for lane, x in parts.pop("memory", {}).items()})
         for part, moments in parts.items():
             for name, x in moments.items():

@@ -1,27 +1,91 @@
-"""Giving a checkpoint a classifier for the user's labels."""
+"""Giving a checkpoint a head for the user's task and labels."""
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from zhima.checkpoints.checkpoint import Checkpoint
+from zhima.checkpoints.task_heads import FIXED_LABELS
 from zhima.console import listed, note, warn
-from zhima.data.folder import ClassifierInfo
+from zhima.data.folder import Answering, ClassifierInfo, Manifest
+from zhima.data.labelled import Answers, Labelled, Tagging
 from zhima.nn.backbone import Stack
 from zhima.nn.heads import Classifier
-from zhima.tasks.classify import respell
+from zhima.tasks.classify import spellings
+from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
+from zhima.text.tags import OUTSIDE, Span, tags_of
+from zhima.training.settings import Settings
+
+_ANSWERS_THAT_FIT = 0.99
 
 
 @torch.no_grad()
-def attach_classifier(checkpoint: Checkpoint, labels: Sequence[str]) -> Classifier:
-    """An old head keeps its hidden layer, and its rows by label name. New rows start at zero."""
-    network, old = checkpoint.network, checkpoint.network.classifier
-    known = old.labels if old else ()
-    wanted = set(respell(labels, known))
+def attach_head(checkpoint: Checkpoint, data: Labelled[Any], settings: Settings) -> Classifier:
+    """An old head keeps its hidden layer and, for the same task, its rows by name. New rows are zero."""
+    network, earlier, by_token = checkpoint.network, checkpoint.manifest, data.task in ("tag", "qa")
+    same = earlier.task == data.task
+    old = network.classifier if same or (earlier.task == "classify" and not by_token) else None
+    known = old.labels if old and same else ()
+    if data.task in FIXED_LABELS:
+        # A published regressor's unit is unknown, so only the user's own keeps its row.
+        kept: Sequence[str] = known if earlier.training or data.task != "regress" else ()
+        labels: Sequence[str] = FIXED_LABELS[data.task]
+    else:
+        kept, labels = _choose_labels(checkpoint, data, known)
+
+    if old:
+        info = old.info.model_copy(update={"bias": old.info.bias or data.task in ("regress", "multilabel")})
+    elif by_token:
+        info = ClassifierInfo(pooling=None)
+    else:
+        pooling = network.backbone.summary if earlier.pooling == "mean" else earlier.pooling
+        info = ClassifierInfo(pooling=pooling, normalize=earlier.normalize)
+    if not old:
+        _add_task_tokens(checkpoint)
+    head = Classifier(network.backbone.width, labels, info)
+    for parameter in head.output.parameters():
+        parameter.zero_()
+    for name, parameter in old.output.named_parameters() if old else ():
+        head.output.get_parameter(name)[: len(kept)] = parameter[[known.index(label) for label in kept]]
+    head.dense = old.dense if old else None
+    checkpoint.drop_heads()
+    network.heads["classifier"] = head
+    checkpoint.manifest = Manifest(
+        **earlier.model_dump(include={"pooling", "normalize", "pretraining"}),
+        task=data.task,
+        labels=head.labels,
+        columns=data.columns,
+        classifier=info,
+        scheme=data.labels[0].scheme if data.task == "tag" else None,
+        split_words=data.task == "tag",
+        answering=_answering(checkpoint, data, settings) if data.task == "qa" else None,
+        truncate=settings.truncate,
+        training={},
+    )
+    return head
+
+
+def _choose_labels(
+    checkpoint: Checkpoint, data: Labelled[Any], known: Sequence[str]
+) -> tuple[Sequence[str], list[str]]:
+    """Those that keep their rows, and then all."""
+    given = (
+        _tags(data)
+        if data.task == "tag"
+        else chain(*data.labels)
+        if data.task == "multilabel"
+        else data.labels
+    )
+    wanted = set(spellings(given, known).values())
     # An earlier run of the user's keeps all its labels. A published head's other labels are not theirs.
-    kept = [label for label in known if label in wanted or checkpoint.manifest.training]
+    earlier = checkpoint.manifest
+    keeps_all = earlier.training and (data.task != "tag" or earlier.scheme == data.labels[0].scheme)
+    kept = [label for label in known if label in wanted or keeps_all]
     added = sorted(wanted - set(kept))
     if kept:
         note(
@@ -30,23 +94,22 @@ def attach_classifier(checkpoint: Checkpoint, labels: Sequence[str]) -> Classifi
         )
     if absent := [label for label in kept if label not in wanted]:
         warn(f"The data has no rows of {listed(absent)}. Add some, or the model will learn to avoid them.")
+    return kept, [*kept, *added]
 
-    if old:
-        info = old.info
-    else:
-        manifest, summary = checkpoint.manifest, network.backbone.summary
-        pooling = summary if manifest.pooling == "mean" else manifest.pooling
-        info = ClassifierInfo(pooling=pooling, normalize=manifest.normalize)
-        _add_task_tokens(checkpoint)
-    head = Classifier(network.backbone.width, [*kept, *added], info)
-    for name, parameter in head.output.named_parameters():
-        parameter.zero_()
-        if old:
-            parameter[: len(kept)] = old.output.get_parameter(name)[[known.index(label) for label in kept]]
-    head.dense = old.dense if old else None
-    checkpoint.drop_heads()
-    network.heads["classifier"] = head
-    return head
+
+def _tags(data: Labelled[Tagging]) -> set[str]:
+    scheme = data.labels[0].scheme
+    kinds = {span.label for row in data.labels for span in row.spans}
+    tags = {tag for kind in kinds for tag in tags_of([Span(0, 2, kind)], 2, scheme)}
+    return tags if scheme == "words" else {OUTSIDE, *tags}
+
+
+def _answering(checkpoint: Checkpoint, data: Labelled[Answers], settings: Settings) -> Answering:
+    usual, texts = Answering(), [Input(answers.texts[0]) for answers in data.labels if answers.texts]
+    lengths = [len(ids) for (ids,) in checkpoint.tokenizer.split(texts)]
+    longest = max(usual.longest_answer, int(np.quantile(lengths or [0], _ANSWERS_THAT_FIT)) + 1)
+    given = settings.model_dump(include={*Answering.model_fields}, exclude_none=True)
+    return Answering(**{"longest_answer": longest, **given}, no_answer=len(texts) < len(data.labels))
 
 
 def _add_task_tokens(checkpoint: Checkpoint) -> None:

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from zhima.tasks.packing import by_budget
 from zhima.training.settings import RunSettings
 
 _MOST_TIMED_EPOCHS = 10
@@ -37,9 +38,15 @@ class Clock:
 class Schedule:
     """A step's rows depend on the seed and the step alone, so resuming stores no random state."""
 
-    def __init__(self, settings: RunSettings, rows: int, timed_epochs: int = _MOST_TIMED_EPOCHS) -> None:
+    def __init__(
+        self,
+        settings: RunSettings,
+        rows: int,
+        timed_epochs: int = _MOST_TIMED_EPOCHS,
+        epoch: int | None = None,
+    ) -> None:
         self.settings, self.rows = settings, rows
-        self.epoch = math.ceil(rows / settings.batch_size)
+        self.epoch = epoch or math.ceil(rows / settings.batch_size)  # in steps
         epochs = timed_epochs if settings.epochs is None else settings.epochs
         self.steps = epochs * self.epoch if settings.steps is None else settings.steps
 
@@ -57,9 +64,29 @@ class Schedule:
         warmup = self.settings.optimizer.warmup
         if share < warmup:
             return share / warmup
+        if self.settings.optimizer.decay == "inverse-sqrt":
+            return math.sqrt(warmup / share)
         left = max(1 - share, 0) / (1 - warmup)
         shapes = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1.0}
         return shapes[self.settings.optimizer.decay]
+
+
+class ByTokens(Schedule):
+    """Batches of rows of like size, up to a budget. Each epoch deals and shuffles them afresh."""
+
+    def __init__(self, settings: RunSettings, sizes: Sequence[int], budget: int, timed_epochs: int) -> None:
+        self.sizes = np.array(sizes)
+        self.bounds = np.cumsum([0, *map(len, by_budget(sizes, budget))])
+        self._dealt = -1, self.sizes
+        super().__init__(settings, len(sizes), timed_epochs, len(self.bounds) - 1)
+
+    def batch(self, step: int) -> Sequence[int]:
+        epoch, place = divmod(step, self.epoch)
+        if self._dealt[0] != epoch:
+            self._dealt = epoch, np.lexsort([_shuffled(self.rows, self.settings.seed, epoch), self.sizes])
+        i = _shuffled(self.epoch, self.settings.seed, epoch)[place]
+        rows: list[int] = self._dealt[1][self.bounds[i] : self.bounds[i + 1]].tolist()
+        return rows
 
 
 class Stream(Schedule):

@@ -18,13 +18,22 @@ from pydantic import (
     model_validator,
 )
 
-from zhima.data.columns import Reading
+from zhima.data.columns import Reading, TaskName
 from zhima.errors import SettingsError, validated
+from zhima.tasks.catalogue import TASKS
+from zhima.tasks.results import shown
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Config = str | PathLike[str] | None
 Scores = dict[str, Any]
+Size = Literal["tiny", "mini", "small", "base", "large"]
 BUDGETS = "epochs", "steps", "minutes"
+_ONLY_FOR: dict[str, tuple[TaskName, ...]] = {
+    "class_weights": ("classify",),
+    "cross_validate": ("classify", "multilabel", "regress", "choice"),
+    **dict.fromkeys(("window", "overlap", "longest_answer"), ("qa",)),
+    **dict.fromkeys(("size", "dev_target", "vocab_size", "batch_tokens", "label_smoothing"), ("translate",)),
+}
 
 
 class OptimizerSettings(BaseModel):
@@ -32,11 +41,17 @@ class OptimizerSettings(BaseModel):
 
     kind: Literal["adamw", "bert-adam", "lamb", "adagrad"] = "adamw"
     warmup: Share = 0.1  # of the run
-    decay: Literal["linear", "cosine", "constant"] = "linear"  # of the rate, from then on
+    decay: Literal["linear", "cosine", "constant", "inverse-sqrt"] = "linear"  # of the rate, from then on
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat = 1.0
     betas: tuple[Share, Share] = (0.9, 0.999)
     eps: PositiveFloat = 1e-6
+
+    @model_validator(mode="after")
+    def _has_a_peak(self) -> Self:
+        if self.decay == "inverse-sqrt" and not self.warmup:
+            raise ValueError("inverse-sqrt falls from the end of the warmup, so that cannot be 0")
+        return self
 
 
 class RunSettings(BaseModel):
@@ -54,6 +69,7 @@ class RunSettings(BaseModel):
     lr: PositiveFloat | None = None
     seed: NonNegativeInt = 0
     keep: Literal["best", "last"] = "best"
+    average: PositiveInt | None = None  # also try the mean of this many of the last checkpoints
     patience: NonNegativeInt | None = None  # 0 never stops early
     eval_every: PositiveInt | None = None
     save_every: PositiveInt | None = None
@@ -89,15 +105,25 @@ class RunSettings(BaseModel):
 class Settings(RunSettings, Reading):
     """Those of `zhima train`."""
 
-    activity = "Fine-tuning"
+    activity = "Training"
 
-    task: Literal["classify"] = "classify"
     class_weights: bool = False
     truncate: PositiveInt | None = None
     held_out: float | None = Field(None, gt=0, le=0.5)
     cross_validate: bool | None = None
-    metric: Literal["accuracy", "macro_f1"] | None = None
+    metric: str | None = None
+    calibrate: bool = True
     lm_weight: NonNegativeFloat = 0.5
+
+    window: int | None = Field(None, ge=8)
+    overlap: NonNegativeInt | None = None
+    longest_answer: PositiveInt | None = None
+
+    size: Size | None = None
+    dev_target: str | None = None
+    vocab_size: PositiveInt | None = None
+    batch_tokens: PositiveInt | None = None
+    label_smoothing: Share | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -105,13 +131,27 @@ class Settings(RunSettings, Reading):
             raise ValueError(
                 "cross_validate fits the head alone, so it takes no epochs, steps, minutes or dev"
             )
+        if self.metric not in (None, *(name for task in TASKS.values() for name in task.metrics)):
+            raise ValueError(f"there is no metric '{self.metric}'")
+        if self.model and (self.size or self.vocab_size):
+            raise ValueError("size and vocab_size are for a new translator, and cannot go with --model")
+        if self.dev_target and not self.dev:
+            raise ValueError("dev_target translates the lines of --dev, so it needs that too")
         return self
+
+    def for_task(self, task: TaskName) -> Self:
+        for name, tasks in _ONLY_FOR.items():
+            if getattr(self, name) not in (None, False) and task not in tasks:
+                raise SettingsError(f"{name} is a setting for {', '.join(tasks)}, and the task is {task}.")
+        if self.metric not in (None, *TASKS[task].metrics):
+            raise SettingsError(f"The metric of {task} is one of {', '.join(TASKS[task].metrics)}.")
+        return self.filled(task=task)
 
     def merit(self, scores: Scores) -> float:
         return float(scores[self.metric or ""])
 
     def describe(self, scores: Scores) -> str:
-        return f"{self.metric} {self.merit(scores):.1%}"
+        return shown(self.metric or "", self.merit(scores))
 
 
 def gather(config: Config, given: Mapping[str, Any]) -> Settings:
@@ -119,6 +159,10 @@ def gather(config: Config, given: Mapping[str, Any]) -> Settings:
     asked = {key for key, x in given.items() if x is not None}
     if asked & {*BUDGETS, "dev"} and fields.pop("cross_validate", None):
         fields.pop("epochs", None)  # the 0 that came with it
+    if "batch_size" in asked:
+        fields.pop("batch_tokens", None)
+    if "model" in asked:
+        fields = {key: x for key, x in fields.items() if key not in ("size", "vocab_size")}
     return validated(Settings, overlaid(fields, given))
 
 

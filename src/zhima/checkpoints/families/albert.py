@@ -1,7 +1,7 @@
 """ALBERT's format. It shares whole blocks only, so a block that shares one half is stored in full."""
 
 from zhima.checkpoints.families.bert import BERT, EMBEDDINGS
-from zhima.checkpoints.family import Family, PredictorNames
+from zhima.checkpoints.family import Family, PredictorNames, usual_heads
 from zhima.data.folder import ClassifierInfo
 from zhima.nn.albert import Albert, AlbertConfig
 
@@ -42,7 +42,9 @@ ALBERT = Family(
         "blocks.{}.feed_forward.f.down": _BLOCK + "ffn_output",
         "blocks.{}.feed_forward.norm": _BLOCK + "full_layer_layer_norm",
     },
-    classifier=(ClassifierInfo(pooling="first", dense="tanh"), {"dense": "pooler", "output": "classifier"}),
+    heads=usual_heads(
+        ClassifierInfo(pooling="first", dense="tanh"), {"dense": "pooler", "output": "classifier"}
+    ),
     predictor=PredictorNames(
         "ForMaskedLM",
         {

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from zhima.checkpoints.family import Family, PredictorNames
+from zhima.checkpoints.family import Family, PredictorNames, usual_heads
 from zhima.data.folder import ClassifierInfo
 from zhima.nn.bert import Bert, BertConfig
 
@@ -46,7 +46,7 @@ BERT = Family(
     },
     # transformers cannot run a BERT whose table of segments is empty.
     write_more=lambda ours: {"type_vocab_size": max(ours.segments, 1)},
-    classifier=(
+    heads=usual_heads(
         ClassifierInfo(pooling="first", dense="tanh"),
         {"dense": "pooler.dense", "output": "classifier"},
     ),
@@ -89,10 +89,11 @@ ROBERTA = replace(
     prefix="roberta.",
     read_more=lambda theirs: {"first_position": theirs.get("pad_token_id", 1) + 1},
     write_more=lambda ours: {**BERT.write_more(ours), "pad_token_id": max(ours.first_position - 1, 0)},
-    classifier=(
+    heads=usual_heads(
         ClassifierInfo(pooling="first", dense="tanh"),
         {"dense": "classifier.dense", "output": "classifier.out_proj"},
-    ),
+    )
+    | {"choice": BERT.heads["choice"]},
     predictor=PredictorNames(
         "ForMaskedLM",
         {
@@ -138,7 +139,7 @@ DISTILBERT = Family(
         "blocks.{}.feed_forward.f.down": "transformer.layer.{}.ffn.lin2",
         "blocks.{}.feed_forward.norm": "transformer.layer.{}.output_layer_norm",
     },
-    classifier=(
+    heads=usual_heads(
         ClassifierInfo(pooling="first", dense="relu"),
         {"dense": "pre_classifier", "output": "classifier"},
     ),

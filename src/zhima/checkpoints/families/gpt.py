@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from zhima.checkpoints.family import ACTIVATIONS, Family, PredictorNames
+from zhima.checkpoints.family import ACTIVATIONS, Family, PredictorNames, usual_heads
 from zhima.checkpoints.names import Link, Table
 from zhima.data.folder import ClassifierInfo
 from zhima.nn.gpt import Gpt, GptConfig
@@ -17,6 +17,8 @@ _BLOCKS: Table = {
     "blocks.{}.feed_forward.f.down": Link("h.{}.mlp.c_proj", transposed=True),
     "blocks.{}.feed_forward.norm": "h.{}.ln_2",
 }
+
+_HEADS = usual_heads(ClassifierInfo(pooling="last", bias=False), {"output": "score"})
 
 GPT1 = Family(
     "openai-gpt",
@@ -38,7 +40,7 @@ GPT1 = Family(
     read_more=lambda theirs: {"feed_forward": 4 * theirs.get("n_embd", 768)},
     activations={"gelu": "gelu_tanh", "relu": "relu", "silu": "silu", "swish": "silu"},  # not BERT's "gelu"
     names={"words": "tokens_embed", "positions": "positions_embed", **_BLOCKS},
-    classifier=(ClassifierInfo(pooling="last", bias=False), {"output": "score"}),
+    heads={task: _HEADS[task] for task in _HEADS if task not in ("choice", "tag", "qa")},
     predictor=PredictorNames("LMHeadModel", {"output": "lm_head"}, marker=None, bias=False),
     constants=("h.{}.attn.bias", "h.{}.attn.masked_bias", "position_ids"),
     other_heads=("score.", "multiple_choice_head.", "classifier.", "qa_outputs."),
@@ -61,5 +63,6 @@ GPT2 = replace(
     write_more=lambda ours: {"n_inner": ours.feed_forward},
     only={"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False},
     activations=ACTIVATIONS,
+    heads={task: head for task, head in _HEADS.items() if task != "choice"},
     names={"words": "wte", "positions": "wpe", "norm": "ln_f", **_BLOCKS},
 )

@@ -1,9 +1,14 @@
 """XLNet's format."""
 
-from zhima.checkpoints.family import Family, PredictorNames
+from zhima.checkpoints.family import Family, PredictorNames, usual_heads
 from zhima.checkpoints.names import Link
 from zhima.data.folder import ClassifierInfo
 from zhima.nn.xlnet import Xlnet, XlnetConfig
+
+_HEADS = usual_heads(
+    ClassifierInfo(pooling="last", dense="tanh"),
+    {"dense": "sequence_summary.summary", "output": "logits_proj"},
+)
 
 XLNET = Family(
     "xlnet",
@@ -51,10 +56,7 @@ XLNET = Family(
         "blocks.{}.feed_forward.f.down": "layer.{}.ff.layer_2",
         "blocks.{}.feed_forward.norm": "layer.{}.ff.layer_norm",
     },
-    classifier=(
-        ClassifierInfo(pooling="last", dense="tanh"),
-        {"dense": "sequence_summary.summary", "output": "logits_proj"},
-    ),
+    heads=_HEADS | {"qa": _HEADS["qa"]._replace(architecture="ForQuestionAnsweringSimple")},
     predictor=PredictorNames("LMHeadModel", {"output": "lm_loss"}, marker="lm_loss.bias"),
     other_heads=(
         "sequence_summary.",

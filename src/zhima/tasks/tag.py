@@ -1,0 +1,131 @@
+"""A tag for each word, read from its first token, and the entities that the tags spell."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zhima.data.labelled import Labelled, Tagging
+from zhima.tasks.classify import model_names
+from zhima.tasks.metrics import evaluate_sets
+from zhima.tasks.results import Entity, SetEvaluation, Tagged
+from zhima.tasks.task import HeadTask, Lesson, Logits, Piece, Read, apart, softmax
+from zhima.text.alignment import Words, covering, find_words, places_of
+from zhima.text.atoms import Indices
+from zhima.text.inputs import Input
+from zhima.text.tags import OUTSIDE, Scheme, Span, parse, scheme_of, spans_of, tags_of
+from zhima.text.windows import overlapping
+
+
+class Tag(HeadTask[Tagging, Tagged, Words]):
+    metrics = "f1", "accuracy", "macro_f1"
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return self.manifest.scheme or scheme_of(self.labels)
+
+    def read(self, inputs: Sequence[Input]) -> list[Read[Words]]:
+        self.refuse_pairs(inputs)
+        found = find_words(self.windower.tokenizer, inputs, self.manifest.split_words)
+        if self.truncate:
+            found = [words.before(self.windower.room(self.truncate)) for words in found]
+        reads = [Read(item, self._pieces(words), words) for item, words in zip(inputs, found, strict=True)]
+        self.windower.check([piece.windows for read in reads for piece in read.pieces])
+        return reads
+
+    def _pieces(self, words: Words) -> list[Piece]:
+        """Windows overlap by a quarter, and a word is read in the one where it is farthest from an edge."""
+        template, room = self.windower.tokenizer.templates[0], self.windower.room()
+        spans = overlapping(len(words.ids), room, room // 4)
+        borders = words.first.searchsorted([(a.stop + b.start) // 2 for a, b in pairwise(spans)])
+        return [
+            Piece([template.fill([words.ids[span]])], first - span.start + template.start(0))
+            for span, first in zip(spans, np.split(words.first, borders), strict=True)
+            if len(first)
+        ]
+
+    def result(self, read: Read[Words], logits: Logits) -> Tagged:
+        item, words = read.item, read.extra
+        scores = softmax(logits if words.leads is None else logits[words.leads])
+        places = words.places if words.leads is None else places_of(item)
+        best = self._decode(scores)
+        spans = spans_of([self.labels[i] for i in best.tolist()], self.scheme)
+        if self.scheme == "words" and words.leads is None:
+            spans = _joined(spans, places)
+        totals = np.append(0, scores[np.arange(len(best)), best].cumsum())
+        entities = []
+        for first, stop, label in spans:
+            start, end = int(places[first, 0]), int(places[stop - 1, 1])
+            score = min(float(totals[stop] - totals[first]) / (stop - first), 1.0)
+            entities.append(Entity(item.text[start:end], label, start, end, score))
+        return Tagged(
+            entities, None if item.tokens is None else tags_of(spans, len(item.tokens), self.scheme)
+        )
+
+    @cached_property
+    def _illegal(self) -> NDArray[np.float64] | None:
+        """[before, after]: -inf where I-X follows anything but an X. The last row is for the first word.
+
+        A published model may mean IOB1, where that starts an entity, so its tags are only repaired.
+        """
+        if self.manifest.scheme != "marked":
+            return None
+        tags = [parse(tag, "marked") for tag in (*self.labels, OUTSIDE)]
+        return np.array([[-np.inf if r == "I" and x != y else 0 for r, x in tags[:-1]] for _, y in tags])
+
+    def _decode(self, scores: NDArray[np.float64]) -> Indices:
+        """The likeliest legal sequence, by Viterbi's algorithm."""
+        best: Indices = scores.argmax(1)
+        if self._illegal is None or not self._illegal[np.append(-1, best[:-1]), best].any():
+            return best
+        log_p = np.log(scores.clip(1e-300))
+        total, came_from = log_p[0] + self._illegal[-1], np.zeros(log_p.shape, np.int32)
+        for i in range(1, len(log_p)):
+            paths = total[:, None] + self._illegal[:-1]
+            total, came_from[i] = paths.max(0) + log_p[i], paths.argmax(0)
+        best[-1] = total.argmax()
+        for i in range(len(log_p) - 1, 0, -1):
+            best[i - 1] = came_from[i, best[i]]
+        return best
+
+    def lessons(self, read: Read[Words], truth: Tagging) -> list[Lesson]:
+        index, places = {label: i for i, label in enumerate(self.labels)}, read.extra.places
+        tags = tags_of(covering(truth.spans, places), len(places), self.scheme)
+        targets = np.array([index.get(tag, -1) for tag in tags], np.int64)
+        return [
+            Lesson([piece], target, int((target >= 0).sum()))
+            for piece, target in zip(read.pieces, apart(targets, [[p] for p in read.pieces]), strict=True)
+        ]
+
+    def truths(self, data: Labelled[Tagging]) -> list[Tagging]:
+        known = list(dict.fromkeys(parse(tag, self.scheme)[1] for tag in self.labels if tag != OUTSIDE))
+        names = model_names(data.name, (span.label for row in data.labels for span in row.spans), known)
+        return [
+            replace(row, spans=tuple(Span(a, b, names[x]) for a, b, x in row.spans)) for row in data.labels
+        ]
+
+    def evaluate(
+        self, inputs: Sequence[Input], truths: Sequence[Tagging], results: Sequence[Tagged]
+    ) -> SetEvaluation:
+        """An entity is right if its label and both its ends are. Accuracy is over the file's own tokens."""
+        said = [[Span(x.start, x.end, x.label) for x in result.entities] for result in results]
+        right = []
+        for item, truth, spans in zip(inputs, truths, said, strict=True):
+            places = places_of(item)
+            a, b = (tags_of(covering(x, places), len(places), truth.scheme) for x in (truth.spans, spans))
+            right.append((sum(map(str.__eq__, a, b)), len(places)))
+        return evaluate_sets("tag", [set(truth.spans) for truth in truths], list(map(set, said)), right)
+
+
+def _joined(spans: Sequence[Span], places: Indices) -> list[Span]:
+    """Parts of one written word that got the same tag, as in "U.S."."""
+    joined: list[Span] = []
+    for span in spans:
+        last = joined[-1] if joined else None
+        if last and last.label == span.label and places[last.end - 1, 1] == places[span.start, 0]:
+            span = span._replace(start=joined.pop().start)
+        joined.append(span)
+    return joined
