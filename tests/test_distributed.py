@@ -10,6 +10,7 @@ import time
 
 import corpora
 import pytest
+import task_data
 import tiny
 import torch
 from safetensors.torch import load_file
@@ -54,6 +55,7 @@ PRETRAINING["half-shared"] = PRETRAINING["albert"] | {
     "optimizer.kind": "lamb",
 }
 FINE_TUNING = ["bert", "gpt2", "xlnet", "elmo"]
+TASKS = ["tag", "choice", "translate"]
 
 
 def torchrun(*arguments):
@@ -89,6 +91,13 @@ def fine_tuning(folder):
     }
 
 
+def task_settings(task, folder):
+    settings = fine_tuning(folder) | {"task": task, "dev": task_data.rows(task, 4, seed=1), "calibrate": False}
+    if task == "translate":
+        settings |= {"model": None, "backbone": {"dropout": 0.0, "width": 16, "feed_forward": 16}}
+    return settings
+
+
 def assert_same_weights(ours, theirs):
     ours, theirs = (load_file(folder / "model.safetensors") for folder in (ours, theirs))
     torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=2e-5)
@@ -112,6 +121,9 @@ def runs(corpus, folder_of, tmp_path_factory):
                 "train",
                 LONG_ROWS[-33:],
             )
+        for task in TASKS:
+            settings = task_settings(task, folder_of("bert")) | {"shard": shard}
+            job(f"{task}-{shard}", settings, None, "train", task_data.rows(task, 33))
         xlnet = PRETRAINING["xlnet"] | {"shard": shard}
         job(f"two-then-one-{shard}", xlnet, stop=3)
         with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):
@@ -140,6 +152,13 @@ def test_two_processes_pretrain_as_one(runs, corpus, tmp_path, name):
             alone["tokens"],
             pytest.approx(alone["dev_loss"], abs=1e-4),
         )
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_two_processes_learn_a_task_as_one(runs, bert, tmp_path, task):
+    zhima.train(task_data.rows(task, 33), tmp_path, **task_settings(task, bert))
+    for shard in (False, True):
+        assert_same_weights(runs / f"{task}-{shard}", tmp_path)
 
 
 def test_the_comparison_can_fail(runs, corpus, tmp_path):

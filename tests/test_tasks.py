@@ -191,3 +191,10 @@ def test_an_overfitted_classifiers_scores_match_its_accuracy(bert, tmp_path):
 def test_a_small_file_needs_no_settings(tmp_path, task):
     model = zhima.train(rows(task, 60), tmp_path, model=tiny.MINILM, epochs=0)
     assert model.evaluate(rows(task, 60, seed=1)).accuracy > 0.9
+
+
+def test_spans_inside_a_word_are_widened_with_a_warning(bert, tmp_path, capsys):
+    data = [{"text": f"my {word} cider is good", "label": [[0, 1, "OWNER"]]} for word in tiny.WORDS]
+    model = zhima.train(data, tmp_path, model=bert, epochs=0)
+    assert "24 spans start or end inside a word: 'm'" in capsys.readouterr().err
+    assert [x.text for x in model.predict("my fruit cider is good")[0].entities] == ["my"]

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict
-from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
@@ -50,14 +49,14 @@ def predict(
     reading = options.reading(text_column, pair_column, None, encoding, header)
     job, loaded = Job(file, texts, pairs, out, reading, choices), load(model, device=device, threads=threads)
     asked: dict[str, Any] = {
+        "top_k": top_k, "truncate": truncate,
         "threshold": threshold,
         "no_answer": no_answer,
         "beams": beams,
         "length_penalty": length_penalty,
     }
-    predict = partial(loaded.predict, top_k=top_k, truncate=truncate, **asked)
-    predict([])  # refuses a model with no task, or a flag of another task, before the file is read
-    job.run(lambda chunk: map(vars, predict(chunk)), loaded._manifest)
+    loaded.predict([], **asked)  # refuses a model with no task, or another task's flag, before any reading
+    job.run(lambda chunk: map(vars, loaded.predict(chunk, **asked)), loaded._manifest)
 
 
 def embed(

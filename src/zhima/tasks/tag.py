@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from zhima.console import listed, warn
 from zhima.data.labelled import Labelled, Tagging
 from zhima.tasks.classify import model_names
 from zhima.tasks.metrics import evaluate_sets
@@ -101,6 +102,18 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         ]
 
     def truths(self, data: Labelled[Tagging]) -> list[Tagging]:
+        cut = [
+            f"{item.text[a:b]!r:.30}"
+            for item, row in zip(data.inputs, data.labels, strict=True)
+            if item.tokens is None and (edges := set(places_of(item).ravel().tolist()))
+            for a, b, _ in row.spans
+            if not edges >= {a, b}
+        ]
+        if cut:
+            warn(
+                f"{data.name}: {len(cut):,} spans start or end inside a word: {listed(cut)}. Entities are whole "
+                "words, so training widens these, and scoring counts them as missed."
+            )
         known = list(dict.fromkeys(parse(tag, self.scheme)[1] for tag in self.labels if tag != OUTSIDE))
         names = model_names(data.name, (span.label for row in data.labels for span in row.spans), known)
         return [

@@ -22,7 +22,10 @@ class Input:
             return cls(_text(value))
         if isinstance(value, Mapping):
             if "text" in value:
-                pair, choices = value.get("text_pair"), _texts(value.get("choices"))
+                pair, given = value.get("text_pair"), value.get("choices")
+                # Other tasks ignore the key, whatever it holds.
+                named = isinstance(given, list | tuple) and all(isinstance(choice, str) for choice in given)
+                choices = _texts(given) if named else None
                 return cls(_text(value["text"]), None if pair is None else _text(pair), choices=choices)
             if (tokens := _texts(value.get("tokens"))) is not None:
                 return cls(" ".join(tokens), tokens=tokens)

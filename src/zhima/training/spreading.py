@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from zhima.console import note
-from zhima.nn.blocks import Residual
+from zhima.nn.blocks import Block, Residual
 from zhima.nn.elmo import CharacterCnn
 from zhima.nn.lstm import ProjectedLstm
 from zhima.training.group import Group
@@ -88,7 +88,9 @@ class Sharded(Spread):
         mesh = init_device_mesh(next(network.parameters()).device.type, (group.size,))
         frozen = {p for p in network.parameters() if not p.requires_grad}
         self.root: Any = _Root(network)
-        for module in (*_layers(network), self.root):
+        # A decoder's cross-attention is also used outside its layer, to remember the source.
+        crosses = {block.cross for block in network.modules() if isinstance(block, Block)}
+        for module in (*(layer for layer in _layers(network) if layer not in crosses), self.root):
             fully_shard(module, mesh=mesh, ignored_params=frozen)
 
     def passes(self, own: int) -> int:
