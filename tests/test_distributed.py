@@ -92,7 +92,11 @@ def fine_tuning(folder):
 
 
 def task_settings(task, folder):
-    settings = fine_tuning(folder) | {"task": task, "dev": task_data.rows(task, 4, seed=1), "calibrate": False}
+    settings = fine_tuning(folder) | {
+        "task": task,
+        "dev": task_data.rows(task, 4, seed=1),
+        "calibrate": False,
+    }
     if task == "translate":
         settings |= {"model": None, "backbone": {"dropout": 0.0, "width": 16, "feed_forward": 16}}
     return settings

@@ -430,3 +430,67 @@ def test_any_rows_are_read_or_refused(rows):
             read(rows, task=task)
         with contextlib.suppress(DataError):
             assert inputs(rows, task)
+
+
+def test_a_list_of_flags_names_labels_by_position():
+    found = read([{"text": "a b", "labels": [0, 1, 0, 1]}, {"text": "c d", "labels": [1, 0, 0, 0]}])
+    assert found.labels == [("1", "3"), ("0",)]
+    assert read([{"text": "a b", "labels": [0, 1]}, {"text": "c d", "labels": [1]}]).labels[0] == ("0", "1")
+
+
+def test_named_columns_stay_classes_and_the_other_reading_is_offered():
+    rows = [
+        {"question": f"why {i}", "A": "it rained", "B": "it was dark", "answer": "AB"[i % 2]}
+        for i in range(9)
+    ]
+    assert read(rows).task == "choice"
+    found = read(rows, text_column="question", label_column="answer")
+    assert found.task == "classify" and "--task choice" in found.warnings[0]
+
+
+def test_predicting_reads_all_that_a_row_gives():
+    row = {"text": "Ada,  Oslo", "tokens": ["Ada", ",", "Oslo"]}
+    assert as_input(row, Columns(text=("tokens",)), "tag") == Input("Ada,  Oslo")
+    row = {"context": "Wet.", "question": "Why?", "A": "a", "B": "b", "C": "c"}
+    trained = Columns(text=("question",), choices=("A", "B"))
+    assert as_input(row, trained, "choice") == Input("Wet. Why?", choices=("a", "b", "c"))
+
+
+def test_a_line_in_brackets_is_a_text_to_tag(save):
+    found = read_inputs(save("Ada flew\n[1]\nto Oslo\n", "a.txt"), Reading(task="tag"))
+    assert [item.text for item in found] == ["Ada flew", "[1]", "to Oslo"]
+
+
+@pytest.mark.parametrize("line", ["{0} {1}", "{1} {0}"])
+@pytest.mark.parametrize("tags", ["PER-B PER-I O PER-B", "b-PER i-PER o b-PER", "B-PER I-PER 0 B-PER"])
+def test_tags_are_read_however_they_are_spelt_and_placed(save, tags, line):
+    block = "\n".join(map(line.format, ["Ada", "King", "met", "Bo"], tags.split()))
+    found = read(save(f"{block}\n\n{block}\n", "a.conll"))
+    assert found.labels[0].spans == (Span(0, 8, "PER"), Span(13, 15, "PER"))
+
+
+def test_a_second_column_of_tags_is_mentioned(save):
+    found = read(save("Ada B-PER O\nflew O B-X\n\n" * 2, "a.conll"))
+    assert "column '3' are used, not '2'" in found.warnings[0]
+
+
+def test_token_indices_are_not_taken_for_characters():
+    with pytest.raises(DataError, match="not tokens"):
+        read([{"tokens": ["Ada", "King", "flew"], "spans": [{"start": 0, "end": 2, "label": "PER"}]}])
+
+
+def test_the_sides_of_a_translation_go_by_name():
+    assert read([{"target_sentence": "Yes.", "source_sentence": "Ja."}], task="translate").labels == ["Yes."]
+    found = read([{"fr": "Oui.", "en": "Yes."}], Columns(text=("de",), label="en"), task="translate")
+    assert "trained on 'de', and is given 'fr'" in found.warnings[0]
+
+
+def test_marks_and_wrappings_of_other_tools():
+    choices = {"text": ["rain", "sun", "fog"], "label": ["1", "2", "3"]}
+    assert read([{"question": "Why?", "choices": choices, "answerKey": "2"}]).labels == [1]
+    assert read(
+        [{"text": "a b", "topic": {"choices": ["x", "y"]}}], task="multilabel", label_column="topic"
+    ).labels == [("x", "y")]
+    row = {"question": "Who?", "context": "Ada flew", "answer": "Ada", "is_impossible": True}
+    assert read([row], task="qa").labels == [Answers((), None)]
+    assert read([{"text": "Ada flew", "label": [[0.0, 3.0, "PER"]]}]).labels[0].spans == (Span(0, 3, "PER"),)

@@ -54,6 +54,12 @@ def run_training(
     started = time.monotonic()
     settings = gather(config, {**given, **dev_setting(dev)})
     check_destination(out, resume, overwrite)
+    if resume and not overwrite:
+        from zhima.training.run_folder import stored_settings
+
+        # A run keeps its task, whatever the file would be taken for today.
+        if (stored := stored_settings(out)) and "recipe" not in stored:
+            settings = settings.filled(task=stored.get("task", "classify"))
     rows = read_and_report(data, settings)
     settings = settings.for_task(rows.task)
     check_labels(rows)

@@ -49,7 +49,8 @@ def predict(
     reading = options.reading(text_column, pair_column, None, encoding, header)
     job, loaded = Job(file, texts, pairs, out, reading, choices), load(model, device=device, threads=threads)
     asked: dict[str, Any] = {
-        "top_k": top_k, "truncate": truncate,
+        "top_k": top_k,
+        "truncate": truncate,
         "threshold": threshold,
         "no_answer": no_answer,
         "beams": beams,

@@ -237,7 +237,7 @@ def _label(table: Table, free: dict[str, Profile]) -> str:
             "with the header text,label. If each line starts with its label, pass --label-column 1."
         )
     if not found:
-        raise unclear(table, "no column looks like labels", "--label-column")
+        raise unclear(table, "no column looks like labels (numbers need --task regress)", "--label-column")
     return found[0]
 
 

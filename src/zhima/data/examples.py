@@ -100,7 +100,7 @@ def as_input(row: Mapping[Any, Any], trained: Columns | None, task: TaskName | N
     table = Table("the input", has_header=True)
     cells = unnest(as_row(table, 1, row)[1])
     table.names = list(cells)
-    if not (trained and cells.keys() >= {*trained.text, *trained.choices, trained.pair or trained.text[0]}):
+    if not (trained and cells.keys() == {*trained.text, *trained.choices, trained.pair or trained.text[0]}):
         try:
             trained = _READERS[task][0](table, [cells], Reading(task=task), trained, False)
         except DataError:

@@ -6,6 +6,7 @@ from collections import Counter
 
 from zhima.console import listed
 from zhima.data.names import NUMBER
+from zhima.text.tags import respelt
 
 
 def label_key(label: str) -> str:
@@ -59,8 +60,8 @@ def is_list(label: object) -> bool:
 
 def looks_tagged(labels: list[str]) -> bool:
     """The BIO tags of a file with one word a line."""
-    others = set(labels) - {"O"}
-    return "O" in labels and bool(others) and all(re.match("[BIESM]-", label) for label in others)
+    tags = set(respelt(labels).values())
+    return "O" in tags and len(tags) > 1 and all(re.match("[BIESM]-", tag) for tag in tags - {"O"})
 
 
 def looks_continuous(labels: list[str]) -> bool:

@@ -10,7 +10,8 @@ from zhima.text.inputs import Input
 
 def text_key(item: Input) -> tuple[str, ...]:
     """Equal for inputs that differ only in case or spacing."""
-    return tuple(" ".join((text or "").casefold().split()) for text in (item.text, item.pair))
+    texts = item.text, item.pair, *sorted(item.choices or ())
+    return tuple(" ".join((text or "").casefold().split()) for text in texts)
 
 
 def hold_out(inputs: Sequence[Input], labels: Sequence[str], share: float, seed: int) -> list[int]:

@@ -17,8 +17,8 @@ class Choose(HeadTask[int, Choice, tuple[str, ...]]):
     def read(self, inputs: Sequence[Input]) -> list[Read[tuple[str, ...]]]:
         pairs = []
         for item in inputs:
-            if not item.choices:
-                raise DataError(f"The input {item.text!r:.40} needs a list of 'choices' beside its 'text'.")
+            if not item.choices or len(item.choices) < 2:
+                raise DataError(f"The input {item.text!r:.40} needs two or more 'choices' beside its 'text'.")
             text = f"{item.text} {item.pair}" if item.pair else item.text
             pairs += [Input(text, choice) for choice in item.choices]
         examples = iter(self.windower.examples(pairs, self.truncate))

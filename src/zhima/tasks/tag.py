@@ -111,8 +111,8 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         ]
         if cut:
             warn(
-                f"{data.name}: {len(cut):,} spans start or end inside a word: {listed(cut)}. Entities are whole "
-                "words, so training widens these, and scoring counts them as missed."
+                f"{data.name}: {len(cut):,} spans start or end inside a word: {listed(cut)}. Entities are "
+                "whole words, so training widens these, and scoring counts them as missed."
             )
         known = list(dict.fromkeys(parse(tag, self.scheme)[1] for tag in self.labels if tag != OUTSIDE))
         names = model_names(data.name, (span.label for row in data.labels for span in row.spans), known)

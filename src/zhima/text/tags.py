@@ -21,6 +21,18 @@ class Span(NamedTuple):
     label: str
 
 
+def respelt(tags: Iterable[str]) -> dict[str, str]:
+    """Each tag as it is usually written, where a file has PER-B, b-per, or o or 0 for O."""
+    same = {tag: tag for tag in tags}
+    others = same.keys() - {OUTSIDE, "o", "0", ""}
+    for pattern in (r"(?P<role>[BIESMLU])[-_](?P<label>.+)", r"(?P<label>.+)[-_](?P<role>[BIESMLU])"):
+        found = {tag: match for tag in others if (match := re.fullmatch(pattern, tag, re.IGNORECASE))}
+        if len(found) > len(others) / 2:
+            marked = {tag: f"{match['role'].upper()}-{match['label']}" for tag, match in found.items()}
+            return same | marked | dict.fromkeys(same.keys() & {"o", "0"}, OUTSIDE)
+    return same
+
+
 def scheme_of(tags: Iterable[str]) -> Scheme:
     distinct = set(tags)
     others = distinct - {OUTSIDE}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from zhima.data.choosing import Profile, named_column, unclear
+from zhima.data.choosing import Profile, named_column, quoted, unclear
 from zhima.data.columns import Columns, Reading
 from zhima.data.labelled import Labelled
 from zhima.data.labels import label_key
@@ -63,18 +63,22 @@ def choose(
     free = [name for name in free if name not in choices]
     label = label or by_name(free, (trained.label if trained else None, *_LABELS, *filter(names_label, free)))
     free = [name for name in free if name != label and not names_id(name)]
-    parts = (by_name(free, _OPENINGS), by_name(free, ("sent2", *QUESTIONS)))
-    text = text or learnt(trained.text if trained else ()) or list(filter(None, parts))
+    parts = list(filter(None, (by_name(free, _OPENINGS), by_name(free, ("sent2", *QUESTIONS, "text_pair")))))
+    before = learnt(trained.text if trained else ())
+    text = text or (parts if set(before) <= set(parts) else before)
+    prose = [name for name in free if Profile.of([cells.get(name, "") for cells in sample]).prose]
     if not text:
-        text = [
-            name for name in free if len(free) == 1 or Profile.of([c.get(name, "") for c in sample]).prose
-        ]
+        text = free if len(free) == 1 else prose
         if len(text) != 1:
             raise unclear(table, "the text before the choices is not clear", "--text-column")
     if labelled and not label:
         if len(free := [name for name in free if name not in text]) != 1:
             raise unclear(table, "no column clearly says which choice is right", "--label-column")
         label = free[0]
+    if (unused := [name for name in prose if name not in (*text, label)]) and not given:
+        table.warnings.append(
+            f"{table.name}: the text in {quoted(unused)} is not used. Repeat --text-column to join columns."
+        )
     return Columns(text=tuple(text), choices=tuple(choices), label=label if labelled else None)
 
 
@@ -105,7 +109,9 @@ def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[int]:
         if not key or not all(keys):
             raise Fault("an empty choice" if key else "no label")
         index = -1
-        if not spelt and _INDEX.fullmatch(key):
+        if key in (marks := _own_marks(row[1], columns)):
+            index = marks.index(key)
+        elif not spelt and _INDEX.fullmatch(key):
             index = int(key) - first
         elif not spelt and (letter := _LETTER.fullmatch(key)) and ord(letter[1]) - ord("a") < len(keys):
             index = ord(letter[1]) - ord("a")
@@ -118,6 +124,16 @@ def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[int]:
     return collect(table, rows, columns, "choice", input_of, label_of)
 
 
+def _own_marks(cells: Cells, columns: Columns) -> list[str]:
+    """Some files give each choice a `label` beside its `text`."""
+    value = structured(cells.get(columns.choices[0]))
+    if isinstance(value, Mapping):
+        marks = structured(value.get("label"))
+    else:
+        marks = isinstance(value, list) and [x.get("label") for x in value if isinstance(x, Mapping)]
+    return [label_key(str(mark)) for mark in marks] if isinstance(marks, list) else []
+
+
 def _notation(table: Table, rows: list[Row], columns: Columns) -> tuple[bool, int]:
     """Whether labels spell their choices out, and else the number of the first choice. A file has one way."""
     spelt = marks = 0
@@ -127,6 +143,8 @@ def _notation(table: Table, rows: list[Row], columns: Columns) -> tuple[bool, in
             keys = [label_key(choice) for choice in input_of(cells, columns).choices or ()]
             cell = cells.get(columns.label or "", "")
             key = label_key(str(cell))
+            if key in _own_marks(cells, columns):
+                continue
             spelt += key in keys and not isinstance(cell, JsonNumber)
             if _INDEX.fullmatch(key):
                 numbers.append((int(key), len(keys)))

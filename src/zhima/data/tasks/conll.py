@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 
-from zhima.data.choosing import named_column
+from zhima.data.choosing import named_column, quoted
 from zhima.data.columns import Columns, Reading
 from zhima.data.delimited import SAMPLE
 from zhima.data.labels import looks_tagged
@@ -118,6 +118,11 @@ def read_conll(table: Table, read: Lines, layout: Layout, reading: Reading, trai
     table.format = "CoNLL-U" if layout.universal else "CoNLL"
     table.names = names = _UNIVERSAL if layout.universal else [str(n + 1) for n in range(layout.width)]
     word, tag = ("form", "upos") if layout.universal else (names[layout.numbered], names[-1])
+    head = [row for block in islice(layout.sentences(read()), SAMPLE) for _, row in block]
+    cells = zip(*(row for row in head if len(row) == layout.width), strict=True)
+    tagged = [name for name, column in zip(names, cells, strict=False) if looks_tagged(list(column))]
+    if tagged == [word]:  # the tag comes first
+        word, tag = tag, word
     usual = word, tag
     if trained and (layout.universal or layout.width > 2):
         # Only a column that was asked for is recorded by its number.
@@ -125,8 +130,15 @@ def read_conll(table: Table, read: Lines, layout: Layout, reading: Reading, trai
         tag = trained.label if trained.label in names and trained.label != word else tag
     word = named_column(table, reading.text_column[0], "--text-column") if reading.text_column else word
     tag = named_column(table, reading.label_column, "--label-column") if reading.label_column else tag
+    if (others := [name for name in tagged if name != tag]) and not (reading.label_column or trained):
+        table.warnings.append(
+            f"{table.name}: the tags in column '{tag}' are used, not {quoted(others)}. See --label-column."
+        )
     at, tag_at = names.index(word), names.index(tag)
-    word, tag = "tokens" if word == usual[0] else word, "tags" if tag == usual[1] == names[-1] else tag
+    word, tag = (
+        "tokens" if word == usual[0] else word,
+        "tags" if tag == usual[1] and not layout.universal else tag,
+    )
     table.names = [word, tag]
 
     def rows() -> Iterator[Row]:

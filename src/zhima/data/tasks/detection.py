@@ -43,10 +43,18 @@ def infer_task(
         meant = classes or (len(set(labels)) > 1 and not _BOOKKEEPING.fullmatch(label or ""))
         if (not meant or label == found.label) and _is_tagging(table, rows, sample, found):
             return "tag"
+    other_task: TaskName | None = None
     if table.has_header and (found := attempt(choice.choose)) and _is_choice(table, sample, found):
-        return "choice"
-    if (found := attempt(qa.choose)) and classes in (None, found.label) and _is_qa(sample, found):
-        return "qa"
+        other_task = "choice"
+    elif (found := attempt(qa.choose)) and classes in (None, found.label) and _is_qa(sample, found):
+        other_task = "qa"
+    if other_task and labels and reading.text_column and reading.label_column:
+        table.warnings.append(
+            f"{table.name}: each '{label}' is taken for a class. If it is not, pass --task {other_task}."
+        )
+        return "classify"
+    if other_task:
+        return other_task
     if lists:
         return "multilabel"
     if labels and not chosen and looks_tagged(labels):
@@ -56,12 +64,16 @@ def infer_task(
     found = attempt(translate.choose)
     if found and label in (None, found.label) and _is_translation(table, sample, found, bool(labels)):
         return "translate"
+    flags = multilabel.flag_columns(table, sample)
     if plain:
+        if label in flags and len(flags) > 1 and not chosen:
+            table.warnings.append(
+                f"{table.name}: of {quoted(flags)}, only '{label}' is used. --task multilabel uses them all."
+            )
         return "classify"
 
     if (found := attempt(multilabel.choose)) and any(is_list(c.get(found.label or "", "")) for c in sample):
         return "multilabel"
-    flags = multilabel.flag_columns(table, sample)
     if len(flags) > 1 and reading.label_column is None and not any(map(names_label, table.names)):
         rest = [{name: cell for name, cell in cells.items() if name not in flags} for cells in sample]
         other = attempt(choose_columns, rest)
@@ -135,6 +147,8 @@ def _is_translation(table: Table, sample: list[Cells], columns: Columns, classif
     if min(source.words, target.words) < 0.5 or target.aside:
         return False
     if not classifiable:
+        if not named and target.distinct <= target.filled / 2:  # such as the few answers of an FAQ
+            return False
         filled = [name for name in table.names if texts_in(sample, name)]
         return (
             named

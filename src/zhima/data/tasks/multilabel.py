@@ -1,9 +1,10 @@
 """Any number of labels for each text or pair."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
-from zhima.data.choosing import choose_columns
+from zhima.data.choosing import choose_columns, quoted
 from zhima.data.columns import Columns, Reading
 from zhima.data.labelled import Labelled
 from zhima.data.labels import label_key, merge_spellings, tidy
@@ -55,6 +56,8 @@ def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[tuple[str,
     # A spreadsheet may mark only what applies. Beside zeros, a blank is a gap.
     zeros = {name for name in columns.flags if any(label_key(str(c.get(name, ""))) in _OFF for _, c in rows)}
 
+    vectors = bool(columns.label) and _are_vectors([structured(c.get(columns.label or "")) for _, c in rows])
+
     def label_of(row: Row, _: Input) -> tuple[str, ...]:
         cells = row[1]
         if columns.flags:
@@ -65,6 +68,10 @@ def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[tuple[str,
         if columns.label not in cells:
             raise Fault(f"no '{columns.label}'")
         labels = structured(cells[columns.label])
+        if isinstance(labels, Mapping):  # Label Studio
+            labels = labels.get("choices")
+        elif vectors and isinstance(labels, list):
+            return tuple(str(i) for i, flag in enumerate(labels) if label_key(str(flag)) in _ON)
         if isinstance(labels, str):
             bare = labels.strip()
             bare = bare[1:-1] if bare[:1] + bare[-1:] == "[]" else bare
@@ -78,4 +85,15 @@ def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[tuple[str,
     merged, warnings = merge_spellings(spelt, table.name, single=False)
     each = iter(merged)
     labels = [tuple(dict.fromkeys([next(each) for _ in labels])) for labels in data.labels]
+    if vectors:
+        warnings.append(f"{table.name}: the lists are flags, so each label is named by its position, from 0.")
+    if unused := [name for name in columns.flags if tidy(name) not in spelt]:
+        warnings.append(f"{table.name}: no row has {quoted(unused)}.")
     return replace(data, labels=labels, warnings=data.warnings + warnings)
+
+
+def _are_vectors(cells: list[object]) -> bool:
+    """A 0 or a 1 for each label, as in [0, 1, 0, 1]."""
+    lists = [cell for cell in cells if isinstance(cell, list)]
+    alike = len(set(map(len, lists))) == 1 and len(lists[0]) > 1
+    return alike and all(label_key(str(x)) in ("0", "1", "true", "false") for row in lists for x in row)

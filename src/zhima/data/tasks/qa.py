@@ -97,6 +97,8 @@ def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[Answers]:
         if columns.label not in row[1]:
             raise Fault(f"no '{columns.label}'")
         answers = answers_in(row[1][columns.label], row[1].get(start_column or ""))
+        if str(row[1].get("is_impossible")).lower() in ("true", "1"):
+            answers = []
         places = [(locate(example.pair or "", text, start), start) for text, start in answers]
         found = [(place, start) for place, start in places if place]
         if any(start not in (None, place[0]) for place, start in found):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
-from zhima.data.labels import tidy
+from zhima.data.labels import label_key, tidy
 from zhima.data.tasks.rows import Fault, structured
 from zhima.text.tags import Span
 
@@ -30,7 +30,7 @@ def holds_spans(cell: object) -> bool:
     first = structured((span_items(cell) or [None])[0])
     if isinstance(first, Mapping):
         return bool(first.keys() & {"start", "start_offset"} and first.keys() & {"label", "labels", "type"})
-    return isinstance(first, list) and len(first) >= 3 and str(first[0]).isdecimal()
+    return isinstance(first, list) and len(first) >= 3 and label_key(str(first[0])).isdecimal()
 
 
 def spans_in(items: list[Any], text: str) -> tuple[Span, ...]:
@@ -74,7 +74,9 @@ def _entry(item: Any) -> tuple[Span, str | None]:
         else:
             start, end, label, *_ = item
         (label,) = label if isinstance(label, list) else [label]
-        span = Span(int(str(start)), int(str(end)), tidy("" if label is None else str(label)))
+        span = Span(
+            int(label_key(str(start))), int(label_key(str(end))), tidy("" if label is None else str(label))
+        )
     except (TypeError, ValueError):
         raise Fault("a span that is not a start, an end and one label") from None
     if not span.label:

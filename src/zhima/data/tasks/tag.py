@@ -1,6 +1,7 @@
 """Spans of a text, from a tag for each word or from character offsets."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import accumulate, chain, islice
 
 from zhima.data.choosing import choose_columns, named_column, quoted, unclear
@@ -12,8 +13,9 @@ from zhima.data.tables import Row, Table
 from zhima.data.tasks.conll import TAGS, WORDS
 from zhima.data.tasks.rows import Cells, Fault, by_name, collect, flagged, structured, text_input
 from zhima.data.tasks.spans import holds_spans, span_items, spans_in
+from zhima.text.alignment import places_of
 from zhima.text.inputs import Input
-from zhima.text.tags import Span, scheme_of, spans_of
+from zhima.text.tags import Span, respelt, scheme_of, spans_of
 
 _SPANS = ("entities", "spans", "annotations")
 _SENTENCES = ("sentence_id", "sent_id", "sentence #", "sentence_idx", "sentence", "sent", "句子编号")
@@ -24,6 +26,8 @@ def choose(
 ) -> Columns:
     if table.format.startswith("CoNLL"):
         return Columns(text=(table.names[0],), label=table.names[1] if labelled else None)
+    if len(table.names) == 1 and not (labelled or table.has_header):
+        return Columns(text=(table.names[0],))
     if len(reading.text_column) > 1 or reading.pair_column:
         raise unclear(table, "tags belong to one text, with nothing joined or paired to it", "--text-column")
     text = named_column(table, reading.text_column[0], "--text-column") if reading.text_column else None
@@ -50,12 +54,15 @@ def choose(
     free = [name for name in free if name != label and not names_id(name)]
     raw = [name for name in free if any(isinstance(structured(cells.get(name)), str) for cells in sample)]
     named = by_name(raw, (learnt.text[0], "text", *WORDS))
-    text = text or ((named or words) if label in spans else (words or named))
+    # Offsets index the user's own string, where there is one.
+    text = text or ((named or words) if label in spans or not labelled else (words or named))
     if not text and labelled and not table.has_header and free:
         text = free[0]
     if not text:
         said = reading.model_copy(update={"label_column": label})
-        text = choose_columns(table, sample, said, Columns(text=("text",)), False).text[0]
+        text = choose_columns(replace(table, warnings=[]), sample, said, Columns(text=("text",)), False).text[
+            0
+        ]
     if labelled and not label:
         raise unclear(table, "no column holds tags or spans", "--label-column")
     return Columns(text=(text,), label=label if labelled else None)
@@ -109,7 +116,8 @@ def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[Tagging]:
         return collect(table, rows, columns, "tag", input_of, lambda row, x: _spanned(row[1], label, x))
     rows = list(sentences(table, rows, columns))
     distinct = {tag for _, cells in rows for tag in tags_in(cells.get(label))}
-    scheme = scheme_of(distinct)
+    usual = respelt(distinct)
+    scheme = scheme_of(usual.values())
     if distinct and all(tag.lstrip("-").isdecimal() for tag in distinct):
         table.warnings.append(
             f"{table.name}: the tags are numbers, so each word is tagged on its own. To find entities, "
@@ -125,7 +133,7 @@ def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[Tagging]:
         return Input.of({"tokens": list(example.text if by_character else map(str, words))})
 
     def label_of(row: Row, example: Input) -> Tagging:
-        words, tags = example.tokens or (), tags_in(row[1].get(label))
+        words, tags = example.tokens or (), [usual[tag] for tag in tags_in(row[1].get(label))]
         if len(tags) != len(words):
             raise Fault("unequal numbers of words and tags" if tags else "no tags")
         if not all(words) or not all(tags):
@@ -151,7 +159,11 @@ def _spanned(cells: Cells, label: str, example: Input) -> Tagging:
         items = []
     if items is None or (label == "annotations" and "data" in cells and not cells[label]):
         raise Fault("no annotation")
-    return Tagging(spans_in(items, example.text))
+    spans = spans_in(items, example.text)
+    edges = set(places_of(example).ravel().tolist()) if example.tokens else None
+    if edges and not all(edges >= {start, end} for start, end, _ in spans):
+        raise Fault("a span that cuts one of its tokens (offsets count characters, not tokens)")
+    return Tagging(spans)
 
 
 def _is_words(value: object) -> bool:

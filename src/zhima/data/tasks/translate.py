@@ -12,8 +12,8 @@ from zhima.data.tasks.rows import Cells, Fault, by_name, collect, flagged, text_
 from zhima.errors import DataError
 from zhima.text.inputs import Input
 
-_SOURCES = ("source", "src", "source_text", "original", "input", "原文", "源语言", "text")
-_TARGETS = ("target", "tgt", "trg", "target_text", "translation", "output", "reference", "译文", "目标语言")
+_SOURCES = ("source", "src", "original", "input", "原文", "源语言", "text", "sentence")
+_TARGETS = ("target", "tgt", "trg", "translation", "output", "reference", "译文", "目标语言")
 _LANGUAGES = re.compile(
     "ar|bg|bn|ca|cs|da|de|el|en|es|et|fa|fi|fr|he|hi|hr|hu|it|ja|ko|lt|lv|nl|pl|pt|ro|ru|sk|"
     "sl|sv|th|tr|uk|vi|zh|zhcn|zhtw|enus|engb|dede|frfr|eses|ptbr|ara|cmn|deu|eng|fra|ita|jpn|"
@@ -26,8 +26,9 @@ _LANGUAGES = re.compile(
 def named_sides(names: Iterable[str]) -> list[str]:
     """The source and the target, if their names say so."""
     names = list(names)
-    if (source := by_name(names, _SOURCES)) and (target := by_name(names, _TARGETS)):
-        return [source, target]
+    bare = {re.sub(r"[ _-]?(sentences?|sent|text)$", "", name, flags=re.I) or name: name for name in names}
+    if (source := by_name(bare, _SOURCES)) and (target := by_name(bare, _TARGETS)):
+        return [bare[source], bare[target]]
     languages = [name for name in names if _LANGUAGES.fullmatch(name_key(name))]
     return languages if len(set(languages)) == len(languages) == 2 else []
 
@@ -72,7 +73,12 @@ def choose(
         raise unclear(
             table, "no column is clearly the translation. Name a file of them with --target", "--label-column"
         )
-    return Columns(text=text, label=(label or found[0]) if labelled else None)
+    columns = Columns(text=text, label=(label or found[0]) if labelled else None)
+    for before, now in ((trained.text[0], text[0]), (trained.label, columns.label)) if trained else ():
+        keys = {name_key(before or ""), name_key(now or "")}
+        if len(keys) == 2 and all(map(_LANGUAGES.fullmatch, keys)):
+            table.warnings.append(f"{table.name}: the model was trained on '{before}', and is given '{now}'.")
+    return columns
 
 
 def read(table: Table, rows: list[Row], columns: Columns) -> Labelled[str]:
