@@ -20,6 +20,15 @@ def rows(task, count=120, seed=0):
     return [_MAKERS[task](rng) for _ in range(count)]
 
 
+def numbers(value):
+    """All those in a result."""
+    value = vars(value) if hasattr(value, "__dict__") else value
+    if isinstance(value, dict | list):
+        parts = [value[key] for key in sorted(value)] if isinstance(value, dict) else value
+        return [x for part in parts for x in numbers(part)]
+    return [value] if isinstance(value, int | float) else []
+
+
 def _filler(rng, most=3):
     return rng.choices(tiny.FILLER, k=rng.randint(1, most))
 

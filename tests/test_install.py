@@ -6,19 +6,28 @@ import venv
 from pathlib import Path
 
 import pytest
+import tiny
+from servers import serving
+
+import zhima
 
 ROOT = Path(__file__).parents[1]
+
+
+def environment(folder):
+    venv.create(folder / "env", with_pip=True)
+    scripts = folder / "env" / ("Scripts" if sys.platform == "win32" else "bin")
+
+    def run(program, *arguments):
+        return subprocess.check_output([scripts / program, *arguments], cwd=folder, text=True)
+
+    return scripts, run
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_outside_the_checkout(tmp_path, source):
-    venv.create(tmp_path / "env", with_pip=True)
-    scripts = tmp_path / "env" / ("Scripts" if sys.platform == "win32" else "bin")
-
-    def run(program, *arguments):
-        return subprocess.check_output([scripts / program, *arguments], cwd=tmp_path, text=True)
-
+    _, run = environment(tmp_path)
     target = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         run("pip", "wheel", "--quiet", "--no-deps", ROOT)
@@ -28,3 +37,22 @@ def test_the_demo_runs_outside_the_checkout(tmp_path, source):
     assert '"label": "shipping"' in run(
         "zhima", "predict", "runs/demo", "--text", "my parcel has not arrived"
     )
+
+
+def test_an_export_serves_from_an_install_with_no_torch(tmp_path, bert):
+    model = zhima.train(tiny.rows(), tmp_path / "model", model=bert)
+    zhima.export(tmp_path / "model", tmp_path / "export")
+    scripts, run = environment(tmp_path)
+    run("pip", "install", "--quiet", "--no-compile", "-r", ROOT / "requirements-serve.txt")
+    run("pip", "install", "--quiet", "--no-deps", ROOT)
+    assert "torch" not in run("pip", "list")
+    tiny.write_rows(tmp_path / "rows.jsonl", tiny.rows())
+    assert "accuracy" in run("zhima", "evaluate", "export", "rows.jsonl")
+    with serving(tmp_path / "export", python=scripts / "python") as (client, _):
+        (found,) = client.post("/predict", json={"inputs": ["herd"]}).json()["predictions"]
+    assert found["scores"] == pytest.approx(model.predict("herd")[0].scores, abs=1e-5)
+    for command in (["predict", "model", "--text=a"], ["train", "rows.jsonl", "--out=more"]):
+        refused = subprocess.run(
+            [scripts / "zhima", *command], cwd=tmp_path, capture_output=True, text=True, check=False
+        )
+        assert refused.returncode == 2 and "pip install" in refused.stderr

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tiny
 from parity import assert_close
-from task_data import HEAD_TASKS, rows
+from task_data import HEAD_TASKS, numbers, rows
 
 import zhima
 from zhima.tasks.calibration import temperature
@@ -22,15 +22,6 @@ KEYS = {
     "qa": ({"answer", "start", "end", "score", "answers"}, {"f1", "exact_match"}),
     "choice": ({"choice", "text", "score", "scores"}, {"accuracy"}),
 }
-
-
-def numbers(value):
-    """All those in a result."""
-    value = vars(value) if hasattr(value, "__dict__") else value
-    if isinstance(value, dict | list):
-        parts = [value[key] for key in sorted(value)] if isinstance(value, dict) else value
-        return [x for part in parts for x in numbers(part)]
-    return [value] if isinstance(value, int | float) else []
 
 
 @pytest.fixture(scope="module", params=HEAD_TASKS)

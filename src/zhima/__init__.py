@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Any
 from zhima.errors import ZhimaError
 
 if TYPE_CHECKING:
-    from zhima.api import Model, from_backbone, load, pretrain, preview, train
+    from zhima.api import Model, compress, export, from_backbone, load, pretrain, preview, train
 
 __version__ = "0.1.0"
-__all__ = ["Model", "ZhimaError", "from_backbone", "load", "pretrain", "preview", "train"]
+__all__ = [
+    "Model",
+    "ZhimaError",
+    "compress",
+    "export",
+    "from_backbone",
+    "load",
+    "pretrain",
+    "preview",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,8 @@
 """The errors a user can cause and mend. Anything else that is raised is a fault in zhima."""
 
+import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -38,6 +40,12 @@ class Interrupted(KeyboardInterrupt):
 
     def __reduce__(self) -> tuple[Any, ...]:  # one process passes it to the others
         return Interrupted, (str(self), self.signal)
+
+
+def require(extra: str, *modules: str) -> None:
+    """`extra` is the one that installs them."""
+    if missing := [name for name in modules if name not in sys.modules and not find_spec(name)]:
+        raise ModelError(f"This needs {' and '.join(missing)}. Install with: pip install 'zhima[{extra}]'")
 
 
 def validated(kind: type[Checked], fields: Mapping[str, Any], table: str = "") -> Checked:

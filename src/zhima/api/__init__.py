@@ -1,7 +1,8 @@
 """The Python API. Importing it loads no torch: each function imports what it needs when it is called."""
 
+from zhima.api.deploying import compress, export
 from zhima.api.model import Model, from_backbone, load
 from zhima.api.pretraining import pretrain, preview
 from zhima.api.training import train
 
-__all__ = ["Model", "from_backbone", "load", "pretrain", "preview", "train"]
+__all__ = ["Model", "compress", "export", "from_backbone", "load", "pretrain", "preview", "train"]

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from zhima.checkpoints.source import find
 from zhima.console import progress
 from zhima.data.columns import Reading
 from zhima.data.examples import as_input
 from zhima.data.folder import Manifest, check_destination, writing
 from zhima.data.summary import read_and_report
-from zhima.errors import DataError, SettingsError, validated
+from zhima.errors import DataError, ModelError, SettingsError, validated
+from zhima.tasks.backend import Backend
 from zhima.tasks.results import Encoding, FilledMasks, Generation
-from zhima.tasks.task import Options
+from zhima.tasks.task import Decoding, Options
 from zhima.text.inputs import Input
 
 if TYPE_CHECKING:
@@ -32,13 +35,23 @@ _ROWS_AT_ONCE = 512
 
 
 def load(model: str | PathLike[str], *, device: str | None = None, threads: int | None = None) -> Model:
-    """Open a folder or a hub model."""
+    """Open a folder or a hub model. An export opens without torch."""
+    source = find(model_name(model))
+    if (manifest := source.manifest()) and manifest.export:
+        from zhima.deploy.runtime import Exported
+
+        return Model(Exported(source, manifest, device, threads))
+    if not find_spec("torch"):
+        raise ModelError(
+            f"{source.name} is not an export, so it needs torch. Install with: pip install torch"
+        )
+
     from zhima.checkpoints.opening import open_checkpoint
     from zhima.nn.devices import choose_device
     from zhima.tasks.runner import Runner
 
     chosen = choose_device(device, threads)
-    return Model(Runner(open_checkpoint(_name(model)), chosen))
+    return Model(Runner(open_checkpoint(source), chosen))
 
 
 def from_backbone(backbone: Backbone, tokenizer: str | PathLike[str] | None = None) -> Model:
@@ -47,7 +60,7 @@ def from_backbone(backbone: Backbone, tokenizer: str | PathLike[str] | None = No
     from zhima.tasks.runner import Runner
 
     runner = Runner(
-        new_checkpoint(backbone, None if tokenizer is None else _name(tokenizer)), backbone.device
+        new_checkpoint(backbone, None if tokenizer is None else model_name(tokenizer)), backbone.device
     )
     runner.release_backbone()
     return Model(runner)
@@ -61,12 +74,17 @@ class Model:
     A long input is read whole, in windows, unless `truncate` limits its tokens.
     """
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._manifest = runner.checkpoint.manifest
+    def __init__(self, runner: Backend) -> None:
+        self._backend, self._manifest = runner, runner.manifest
 
     def __repr__(self) -> str:
-        return f"<zhima.Model {self._runner.checkpoint.name}, task={self.task}>"
+        return f"<zhima.Model {self._backend.name}, task={self.task}>"
+
+    @property
+    def _runner(self) -> Runner:
+        if self._manifest.export:
+            raise self._manifest.export.refusal(self._backend.name)
+        return cast("Runner", self._backend)
 
     @property
     def task(self) -> str | None:
@@ -89,7 +107,7 @@ class Model:
         `options` are `threshold` (multilabel), `no_answer` (qa), `beams` and `length_penalty` (translate).
         """
         _check_positive(top_k=top_k, truncate=truncate)
-        task = self._runner.task(_options(Options, {"top_k": top_k, "truncate": truncate, **options}))
+        task = self._backend.task(_options(Options, {"top_k": top_k, "truncate": truncate, **options}))
         return task.predict(_inputs(inputs, self._manifest))
 
     def evaluate(self, data: Any, *, truncate: int | None = None, **reading: Any) -> Any:
@@ -99,7 +117,7 @@ class Model:
         """
         _check_positive(truncate=truncate)
         options = {key: reading.pop(key) for key in reading.keys() & Options.model_fields.keys()}
-        task = self._runner.task(_options(Options, {"truncate": truncate, **options}))
+        task = self._backend.task(_options(Options, {"truncate": truncate, **options}))
         asked = _options(Reading, {**reading, "task": self.task})
         rows = read_and_report(data, asked, self._manifest.columns)
         truths, results = task.truths(rows), []
@@ -112,7 +130,7 @@ class Model:
     def embed(self, inputs: Inputs, *, truncate: int | None = None) -> NDArray[np.float32]:
         """[inputs, width], by the checkpoint's own pooling, or else the mean."""
         _check_positive(truncate=truncate)
-        return self._runner.embed(_inputs(inputs), truncate)
+        return self._backend.embed(_inputs(inputs), truncate)
 
     def encode(self, inputs: Inputs, *, truncate: int | None = None) -> list[Encoding]:
         """Each input's tokens, with their states in every layer."""
@@ -143,15 +161,13 @@ class Model:
         folder = Path(out).expanduser()
         check_destination(folder, resume=False, overwrite=overwrite)
         with writing(folder):
-            self._runner.checkpoint.save(folder)
+            self._backend.save(folder)
 
     def _writer(self, decoding: Mapping[str, Any]) -> Writer:
-        from zhima.tasks.generate import Decoding
-
         return self._runner.writer(_options(Decoding, decoding))
 
 
-def _name(model: str | PathLike[str]) -> str | Path:
+def model_name(model: str | PathLike[str]) -> str | Path:
     """Only a string can be a hub name."""
     return model if isinstance(model, str) else Path(model)
 

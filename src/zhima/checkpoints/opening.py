@@ -18,7 +18,7 @@ from zhima.checkpoints.task_heads import with_published_head
 from zhima.checkpoints.tokenizer_files import read_tokenizer
 from zhima.checkpoints.weights import read_weights
 from zhima.console import listed
-from zhima.data.folder import MANIFEST, Manifest
+from zhima.data.folder import Manifest
 from zhima.errors import ModelError
 from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.config import Config, StackConfig
@@ -30,11 +30,12 @@ from zhima.text.words import WORDS, WordTokenizer
 _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
-def open_checkpoint(model: str | Path, overrides: Mapping[str, Any] | None = None) -> Checkpoint:
+def open_checkpoint(model: str | Path | Source, overrides: Mapping[str, Any] | None = None) -> Checkpoint:
     """`overrides` changes fields of the backbone's config."""
-    source = find(model)
-    path = source.file(MANIFEST)
-    manifest = Manifest.read(path) if path else None
+    source = model if isinstance(model, Source) else find(model)
+    manifest = source.manifest()
+    if manifest and manifest.export:
+        raise manifest.export.refusal(source.name)
     if isinstance(source, Folder) and not source.file("config.json"):
         return _original_elmo(source, overrides)
     theirs = source.json("config.json")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from zhima.data.folder import locate, read_json
+from zhima.data.folder import MANIFEST, Manifest, locate, read_json
 from zhima.errors import ModelError
 
 
@@ -19,6 +19,10 @@ class Source(ABC):
         """A JSON file's content, or an empty `kind` if there is no such file."""
         path = self.file(name)
         return kind() if path is None else read_json(path, kind)
+
+    def manifest(self) -> Manifest | None:
+        path = self.file(MANIFEST)
+        return Manifest.read(path) if path else None
 
     def lacks(self, what: str) -> ModelError:
         if self.unreachable:

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from zhima import __version__
-from zhima.cli import inference, pretraining, reports, training
+from zhima.cli import deploying, inference, pretraining, reports, training
 from zhima.errors import ZhimaError
 
 app = typer.Typer(
@@ -24,6 +24,9 @@ for command in (
     inference.embed,
     inference.fill_mask,
     inference.generate,
+    deploying.export,
+    deploying.compress,
+    deploying.serve,
 ):
     app.command()(command)
 
@@ -51,4 +54,10 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="zhima")
     except ZhimaError as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except ModuleNotFoundError as error:  # as in an install for serving
+        print(
+            f"error: This command needs {error.name}. For all of zhima: pip install 'zhima[all]'",
+            file=sys.stderr,
+        )
         sys.exit(2)

@@ -48,6 +48,9 @@ Header = Annotated[
 ]
 
 OutFolder = Annotated[Path, Option("--out", help="The folder to save the model in.")]
+Steps = Annotated[int | None, Option(help="Optimiser steps, in place of --epochs.")]
+Minutes = Annotated[float | None, Option(help="Time for the whole command, in place of --epochs.")]
+Rate = Annotated[float | None, Option(help="The peak learning rate. Default: by the model's width.")]
 SaveEvery = Annotated[int | None, Option(help="Steps between resumable states. Default: at each score.")]
 Resume = Annotated[bool, Option("--resume", help="Go on with the run in --out, if there is one.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]

@@ -94,6 +94,36 @@ def print_comparison(result: Mapping[str, Any]) -> None:
     )
 
 
+def print_export(report: Mapping[str, Any]) -> None:
+    print(f"The fp32 graph matches its source to {report['difference']:.1e}.")
+    if not report["int8"]:
+        print(f"{report['megabytes']:,.1f} MB")
+        return
+    print_table(("", "MB", "rows/s"), (("fp32", *_costs(report["fp32"])), ("int8", *_costs(report))))
+    agreement = shown(report["agreement_metric"], report["agreement"], digits=2)
+    print(f"Agreement with fp32 on {report['rows']:,} rows: {agreement}.")
+
+
+def print_compression(report: Mapping[str, Any]) -> None:
+    teacher, student = report["teacher"], report["student"]
+    print_table(
+        ("", "MB", "rows/s", report["scored_by"]),
+        (
+            (x, *_costs(report[x]), shown(report["metric"], report[x]["score"]))
+            for x in ("teacher", "student")
+        ),
+    )
+    print(
+        f"The student runs at {student['rows_per_second'] / teacher['rows_per_second']:.1f}× the speed, and "
+        f"{'loses' if report['drop'] >= 0 else 'gains'} {abs(report['drop']):.1f} points on "
+        f"{report['scored_rows']:,} rows{'' if report['within_max_drop'] else ', which is over --max-drop'}."
+    )
+
+
+def _costs(model: Mapping[str, Any]) -> tuple[str, str]:
+    return f"{model['megabytes']:,.1f}", f"{model['rows_per_second']:,.1f}"
+
+
 def _marked(example: Mapping[str, Any], every: bool) -> Text:
     targets, ranks = example["targets"], example.get("ranks")
     turns = {i: turn for turn, i in enumerate(sorted(targets, key=ranks.__getitem__), 1)} if ranks else {}

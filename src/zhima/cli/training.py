@@ -21,10 +21,10 @@ def train(
     dev_target: Annotated[str | None, Option(help="A file whose lines translate those of --dev.")] = None,
     size: Annotated[str | None, Option(help="Of a new translator: tiny, mini, small, base or large.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the data; 0 fits the head alone.")] = None,
-    steps: Annotated[int | None, Option(help="Optimiser steps, in place of --epochs.")] = None,
-    minutes: Annotated[float | None, Option(help="Time for the whole command, in place of --epochs.")] = None,
+    steps: options.Steps = None,
+    minutes: options.Minutes = None,
     batch_size: Annotated[int | None, Option(help="Rows in a step. Default: 32.")] = None,
-    lr: Annotated[float | None, Option(help="The peak learning rate. Default: by the model's width.")] = None,
+    lr: options.Rate = None,
     class_weights: Annotated[
         bool, Option("--class-weights", help="Give every label the same weight.")
     ] = False,

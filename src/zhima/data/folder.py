@@ -16,11 +16,22 @@ from zhima.errors import ModelError, explain
 from zhima.text.tags import Scheme
 
 FORMAT_VERSION = 2  # adds tasks to version 1, whose folders read as they are
+EXPORT_VERSION = 1
 MANIFEST = "zhima.json"
+GRAPH, WEIGHTS, HEAD = "model.onnx", "model.onnx.data", "head.npz"
 INCOMING = ".incoming"
 RUN_MARK = "# The settings of a zhima run."  # the first line of a run.toml that is ours to replace
 STATES = "checkpoints/step-" + "[0-9]" * 8 + "*"
-_WRITTEN = "run.toml", "metrics.jsonl", "model.safetensors", "tokenizer*.json", "words.json", STATES
+_MODEL_FILES = (
+    "model.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "words.json",
+    GRAPH,
+    WEIGHTS,
+    HEAD,
+)
+_WRITTEN = "run.toml", "metrics.jsonl", *_MODEL_FILES, STATES
 
 Pooling = Literal["first", "last", "mean", "max"]
 
@@ -47,6 +58,23 @@ class Answering(BaseModel):
     no_answer: bool | None = None  # whether training had unanswerable questions, if that is known
 
 
+class Export(BaseModel):
+    """What running a graph needs to know of the backbone that it came from."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = EXPORT_VERSION
+    source: str
+    window: PositiveInt
+    reads_last: bool
+    int8: bool
+
+    def refusal(self, name: str) -> ModelError:
+        return ModelError(
+            f"{name} is an export, which only predicts and embeds. Use its source, {self.source}."
+        )
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -64,6 +92,12 @@ class Manifest(BaseModel):
     truncate: int | None = None
     training: dict[str, Any] | None = None
     pretraining: dict[str, Any] | None = None
+    export: Export | None = None
+
+    @property
+    def published(self) -> bool:
+        """Whether the labels are a published head's, which files often give by number."""
+        return self.training is None or bool(self.training.get("published_head"))
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
@@ -157,8 +191,12 @@ def commit(folder: Path, manifest: Manifest) -> None:
     manifest = manifest.model_copy(update={"format_version": FORMAT_VERSION})
     partial.write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
     flush(incoming)
+    stale = [name for name in (*_MODEL_FILES, "config.json") if not (incoming / name).exists()]
+    replaces_ours = (folder / MANIFEST).exists()
     partial.replace(incoming / MANIFEST)
     _promote(folder)
+    for name in stale if replaces_ours else ():  # of another kind of model, which other tools would open
+        (folder / name).unlink(missing_ok=True)
 
 
 def flush(folder: Path) -> None:

@@ -47,6 +47,8 @@ class Albert(Stack):
 
     def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
         x = self.widen(self.embeddings(self.words(batch.ids), batch))
-        depth = self.config.layers
-        blocks = [self.blocks[i * len(self.blocks) // depth] for i in range(depth)]
-        return through(blocks, x, View(batch.layout, batch.layout), rows)
+        return through(self.stacked(), x, View(batch.layout, batch.layout), rows)
+
+    def stacked(self) -> list[Block]:
+        blocks, depth = super().stacked(), self.config.layers
+        return [blocks[i * len(blocks) // depth] for i in range(depth)]

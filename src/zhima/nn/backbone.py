@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
 import torch
 from torch import Tensor, nn
 
+from zhima.nn.blocks import Block
 from zhima.nn.config import Config, StackConfig
 from zhima.nn.layout import Batch
 
@@ -55,6 +56,10 @@ class Stack(Backbone):
         # Wider models take smaller steps: 1e-4 at width 384, 3.5e-5 at 768.
         self.fine_tuning_rate = float(f"{min(1e-4 * (384 / config.width) ** 1.5, 5e-4):.2g}")
         self.words = table(config.vocab_size, embedding_width or config.width)
+
+    def stacked(self) -> list[Block]:
+        """The blocks, in the order in which a text goes through them."""
+        return cast(list[Block], list(self.get_submodule("blocks").children()))
 
     def initialise(self) -> None:
         for module in self.modules():

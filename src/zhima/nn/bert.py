@@ -55,4 +55,4 @@ class Bert(Stack):
 
     def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
         x = self.embeddings(self.words(batch.ids), batch)
-        return through(list(self.blocks), x, View(batch.layout, batch.layout), rows)
+        return through(self.stacked(), x, View(batch.layout, batch.layout), rows)

@@ -39,7 +39,7 @@ class Gpt(Stack):
     ) -> Iterator[Tensor]:
         x = self.dropout(self.words(batch.ids) + self.positions(batch.layout.positions))
         view = View(batch.layout, batch.layout, causal=True, cache=cache)
-        return through(list(self.blocks), x, view, rows, self.norm)
+        return through(self.stacked(), x, view, rows, self.norm)
 
     def step(self, batch: Batch, cache: Cache) -> Tensor:
         """Read more tokens of each sequence, and return the states of the newest, [B, W]."""

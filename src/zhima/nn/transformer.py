@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -60,7 +61,10 @@ class Transformer(Stack):
 
     def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
         view = View(batch.layout, batch.layout)
-        return through(list(self.encoder), self.embed(batch), view, rows, self.encoder_norm)
+        return through(self.stacked(), self.embed(batch), view, rows, self.encoder_norm)
+
+    def stacked(self) -> list[Block]:
+        return cast(list[Block], list(self.encoder))
 
     def decode(self, target: Batch, source: Batch, rows: Tensor | None = None) -> Tensor:
         """The decoder's states for all of each target, given its source: [T, W]."""

@@ -10,7 +10,8 @@ from zhima.nn.heads import Network
 from zhima.objectives.example import Example
 from zhima.objectives.feed import Feed
 from zhima.objectives.objective import Step
-from zhima.tasks.packing import by_budget, token_budget
+from zhima.tasks.batching import by_budget
+from zhima.tasks.packing import token_budget
 from zhima.training.settings import Scores
 
 

@@ -32,6 +32,9 @@ class Choose(HeadTask[int, Choice, tuple[str, ...]]):
     def lessons(self, read: Read[tuple[str, ...]], truth: int) -> list[Lesson]:
         return [Lesson(read.pieces, np.array([[truth]]))]
 
+    def as_truth(self, result: Choice) -> int:
+        return result.choice
+
     def evaluate(
         self, inputs: Sequence[Input], truths: Sequence[int], results: Sequence[Choice]
     ) -> ChoiceEvaluation:

@@ -27,8 +27,11 @@ class Classify(TextTask[str, Classification]):
         return [Lesson(read.pieces, np.array([self.labels.index(truth) if known else 0]), known)]
 
     def truths(self, data: Labelled[str]) -> list[str]:
-        names = model_names(data.name, data.labels, self.labels, by_number=self.manifest.training is None)
+        names = model_names(data.name, data.labels, self.labels, by_number=self.manifest.published)
         return [names[label] for label in data.labels]
+
+    def as_truth(self, result: Classification) -> str:
+        return result.label
 
     def evaluate(
         self, inputs: Sequence[Input], truths: Sequence[str], results: Sequence[Classification]

@@ -9,7 +9,8 @@ from zhima.nn.decoding import Decoder, beam_search, greedy, unroll
 from zhima.nn.heads import Network
 from zhima.nn.layout import Batch
 from zhima.nn.transformer import Transformer
-from zhima.tasks.packing import by_budget, piece_vectors, token_budget
+from zhima.tasks.batching import by_budget
+from zhima.tasks.packing import piece_vectors, token_budget
 from zhima.tasks.task import Logits, Piece
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.tokenizer import Ids, Tokenizer

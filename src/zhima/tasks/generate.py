@@ -3,19 +3,9 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Self
 
 import numpy as np
 import torch
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
 
 from zhima.console import warn
 from zhima.errors import DataError
@@ -24,33 +14,13 @@ from zhima.nn.decoding import Choose, Decoder, Sampler, beam_search, greedy, unr
 from zhima.nn.gpt import Gpt
 from zhima.nn.heads import TokenPredictor
 from zhima.nn.layout import Batch
-from zhima.tasks.packing import by_budget, token_budget
+from zhima.tasks.batching import by_budget
+from zhima.tasks.packing import token_budget
 from zhima.tasks.results import Generation
+from zhima.tasks.task import Decoding
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.tokenizer import Ids
-
-
-class Decoding(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    max_new_tokens: PositiveInt = 40
-    beams: PositiveInt = 1
-    temperature: NonNegativeFloat | None = None
-    top_k: PositiveInt | None = None
-    top_p: float | None = Field(None, gt=0, le=1)
-    seed: NonNegativeInt = 0
-    truncate: PositiveInt | None = None
-
-    @property
-    def samples(self) -> bool:
-        return self.temperature != 0 and any((self.temperature, self.top_k, self.top_p))
-
-    @model_validator(mode="after")
-    def _one_method(self) -> Self:
-        if self.samples and self.beams > 1:
-            raise ValueError("beam search does not sample, so leave out temperature, top_k and top_p")
-        return self
 
 
 class Writer:

@@ -10,8 +10,9 @@ from torch.utils.checkpoint import checkpoint
 from zhima.data.columns import TaskName
 from zhima.nn.heads import Classifier, Network, pool, rows_read, summarise
 from zhima.nn.layout import Batch
+from zhima.tasks.batching import size
 from zhima.tasks.losses import loss_for
-from zhima.tasks.packing import Packing, piece_vectors, size
+from zhima.tasks.packing import Packing, piece_vectors
 from zhima.tasks.task import Lesson, Piece
 
 
@@ -42,11 +43,11 @@ class HeadObjective:
 
     def losses(self, rows: Sequence[int], budget: int) -> dict[str, Tensor]:
         lessons, device = [self.lessons[i] for i in rows], self.backbone.device
-        vectors, lm = self._vectors([piece for lesson in lessons for piece in lesson.pieces], budget)
+        vectors, lm = self.vectors([piece for lesson in lessons for piece in lesson.pieces], budget)
         with torch.autocast(device.type, enabled=False):
             return {"label": loss_for(self.task, lessons, device)(self.head(vectors.float())), "lm": lm}
 
-    def _vectors(self, pieces: Sequence[Piece], budget: int) -> tuple[Tensor, Tensor]:
+    def vectors(self, pieces: Sequence[Piece], budget: int) -> tuple[Tensor, Tensor]:
         if self.head.info.pooling is None:
             vectors = piece_vectors(self.backbone, pieces, None, budget=budget)
             return vectors, vectors.new_zeros(())

@@ -29,9 +29,11 @@ class Multilabel(TextTask[Labels, Labelling]):
         return [Lesson(read.pieces, np.array([[label in truth for label in self.labels]], np.float32))]
 
     def truths(self, data: Labelled[Labels]) -> list[Labels]:
-        published = self.manifest.training is None
-        names = model_names(data.name, chain(*data.labels), self.labels, by_number=published)
+        names = model_names(data.name, chain(*data.labels), self.labels, by_number=self.manifest.published)
         return [tuple(names[label] for label in labels) for labels in data.labels]
+
+    def as_truth(self, result: Labelling) -> Labels:
+        return tuple(result.labels)
 
     def evaluate(
         self, inputs: Sequence[Input], truths: Sequence[Labels], results: Sequence[Labelling]

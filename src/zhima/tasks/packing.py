@@ -1,4 +1,4 @@
-"""Windows into batches under a token budget, and their results back into the user's order."""
+"""Running a backbone over batches of windows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
@@ -12,40 +12,19 @@ from zhima.data.folder import Pooling
 from zhima.nn.backbone import Backbone
 from zhima.nn.heads import summarise
 from zhima.nn.layout import Batch
+from zhima.tasks.batching import CPU_BUDGET, Batching
 from zhima.tasks.task import Piece
 from zhima.text.windows import Example
 
 
 def token_budget(device: torch.device) -> int:
-    """A CPU is fastest while a batch's activations stay in its cache."""
-    return 2048 if device.type == "cpu" else 16384
+    return CPU_BUDGET if device.type == "cpu" else 16384
 
 
-def by_budget(sizes: Sequence[int], budget: int) -> list[list[int]]:
-    """Indices from the shortest up, in runs whose sizes fit the budget. A larger one is alone."""
-    runs: list[list[int]] = []
-    filled = 0
-    for i in sorted(range(len(sizes)), key=sizes.__getitem__):
-        if not runs or filled + sizes[i] > budget:
-            runs.append([])
-            filled = 0
-        runs[-1].append(i)
-        filled += sizes[i]
-    return runs
-
-
-def size(example: Example) -> int:
-    return sum(len(window.ids) for window in example)
-
-
-class Packing:
+class Packing(Batching):
     def __init__(self, examples: Sequence[Example], device: torch.device, budget: int | None = None) -> None:
+        super().__init__(examples, budget or token_budget(device))
         self.device = device
-        self.count = len(examples)
-        self.windows = [window for example in examples for window in example]
-        self.owners = [i for i, example in enumerate(examples) for _ in example]
-        self.runs = by_budget([len(window.ids) for window in self.windows], budget or token_budget(device))
-        self.order = [i for run in self.runs for i in run]  # of the windows, as the batches hold them
 
     def batches(self) -> Iterator[Batch]:
         for run in self.runs:
@@ -54,9 +33,7 @@ class Packing:
 
     def average(self, vectors: Tensor) -> Tensor:
         """A vector for each window -> one for each example, its windows weighted by their tokens."""
-        owners = torch.tensor([self.owners[i] for i in self.order], device=self.device)
-        tokens = vectors.new_tensor([max(len(self.windows[i].ids), 1) for i in self.order])
-        shares = tokens / tokens.new_zeros(self.count).index_add(0, owners, tokens)[owners]
+        owners, shares = (torch.from_numpy(x).to(self.device) for x in self.shares())
         return vectors.new_zeros(self.count, vectors.shape[1]).index_add(0, owners, vectors * shares[:, None])
 
 

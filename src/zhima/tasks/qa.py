@@ -122,6 +122,9 @@ class Answerer(HeadTask[Answers, Answer, Context]):
             self.may_decline = not all(answers.texts for answers in data.labels)
         return data.labels
 
+    def as_truth(self, result: Answer) -> Answers:
+        return Answers((result.answer,) if result.answer else (), None)
+
     def evaluate(
         self, inputs: Sequence[Input], truths: Sequence[Answers], results: Sequence[Answer]
     ) -> AnswerEvaluation:

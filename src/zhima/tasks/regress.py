@@ -19,6 +19,9 @@ class Regress(TextTask[float, Regression]):
     def lessons(self, read: Read[None], truth: float) -> list[Lesson]:
         return [Lesson(read.pieces, np.array([[truth]], np.float32))]
 
+    def as_truth(self, result: Regression) -> float:
+        return result.value
+
     def evaluate(
         self, inputs: Sequence[Input], truths: Sequence[float], results: Sequence[Regression]
     ) -> RegressionEvaluation:

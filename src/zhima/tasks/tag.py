@@ -120,11 +120,14 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
             replace(row, spans=tuple(Span(a, b, names[x]) for a, b, x in row.spans)) for row in data.labels
         ]
 
+    def as_truth(self, result: Tagged) -> Tagging:
+        return Tagging(tuple(Span(x.start, x.end, x.label) for x in result.entities), self.scheme)
+
     def evaluate(
         self, inputs: Sequence[Input], truths: Sequence[Tagging], results: Sequence[Tagged]
     ) -> SetEvaluation:
         """An entity is right if its label and both its ends are. Accuracy is over the file's own tokens."""
-        said = [[Span(x.start, x.end, x.label) for x in result.entities] for result in results]
+        said = [self.as_truth(result).spans for result in results]
         right = []
         for item, truth, spans in zip(inputs, truths, said, strict=True):
             places = places_of(item)

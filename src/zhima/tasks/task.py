@@ -4,11 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from zhima.data.folder import Manifest
 from zhima.data.labelled import Labelled
@@ -37,6 +45,28 @@ class Options(BaseModel):
     no_answer: bool | None = None
     beams: PositiveInt = 4
     length_penalty: NonNegativeFloat = 0.6
+
+
+class Decoding(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    max_new_tokens: PositiveInt = 40
+    beams: PositiveInt = 1
+    temperature: NonNegativeFloat | None = None
+    top_k: PositiveInt | None = None
+    top_p: float | None = Field(None, gt=0, le=1)
+    seed: NonNegativeInt = 0
+    truncate: PositiveInt | None = None
+
+    @property
+    def samples(self) -> bool:
+        return self.temperature != 0 and any((self.temperature, self.top_k, self.top_p))
+
+    @model_validator(mode="after")
+    def _one_method(self) -> Self:
+        if self.samples and self.beams > 1:
+            raise ValueError("beam search does not sample, so leave out temperature, top_k and top_p")
+        return self
 
 
 class Piece(NamedTuple):
@@ -118,6 +148,10 @@ class HeadTask(Task[Truth, Result], Generic[Truth, Result, Extra]):
     @abstractmethod
     def lessons(self, read: Read[Extra], truth: Truth) -> list[Lesson]:
         """Between them they hold the input's pieces, in order."""
+
+    @abstractmethod
+    def as_truth(self, result: Result) -> Truth:
+        """The label that a file would have if this result were right."""
 
     def predict(self, inputs: Sequence[Input]) -> list[Result]:
         results: list[Result] = []

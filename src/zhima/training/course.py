@@ -12,11 +12,11 @@ from zhima.console import listed, note, warn
 from zhima.data.columns import TaskName
 from zhima.data.labelled import Labelled
 from zhima.errors import DataError, TrainingError
+from zhima.tasks.batching import size
 from zhima.tasks.calibration import temperature_for
 from zhima.tasks.losses import loss_for
-from zhima.tasks.packing import size
 from zhima.tasks.task import HeadTask, Lesson, Logits, Read
-from zhima.training.rows import Split, divide_rows
+from zhima.training.rows import Split, check_balance, divide_rows
 from zhima.training.settings import Scores, Settings
 
 
@@ -36,7 +36,10 @@ class Course:
         cls, task: HeadTask[Any, Any, Any], data: Labelled[Any], dev: Labelled[Any] | None, settings: Settings
     ) -> "Course":
         truths = task.truths(data) + (task.truths(dev) if dev else [])
-        split = divide_rows(replace(data, labels=truths[: len(data.inputs)]), dev, settings)
+        data = replace(data, labels=truths[: len(data.inputs)])
+        split = divide_rows(data, dev, settings.held_out, settings.seed, bool(settings.cross_validate))
+        if data.task == "classify":
+            check_balance(data.labels, settings)
         reads = task.read(data.inputs + (dev.inputs if dev else []))
         lessons = list(map(task.lessons, reads, truths))
         if settings.class_weights:  # every label gets the same total, and the rows average one

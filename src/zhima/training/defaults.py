@@ -4,7 +4,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -14,7 +14,9 @@ from zhima.nn.devices import fast_at_bf16
 from zhima.tasks.catalogue import TASKS
 from zhima.tasks.packing import token_budget
 from zhima.text.windows import MULTILINGUAL_MODEL
-from zhima.training.settings import Settings
+from zhima.training.settings import RunSettings, Settings
+
+Some = TypeVar("Some", bound=RunSettings)
 
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ENGLISH_PAIR_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -49,11 +51,16 @@ def is_skewed(labels: Sequence[str]) -> bool:
     return most >= _SKEW * statistics.mean(others) or most >= _SKEW**2 * others[-1]
 
 
+def held_share(data: Labelled[Any]) -> float:
+    """A tenth, but at least 100 rows if a fifth has them, and no more than a steady score needs."""
+    rows = len(data.labels)
+    return round(
+        min(max(rows / 10, min(100, rows / 5)), 1000 if data.task == "translate" else 3000) / rows, 6
+    )
+
+
 def for_data(settings: Settings, data: Labelled[Any], has_dev: bool) -> Settings:
-    labels = data.labels
-    # A tenth, but at least 100 rows if a fifth has them, and no more than a steady score needs.
-    held = min(max(len(labels) / 10, min(100, len(labels) / 5)), 1000 if data.task == "translate" else 3000)
-    settings = settings.filled(held_out=round(held / len(labels), 6))
+    labels, settings = data.labels, settings.filled(held_out=held_share(data))
     if data.task != "classify":
         by_word = data.task == "tag" and labels[0].scheme == "words"
         return settings.filled(metric="accuracy" if by_word else TASKS[data.task].metrics[0], patience=0)
@@ -75,7 +82,7 @@ def for_model(settings: Settings, backbone: Backbone, rows: int, tokens: int) ->
     )
 
 
-def for_device(settings: Settings, device: torch.device) -> Settings:
+def for_device(settings: Some, device: torch.device) -> Some:
     precision = "bf16" if fast_at_bf16(device) else "fp32"
     return settings.filled(micro_batch_tokens=token_budget(device), precision=precision)
 

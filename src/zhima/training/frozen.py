@@ -9,8 +9,9 @@ from torch import Tensor
 
 from zhima.console import note
 from zhima.nn.kernels import inference
+from zhima.tasks.batching import size
 from zhima.tasks.head_objective import HeadObjective
-from zhima.tasks.packing import piece_vectors, size
+from zhima.tasks.packing import piece_vectors
 from zhima.tasks.task import Lesson
 from zhima.training.course import Course
 from zhima.training.probe import Probe

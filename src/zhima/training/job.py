@@ -1,4 +1,4 @@
-"""What every run of `zhima train` is given besides its data and settings."""
+"""What every run of `zhima train` or `compress` is given besides its data and settings."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from zhima.nn.devices import own_randomness
 from zhima.training.group import Group
 from zhima.training.run_folder import RunFolder, claiming
 from zhima.training.schedule import Clock
-from zhima.training.settings import Settings
+from zhima.training.settings import RunSettings
 from zhima.training.signals import Stop, stopping
 
 
@@ -31,7 +31,7 @@ class Job:
     overwrite: bool
 
     @contextmanager
-    def running(self, settings: Settings, base: int | None) -> Iterator[tuple[RunFolder, Stop]]:
+    def running(self, settings: RunSettings, base: int | None) -> Iterator[tuple[RunFolder, Stop]]:
         with (
             claiming(self.out, self.group, self.resume, self.overwrite),
             stopping() as stop,

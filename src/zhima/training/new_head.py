@@ -11,6 +11,7 @@ from torch import nn
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.task_heads import FIXED_LABELS
 from zhima.console import listed, note, warn
+from zhima.data.columns import TaskName
 from zhima.data.folder import Answering, ClassifierInfo, Manifest
 from zhima.data.labelled import Answers, Labelled, Tagging
 from zhima.nn.backbone import Stack
@@ -24,22 +25,43 @@ from zhima.training.settings import Settings
 _ANSWERS_THAT_FIT = 0.99
 
 
-@torch.no_grad()
 def attach_head(checkpoint: Checkpoint, data: Labelled[Any], settings: Settings) -> Classifier:
     """An old head keeps its hidden layer and, for the same task, its rows by name. New rows are zero."""
-    network, earlier, by_token = checkpoint.network, checkpoint.manifest, data.task in ("tag", "qa")
-    same = earlier.task == data.task
-    old = network.classifier if same or (earlier.task == "classify" and not by_token) else None
-    known = old.labels if old and same else ()
+    earlier, old = checkpoint.manifest, checkpoint.network.classifier
+    known = old.labels if old and earlier.task == data.task else ()
     if data.task in FIXED_LABELS:
         # A published regressor's unit is unknown, so only the user's own keeps its row.
         kept: Sequence[str] = known if earlier.training or data.task != "regress" else ()
         labels: Sequence[str] = FIXED_LABELS[data.task]
     else:
         kept, labels = _choose_labels(checkpoint, data, known)
+    head = place_head(checkpoint, data.task, labels, kept)
+    checkpoint.manifest = Manifest(
+        **earlier.model_dump(include={"pooling", "normalize", "pretraining"}),
+        task=data.task,
+        labels=head.labels,
+        columns=data.columns,
+        classifier=head.info,
+        scheme=data.labels[0].scheme if data.task == "tag" else None,
+        split_words=data.task == "tag",
+        answering=_answering(checkpoint, data, settings) if data.task == "qa" else None,
+        truncate=settings.truncate,
+        training={},
+    )
+    return head
 
+
+@torch.no_grad()
+def place_head(
+    checkpoint: Checkpoint, task: TaskName, labels: Sequence[str], kept: Sequence[str] = ()
+) -> Classifier:
+    """`kept` are the first labels, whose rows come from the old head."""
+    network, earlier, by_token = checkpoint.network, checkpoint.manifest, task in ("tag", "qa")
+    old = (
+        network.classifier if earlier.task == task or (earlier.task == "classify" and not by_token) else None
+    )
     if old:
-        info = old.info.model_copy(update={"bias": old.info.bias or data.task in ("regress", "multilabel")})
+        info = old.info.model_copy(update={"bias": old.info.bias or task in ("regress", "multilabel")})
     elif by_token:
         info = ClassifierInfo(pooling=None)
     else:
@@ -50,23 +72,12 @@ def attach_head(checkpoint: Checkpoint, data: Labelled[Any], settings: Settings)
     head = Classifier(network.backbone.width, labels, info)
     for parameter in head.output.parameters():
         parameter.zero_()
+    rows = [old.index[label] for label in kept] if old else []
     for name, parameter in old.output.named_parameters() if old else ():
-        head.output.get_parameter(name)[: len(kept)] = parameter[[known.index(label) for label in kept]]
+        head.output.get_parameter(name)[: len(kept)] = parameter[rows]
     head.dense = old.dense if old else None
     checkpoint.drop_heads()
     network.heads["classifier"] = head
-    checkpoint.manifest = Manifest(
-        **earlier.model_dump(include={"pooling", "normalize", "pretraining"}),
-        task=data.task,
-        labels=head.labels,
-        columns=data.columns,
-        classifier=info,
-        scheme=data.labels[0].scheme if data.task == "tag" else None,
-        split_words=data.task == "tag",
-        answering=_answering(checkpoint, data, settings) if data.task == "qa" else None,
-        truncate=settings.truncate,
-        training={},
-    )
     return head
 
 

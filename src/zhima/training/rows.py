@@ -25,8 +25,14 @@ class Split:
     own: int  # how many are the training file's: the dev file is never trained on
 
 
-def divide_rows(data: Labelled[Any], dev: Labelled[Any] | None, settings: Settings) -> Split:
-    own, share = len(data.inputs), settings.held_out or 0
+def divide_rows(
+    data: Labelled[Any],
+    dev: Labelled[Any] | None,
+    share: float | None,
+    seed: int,
+    cross_validate: bool = False,
+) -> Split:
+    own, share = len(data.inputs), share or 0
     strata = data.labels if data.task == "classify" else [""] * own
     held: list[int] = []
     parts: list[list[int]] = []
@@ -38,24 +44,22 @@ def divide_rows(data: Labelled[Any], dev: Labelled[Any] | None, settings: Settin
                 f"{overlap:,} of the {len(held):,} rows of {dev.name} are in {data.name} too, "
                 "which flatters the score."
             )
-    elif settings.cross_validate:
-        parts = folds(data.inputs, strata, _FOLDS, settings.seed)
+    elif cross_validate:
+        parts = folds(data.inputs, strata, _FOLDS, seed)
         note("With so few rows, only the head is fitted, and cross-validated. --epochs N fine-tunes anyway.")
     else:
         if data.task == "qa":  # the questions on one context stay together, if there are contexts enough
-            held = hold_out([Input(item.pair or "") for item in data.inputs], strata, share, settings.seed)
-        held = held or hold_out(data.inputs, strata, share, settings.seed)
+            held = hold_out([Input(item.pair or "") for item in data.inputs], strata, share, seed)
+        held = held or hold_out(data.inputs, strata, share, seed)
         note(f"Holding out {len(held):,} of the {own:,} rows.")
     if not held and len(parts) < 2:
         raise DataError(
             f"{data.name} has too few different texts to hold any out. Add rows, or give --dev FILE."
         )
-    if data.task == "classify":
-        _check_balance(data.labels, settings)
     return Split(sorted({*range(own)} - {*held}), held, parts, own)
 
 
-def _check_balance(labels: list[str], settings: Settings) -> None:
+def check_balance(labels: list[str], settings: Settings) -> None:
     if lonely := [label for label, count in Counter(labels).items() if count == 1]:
         warn(f"These labels have one row each, which is too few to learn and test: {listed(lonely)}.")
     if defaults.is_skewed(labels) and not settings.class_weights:

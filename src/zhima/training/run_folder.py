@@ -35,7 +35,7 @@ _STATES_KEPT = 2
 _DIVERGED = "diverged"  # a file in the last state before a loss that was not a number
 # These may change from one machine to the next. What a file holds is checked, not where it is.
 _PATHS = "dev", "target", "dev_target", "terms"
-_FREE_TO_CHANGE = "save_every", "precision", "micro_batch_tokens", "shard", "recompute", *_PATHS
+_FREE_TO_CHANGE = "save_every", "precision", "micro_batch_tokens", "shard", "recompute", "max_drop", *_PATHS
 
 Saved = tuple[dict[str, Any], dict[str, Tensor]]
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from zhima.tasks.packing import by_budget
+from zhima.tasks.batching import by_budget
 from zhima.training.settings import RunSettings
 
 _MOST_TIMED_EPOCHS = 10

@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from zhima.tasks.packing import by_budget
+from zhima.tasks.batching import by_budget
 from zhima.training.group import Group
 from zhima.training.spreading import Spread
 

@@ -43,7 +43,7 @@ _SHORTEST_LIMIT = 64
 def train_translator(job: Job, settings: Settings) -> None:
     data, dev = job.data, job.dev
     settings = defaults.for_data(settings, data, dev is not None)
-    split = divide_rows(data, dev, settings)
+    split = divide_rows(data, dev, settings.held_out, settings.seed)
     if settings.model:
         checkpoint = _open(settings)
     else:

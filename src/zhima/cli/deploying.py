@@ -1,0 +1,122 @@
+"""The commands that ship a model."""
+
+import json
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from zhima.cli import options
+from zhima.console import leads
+
+
+def export(
+    model: options.ModelName,
+    out: options.OutFolder,
+    int8: Annotated[bool, Option("--int8", help="Quantise, and compare with fp32 on --data.")] = False,
+    data: Annotated[str | None, Option(help="A file of typical inputs, for --int8.")] = None,
+    embedding: Annotated[bool, Option("--embedding", help="Export `embed`, and not the task.")] = False,
+    overwrite: options.Overwrite = False,
+    text_column: options.TextColumn = None,
+    pair_column: options.PairColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    device: Annotated[Literal["cpu", "auto"] | None, Option(help="Exports are checked on the CPU.")] = None,
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a model as ONNX, to run without torch."""
+    from zhima.api import deploying
+    from zhima.cli.printing import print_export
+
+    reading = options.reading(text_column, pair_column, None, encoding, header)
+    report = deploying.export(
+        model, out, int8=int8, data=data, embedding=embedding, overwrite=overwrite, threads=threads, **reading
+    )
+    if as_json:
+        print(json.dumps(report, ensure_ascii=False))
+    else:
+        print_export(report)
+
+
+def compress(
+    model: options.ModelName,
+    data: Annotated[str, Argument(metavar="DATA", help="A file of typical inputs, labelled or not.")],
+    out: options.OutFolder,
+    layers: Annotated[
+        int | None, Option(help="How many to keep. Default: half, or all of --student.")
+    ] = None,
+    student: Annotated[str | None, Option(help="A smaller model to teach, in place of a cut copy.")] = None,
+    max_drop: Annotated[float | None, Option(help="Warn if more points are lost. Default: 1.")] = None,
+    dev: Annotated[str | None, Option(help="A file to score on. Default: rows held out of DATA.")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the data and its noisy copies.")] = None,
+    steps: options.Steps = None,
+    minutes: options.Minutes = None,
+    batch_size: Annotated[int | None, Option(help="Rows in a step. Default: 64.")] = None,
+    lr: options.Rate = None,
+    save_every: options.SaveEvery = None,
+    resume: options.Resume = False,
+    overwrite: options.Overwrite = False,
+    config: options.Config = None,
+    assignments: options.Assignments = None,
+    text_column: options.TextColumn = None,
+    pair_column: options.PairColumn = None,
+    label_column: options.LabelColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    seed: options.Seed = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Distil a model into a smaller, faster one."""
+    from zhima.api.deploying import run_compression
+    from zhima.cli.printing import print_compression
+    from zhima.data.folder import MANIFEST, Manifest
+
+    out = out.expanduser()
+    settings = {
+        **{"model": model, "student": student, "layers": layers, "max_drop": max_drop},
+        **{"epochs": epochs, "steps": steps, "minutes": minutes, "batch_size": batch_size, "lr": lr},
+        **{"save_every": save_every, "seed": seed},
+        **options.reading(text_column, pair_column, label_column, encoding, header),
+        **options.assigned(assignments),
+    }
+    with options.stoppable():
+        run_compression(data, out, dev, config, resume, overwrite, device, threads, settings)
+    if leads():
+        manifest = Manifest.read(out / MANIFEST)
+        report = {"task": manifest.task, "out": str(out), **(manifest.training or {})}
+        if as_json:
+            print(json.dumps(report, ensure_ascii=False))
+        else:
+            print_compression(report)
+
+
+def serve(
+    model: options.ModelName,
+    host: Annotated[str, Option(help="The address to listen on; 0.0.0.0 is all of them.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    api_key: Annotated[
+        str | None, Option(envvar="ZHIMA_API_KEY", help="Require `Authorization: Bearer KEY`.")
+    ] = None,
+    queue_tokens: Annotated[int, Option(min=1, help="Tokens that may wait, before 503.")] = 16384,
+    max_body: Annotated[int, Option(min=1, help="Bytes in a request, before 413.")] = 1 << 20,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Answer HTTP requests with a model or an export."""
+    from zhima.cli.memory import keep_memory_level
+    from zhima.errors import SettingsError, require
+
+    require("serve", "fastapi", "uvicorn")
+    if api_key is not None and not api_key.strip():
+        raise SettingsError("--api-key is empty, which would let everyone in.")
+    keep_memory_level()
+
+    from zhima.api import load
+    from zhima.serve.app import make_app
+    from zhima.serve.listening import bind, listen
+
+    with bind(host, port) as socket:
+        app = make_app(load(model, device=device, threads=threads), api_key, queue_tokens, max_body)
+        listen(app, socket, guarded=api_key is not None)

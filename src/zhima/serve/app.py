@@ -1,0 +1,140 @@
+"""The web application: from a request's body, through a lane, to its answer."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from pydantic import ValidationError, create_model
+
+from zhima import __version__
+from zhima.api.model import Model
+from zhima.data.examples import as_input
+from zhima.errors import DataError, SettingsError, ZhimaError, explain
+from zhima.serve.guards import Guard, parsed
+from zhima.serve.lanes import Full, Lane
+from zhima.serve.routes import Failure, Route, routes_of
+from zhima.tasks.batching import CPU_BUDGET
+from zhima.text.inputs import Input
+
+_SMALL_BODY = 1 << 14  # counting a larger one's tokens would hold up the event loop
+_STATUSES = {
+    401: "The API key is missing or wrong",
+    413: "The body is too large",
+    422: "The body is malformed, or every input is",
+    503: "The queue is full; try again after `Retry-After` seconds",
+}
+
+
+def make_app(model: Model, api_key: str | None, queue_tokens: int, max_body: int) -> FastAPI:
+    app = FastAPI(title="zhima", version=__version__, redoc_url=None)
+    service, routes = _Service(model, Guard(api_key, max_body), queue_tokens), routes_of(model)
+    for name, route in routes.items():
+        predictions: Any = list.__class_getitem__(route.result | Failure)
+        answer = create_model(f"{route.request.__name__}Answer", predictions=(predictions, ...))
+        body = {
+            "required": True,
+            "content": {"application/json": {"schema": route.request.model_json_schema()}},
+        }
+        app.post(
+            f"/{name}",
+            name=name,
+            summary=route.summary,
+            responses={200: {"model": answer}, **{code: {"description": x} for code, x in _STATUSES.items()}},
+            openapi_extra={"requestBody": body, **({"security": [{"key": []}]} if api_key else {})},
+        )(service.handler(name, route))
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        waiting = sum(lane.tokens for lane in service.lanes.values())
+        return {
+            "status": "ok",
+            "task": model.task,
+            "routes": [f"/{x}" for x in routes],
+            "queued_tokens": waiting,
+        }
+
+    if api_key:
+        app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return app
+
+
+class _Service:
+    """Requests of more than one batch have a lane of their own, so the others never wait behind them."""
+
+    def __init__(self, model: Model, guard: Guard, queue_tokens: int) -> None:
+        self.model, self.guard = model, guard
+        self.lanes = {name: Lane(CPU_BUDGET, queue_tokens) for name in ("short", "long", "generate")}
+        self._counting = asyncio.Semaphore(1)
+
+    def handler(self, name: str, route: Route) -> Callable[[Request], Awaitable[Response]]:
+        async def handle(request: Request) -> Response:
+            try:
+                async with self.guard.body(request) as body:
+                    return await self._answer(name, route, body)
+            except Full as full:
+                raise HTTPException(503, "The queue is full.", {"Retry-After": str(full.seconds)}) from None
+            except SettingsError as error:
+                return _json({"detail": str(error)}, 422)
+
+        return handle
+
+    async def _answer(self, name: str, route: Route, body: bytearray) -> Response:
+        if len(body) <= _SMALL_BODY:
+            options, inputs = self._read(name, route, body)
+        else:
+            async with self._counting:
+                options, inputs = await asyncio.to_thread(self._read, name, route, body)
+        good, answer = [x for x in inputs if isinstance(x, tuple)], route.prepare(options)
+        long = sum(tokens for _, tokens in good) > CPU_BUDGET
+        lane = self.lanes["generate" if name == "generate" else "long" if long else "short"]
+        # A sample depends on how often its request has had that prompt, so such requests share no batch.
+        samples = name == "generate" and options.keys() & {"temperature", "top_k", "top_p"}
+        kind = object() if samples else (name, *sorted(options.items()))
+        answers = iter(await lane.submit(kind, answer, good) if good else ())
+        return _response([next(answers) if isinstance(x, tuple) else x for x in inputs])
+
+    def _read(
+        self, name: str, route: Route, body: bytearray
+    ) -> tuple[dict[str, Any], list[tuple[Input, int] | DataError]]:
+        """The options that were given, and each input with its tokens, or else its error."""
+        if not isinstance(value := parsed(body), dict):
+            raise SettingsError('The body is an object, such as {"inputs": ["a text"]}.')
+        try:
+            asked = route.request.model_validate(value)
+        except ValidationError as error:
+            raise SettingsError(f"Check the body: {explain(error)}.") from None
+        options = asked.model_dump(exclude={"inputs"}, exclude_unset=True, exclude_none=True)
+        written, beams = (getattr(asked, key, None) for key in ("max_new_tokens", "beams"))
+        manifest, inputs = self.model._manifest, list[tuple[Input, int] | DataError]()
+        for given in value["inputs"]:
+            try:
+                by_columns = name == "predict" and isinstance(given, Mapping)
+                item = as_input(given, manifest.columns, manifest.task) if by_columns else Input.of(given)
+                inputs.append(
+                    (item, (self.model._backend.count_tokens(item) + (written or 0)) * (beams or 1))
+                )
+            except DataError as error:
+                inputs.append(error.with_traceback(None))
+        return options, inputs
+
+
+def _response(found: list[Any]) -> Response:
+    """The request fails only if all of its inputs do."""
+    errors = [x for x in found if isinstance(x, Exception)]
+    said = [
+        Failure(str(x) if isinstance(x, ZhimaError) else "The server failed on this input; see its log.")
+        if isinstance(x, Exception)
+        else x
+        for x in found
+    ]
+    if errors and len(errors) == len(found):
+        status = 422 if isinstance(errors[0], DataError | SettingsError) else 500
+        return _json({"detail": said[0].error, "predictions": said}, status)
+    return _json({"predictions": said})
+
+
+def _json(value: object, status: int = 200) -> Response:
+    text = json.dumps(value, ensure_ascii=False, default=vars)
+    return Response(text.encode(errors="backslashreplace"), status, media_type="application/json")

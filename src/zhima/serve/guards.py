@@ -1,0 +1,78 @@
+"""What a request must pass before the model sees it: the key, and the limits on its body."""
+
+import asyncio
+import hmac
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+from zhima.serve.lanes import Full
+
+DEEPEST = 16
+_BODIES_HELD = 64  # of the largest size
+_SECONDS_TO_SEND = 30
+
+
+class Guard:
+    def __init__(self, api_key: str | None, max_body: int) -> None:
+        self.api_key, self.max_body = api_key, max_body
+        self._held = 0
+
+    @asynccontextmanager
+    async def body(self, request: Request) -> AsyncIterator[bytearray]:
+        """It counts against the memory for bodies until the request is answered."""
+        self._check_key(request)
+        self._check_size(int(request.headers.get("content-length", 0)))
+        body = bytearray()
+        try:
+            await self._read(request, body)
+            yield body
+        finally:
+            self._held -= len(body)
+
+    async def _read(self, request: Request, body: bytearray) -> None:
+        try:
+            async with asyncio.timeout(_SECONDS_TO_SEND):
+                async for chunk in request.stream():
+                    self._check_size(len(body) + len(chunk))
+                    if self._held + len(chunk) > _BODIES_HELD * max(self.max_body, 1 << 20):
+                        raise Full(1)
+                    body += chunk
+                    self._held += len(chunk)
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, f"The body did not arrive within {_SECONDS_TO_SEND} seconds.") from None
+
+    def _check_key(self, request: Request) -> None:
+        if self.api_key is None:
+            return
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        given = token if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
+        if not hmac.compare_digest(given.encode("latin-1"), self.api_key.encode()):
+            raise HTTPException(
+                401, "Send the key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"}
+            )
+
+    def _check_size(self, size: int) -> None:
+        if size > self.max_body:
+            raise HTTPException(413, f"A body holds at most {self.max_body:,} bytes. Send several requests.")
+
+
+def parsed(body: bytearray) -> Any:
+    too_deep = HTTPException(422, f"The JSON is nested more than {DEEPEST} deep.")
+    try:
+        value = json.loads(body)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise HTTPException(422, f"The body is not JSON: {error}.") from None
+    level = [value]
+    for _ in range(DEEPEST):
+        inner = (x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list))
+        level = [x for values in inner for x in values if isinstance(x, dict | list)]
+    if level:
+        raise too_deep
+    return value

@@ -1,0 +1,100 @@
+"""Queues that are bounded in tokens, and whose requests share batches."""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+from zhima.errors import ZhimaError
+from zhima.text.inputs import Input
+
+Answer = Callable[[list[Input]], Sequence[Any]]
+
+
+class Full(Exception):
+    def __init__(self, seconds: int) -> None:
+        self.seconds = seconds
+
+
+@dataclass(eq=False)
+class _Request:
+    kind: Hashable  # equal for requests that one call of `answer` can serve
+    answer: Answer
+    left: deque[tuple[Input, int]]  # each with its tokens
+    done: asyncio.Future[list[Any]]
+    results: list[Any] = field(default_factory=list)
+
+
+class Lane:
+    """One thread that runs batches. All else happens in the event loop, so nothing needs a lock."""
+
+    def __init__(self, budget: int, capacity: int) -> None:
+        self.budget, self.capacity = budget, capacity
+        self.tokens = 0  # waiting or running
+        self._waiting: deque[_Request] = deque()
+        self._thread = ThreadPoolExecutor(1)
+        self._running: asyncio.Task[None] | None = None
+        self._seconds_a_token = 0.0
+
+    def check_room(self, tokens: int) -> None:
+        """A request larger than the whole queue gets in when that is empty, or it never would."""
+        if self.tokens and self.tokens + tokens > self.capacity:
+            raise Full(min(max(math.ceil(self.tokens * self._seconds_a_token), 1), 60))
+
+    async def submit(self, kind: Hashable, answer: Answer, inputs: Sequence[tuple[Input, int]]) -> list[Any]:
+        """A result or an exception for each input."""
+        tokens = sum(size for _, size in inputs)
+        self.check_room(tokens)
+        self.tokens += tokens
+        request = _Request(kind, answer, deque(inputs), asyncio.get_running_loop().create_future())
+        self._waiting.append(request)
+        self._running = self._running or asyncio.create_task(self._run())
+        return await request.done
+
+    async def _run(self) -> None:
+        while self._waiting:
+            batch, began = self._take(), time.monotonic()
+            requests, inputs, sizes = zip(*batch, strict=True)
+            results = await asyncio.wrap_future(self._thread.submit(_apart, requests[0].answer, list(inputs)))
+            self.tokens -= sum(sizes)
+            self._seconds_a_token = (time.monotonic() - began) / max(sum(sizes), 1)
+            for request, result in zip(requests, results, strict=True):
+                request.results.append(result)
+            for request in dict.fromkeys(requests):
+                if request.left:  # it goes to the back, so that large requests take turns
+                    self._waiting.append(request)
+                elif not request.done.cancelled():
+                    request.done.set_result(request.results)
+        self._running = None
+
+    def _take(self) -> list[tuple[_Request, Input, int]]:
+        """The oldest request's next inputs, and those of others of its kind that fit the budget."""
+        batch: list[tuple[_Request, Input, int]] = []
+        kind, room, passed = self._waiting[0].kind, self.budget, deque[_Request]()
+        for request in self._waiting:
+            before = len(batch)
+            while request.kind == kind and request.left and (request.left[0][1] <= room or not batch):
+                batch.append((request, *request.left.popleft()))
+                room -= batch[-1][2]
+            if len(batch) == before:
+                passed.append(request)
+        self._waiting = passed
+        return batch
+
+
+def _apart(answer: Answer, inputs: list[Input]) -> list[Any]:
+    """If a batch fails, its halves are tried, until the input at fault is alone with its error."""
+    try:
+        return list(answer(inputs))
+    except Exception as error:
+        if len(inputs) == 1:
+            if not isinstance(error, ZhimaError):
+                logging.getLogger("uvicorn.error").exception("An input could not be answered.")
+            return [error.with_traceback(None)]
+    middle = len(inputs) // 2
+    return _apart(answer, inputs[:middle]) + _apart(answer, inputs[middle:])

@@ -1,0 +1,106 @@
+"""Each thing that a model can be asked: its options, its result, and how it is answered."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, create_model
+
+from zhima.api.model import Model
+from zhima.serve.lanes import Answer
+from zhima.tasks import results
+from zhima.tasks.catalogue import TASKS
+from zhima.tasks.task import Decoding, Options
+
+MOST_INPUTS = 2048
+_MOST = {"top_k": 1000, "beams": 16, "max_new_tokens": 1024}
+_RESULTS = {
+    "classify": results.Classification,
+    "multilabel": results.Labelling,
+    "regress": results.Regression,
+    "tag": results.Tagged,
+    "qa": results.Answer,
+    "choice": results.Choice,
+    "translate": results.Translation,
+}
+_EXAMPLES = {
+    "qa": {"question": "Who flew?", "context": "Ada flew to Oslo."},
+    "choice": {"text": "The street is wet. Why?", "choices": ["It rained.", "It was dark."]},
+}
+
+
+@dataclass(frozen=True)
+class Embedded:
+    embedding: list[float]
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str
+
+
+@dataclass(frozen=True)
+class Route:
+    summary: str
+    request: type[BaseModel]
+    result: Any
+    prepare: Callable[[dict[str, Any]], Answer]  # refuses options that do not go together
+
+
+def routes_of(model: Model) -> dict[str, Route]:
+    def predict(options: dict[str, Any]) -> Answer:
+        return lambda inputs: model.predict(inputs, **options)
+
+    def embed(options: dict[str, Any]) -> Answer:
+        return lambda inputs: list(map(Embedded, model.embed(inputs, **options).tolist()))
+
+    def fill_mask(options: dict[str, Any]) -> Answer:
+        return lambda inputs: model.fill_mask(inputs, **options)
+
+    def generate(options: dict[str, Any]) -> Answer:
+        return model._writer(options).write
+
+    task, columns = model._manifest.task, model._manifest.columns
+    example = (
+        {"text": "It rained.", "text_pair": "The street is wet."}
+        if columns and columns.pair
+        else "It rained."
+    )
+    takes = {name: Options.model_fields[name] for name in ("truncate", *(TASKS[task].takes if task else ()))}
+    top_k = {"top_k": Options.model_fields["top_k"]}
+    routes = {
+        "predict": Route(
+            f"Run the task {task}",
+            _request("Predict", takes, _EXAMPLES.get(task or "", example)),
+            _RESULTS.get(task or ""),
+            predict,
+        ),
+        "embed": Route(
+            "Embed texts", _request("Embed", {"truncate": takes["truncate"]}, "It rained."), Embedded, embed
+        ),
+        "fill-mask": Route(
+            "Fill each [MASK]", _request("FillMask", top_k, "It [MASK]."), results.FilledMasks, fill_mask
+        ),
+        "generate": Route(
+            "Continue prompts",
+            _request("Generate", Decoding.model_fields, "It"),
+            results.Generation,
+            generate,
+        ),
+    }
+    return {name: route for name, route in routes.items() if name in model._backend.abilities}
+
+
+def _request(name: str, options: dict[str, Any], example: Any) -> type[BaseModel]:
+    """An input may be anything here, so that a bad one is refused alone."""
+    fields: dict[str, Any] = {
+        key: (PositiveInt | None, Field(option.default, le=_MOST[key]))
+        if key in _MOST
+        else (option.annotation, option)
+        for key, option in options.items()
+    }
+    inputs = list[Any], Field(max_length=MOST_INPUTS, examples=[[example]])
+    config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, json_schema_extra={"examples": [{"inputs": [example]}]}
+    )
+    return create_model(name, __config__=config, inputs=inputs, **fields)

@@ -1,0 +1,219 @@
+"""The server: its answers, its limits, and how it behaves under load."""
+
+import asyncio
+import json
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+
+import httpx
+import numpy as np
+import pytest
+import tiny
+from servers import serving
+from task_data import HEAD_TASKS, numbers, rows
+
+import zhima
+from zhima.serve.app import make_app
+
+
+@pytest.fixture(scope="module")
+def folder(bert, tmp_path_factory):
+    out = tmp_path_factory.mktemp("served")
+    zhima.train(tiny.rows(), out / "model", model=bert)
+    zhima.export(out / "model", out / "export")
+    return out / "export"
+
+
+@asynccontextmanager
+async def client_of(model, key=None, queue=16384, body=1 << 20):
+    transport = httpx.ASGITransport(make_app(model, key, queue, body))
+    async with httpx.AsyncClient(transport=transport, base_url="http://app") as client:
+        yield client
+
+
+def ask(model, path, body=None, key=None, limit=1 << 20, **how):
+    async def once():
+        async with client_of(model, key, body=limit) as client:
+            return await (client.post(path, json=body, **how) if body or how else client.get(path))
+
+    return asyncio.run(once())
+
+
+class Held:
+    """Records a model's batches, and holds up those with the word `hold` until it is released."""
+
+    def __init__(self, model):
+        self.batches, self.release, predict = [], threading.Event(), model.predict
+
+        def held(inputs, **options):
+            self.batches.append([item.text for item in inputs])
+            if any("hold" in item.text for item in inputs):
+                assert self.release.wait(30)
+            if any("crash" in item.text for item in inputs):
+                raise RuntimeError("a secret")
+            return predict(inputs, **options)
+
+        model.predict = held
+
+
+def send(client, *inputs, **options):
+    return asyncio.ensure_future(client.post("/predict", json={"inputs": inputs, **options}))
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+@pytest.mark.parametrize("task", [*HEAD_TASKS, "translate"])
+def test_every_task_answers_as_in_python(bert, tmp_path, task):
+    how = {"size": "tiny", "steps": 1} if task == "translate" else {"model": bert, "epochs": 0}
+    model, inputs = zhima.train(rows(task, 30), tmp_path, **how), rows(task, 3)
+    assert ask(model, "/predict", {"inputs": inputs}).json() == {
+        "predictions": list(map(asdict, model.predict(inputs)))
+    }
+    example = ask(model, "/openapi.json").json()["paths"]["/predict"]["post"]["requestBody"]
+    assert (
+        ask(model, "/predict", example["content"]["application/json"]["schema"]["examples"][0]).status_code
+        == 200
+    )
+
+
+def test_the_routes_are_those_that_the_model_has(folder_of, folder):
+    bert, gpt = zhima.load(folder_of("bert")), zhima.load(folder_of("gpt2"))
+    assert ask(bert, "/health").json()["routes"] == ["/embed", "/fill-mask"]
+    assert ask(gpt, "/health").json()["routes"] == ["/embed", "/generate"]
+    assert ask(zhima.load(folder), "/health").json()["routes"] == ["/predict", "/embed"]
+    assert ask(bert, "/predict", {"inputs": ["a"]}).status_code == 404
+    assert ask(bert, "/docs").status_code == 200
+
+    def found(model, path, text, **options):
+        return ask(model, path, {"inputs": [text, text], **options}).json()["predictions"]
+
+    assert found(bert, "/embed", "good")[0] == {"embedding": bert.embed(["good"] * 2)[0].tolist()}
+    assert found(bert, "/fill-mask", "[MASK]", top_k=2) == list(
+        map(asdict, bert.fill_mask(["[MASK]"] * 2, top_k=2))
+    )
+    how = {"temperature": 1.0, "seed": 3, "max_new_tokens": 5}
+    assert found(gpt, "/generate", "a", **how) == list(map(asdict, gpt.generate(["a", "a"], **how)))
+    assert ask(gpt, "/generate", {"inputs": ["a"], "beams": 2, "top_k": 2}).status_code == 422
+    assert ask(gpt, "/generate", {"inputs": ["a"], "beams": 17}).status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("content", "status", "said"),
+    [
+        (b'{"inputs": []}', 200, "predictions"),
+        (b'{"inputs": ["' + b"a " * 5000 + b'"]}', 413, "10,000 bytes"),
+        (b'{"inputs": ' + b"[" * 16 + b"]" * 16 + b"}", 422, "nested"),
+        (b"[" * 9000, 422, "nested"),
+        (b"\xff{", 422, "not JSON"),
+        (b'["a"]', 422, "is an object"),
+        (b'{"inputs": "a"}', 422, "valid list"),
+        (b'{"inputs": ["a"], "beams": 2}', 422, "no setting 'beams'"),
+        (b'{"inputs": ["a"], "top_k": 0}', 422, "top_k"),
+        (b'{"inputs": ["a"], "truncate": 1}', 422, "at least 3"),
+        (b'{"inputs": ["\\ud800"]}', 422, "broken character"),
+        (b'{"inputs": [' + b"0," * 2048 + b"0]}", 422, "at most 2048"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_limits_and_malformed_bodies(folder, content, status, said):
+    answer = ask(zhima.load(folder), "/predict", limit=10_000, content=content)
+    assert (answer.status_code, said in answer.text) == (status, True), answer.text
+
+
+def test_a_body_of_unstated_length_is_limited_too(folder):
+    async def endless():
+        while True:
+            yield b" " * 1000
+
+    assert ask(zhima.load(folder), "/predict", content=endless()).status_code == 413
+
+
+def test_the_key(folder):
+    model, body = zhima.load(folder), {"inputs": ["a"]}
+    tries = [{}, {"Authorization": "Bearer no"}, {"Authorization": "Bearer k"}, {"X-API-Key": "k"}]
+    assert [ask(model, "/predict", body, "k", headers=x).status_code for x in tries] == [401, 401, 200, 200]
+    assert ask(model, "/health", key="k").status_code == 200
+    assert "securitySchemes" in ask(model, "/openapi.json", key="k").text
+
+
+def test_requests_share_batches_and_a_bad_input_fails_alone(folder):
+    model, right = zhima.load(folder), zhima.load(folder)
+    held = Held(model)
+
+    async def crowd():
+        async with client_of(model) as client:
+            first = send(client, "hold")
+            await until(lambda: held.batches)
+            pair = {"text": "a", "text_pair": "b"}
+            rest = [
+                send(client, "herd"),
+                send(client, 7, "cider", pair),
+                send(client, "crash"),
+                send(client, "two", top_k=1),
+            ]
+            await asyncio.sleep(0.2)
+            held.release.set()
+            return await asyncio.gather(first, *rest)
+
+    _, plain, mixed, crashed, limited = asyncio.run(crowd())
+    assert held.batches[1] == ["herd", "cider", "a", "crash"]
+    assert plain.json()["predictions"][0]["label"] == right.predict("herd")[0].label
+    assert [next(iter(x)) for x in mixed.json()["predictions"]] == ["error", "label", "error"]
+    assert (mixed.status_code, crashed.status_code) == (200, 500) and "secret" not in crashed.text
+    assert len(limited.json()["predictions"][0]["scores"]) == 1
+
+
+def test_a_huge_text_stalls_nobody_and_a_full_queue_says_when_to_return(folder):
+    model = zhima.load(folder)
+    held = Held(model)
+
+    async def crowd():
+        async with client_of(model, queue=100) as client:
+            huge = send(client, "hold " + "good " * 20_000)
+            await until(lambda: held.batches)
+            statuses = [(await send(client, text)).status_code for text in ("good", "good " * 5000)]
+            waiting = send(client, "hold " + "good " * 80)
+            await until(lambda: len(held.batches) == 3)
+            refused = await send(client, "good " * 20)
+            held.release.set()
+            statuses += [(await request).status_code for request in (huge, waiting)]
+            return statuses, refused, (await client.get("/health")).json()
+
+    statuses, refused, health = asyncio.run(crowd())
+    assert statuses == [200, 503, 200, 200] and health["queued_tokens"] == 0
+    assert refused.status_code == 503 and int(refused.headers["Retry-After"]) >= 1
+
+
+def test_under_overload_each_request_gets_its_own_answer_or_503(folder):
+    texts = [f"{row['text']} " * 30 for row in tiny.rows(400)]
+    expected = zhima.load(folder).predict(texts)
+    with serving(folder, "--queue-tokens=400") as (client, _), ThreadPoolExecutor(40) as pool:
+        answers = list(pool.map(lambda text: client.post("/predict", json={"inputs": [text] * 3}), texts))
+    assert {answer.status_code for answer in answers} == {200, 503}
+    for answer, right in zip(answers, expected, strict=True):
+        if answer.status_code == 200:
+            np.testing.assert_allclose(numbers(answer.json()), numbers([right] * 3), atol=1e-5)
+
+
+def test_sigterm_drains(folder):
+    body = json.dumps({"inputs": ["good herd " * 50_000]})
+    with serving(folder) as (client, process), ThreadPoolExecutor() as pool:
+        answer = pool.submit(client.post, "/predict", content=body)
+        while not (client.get("/health").json()["queued_tokens"] or answer.done()):
+            time.sleep(0.005)
+        process.send_signal(signal.SIGTERM)
+        assert answer.result().status_code == 200
+        assert process.wait(30) == 0 and not process.stderr.read()
+
+
+def test_a_port_in_use_is_one_line(folder, run):
+    with serving(folder) as (client, _):
+        assert "See --host and --port" in run("serve", folder, "--port", client.base_url.port, status=2)
