@@ -64,10 +64,11 @@ def race(
     unit: str,
     agree: Callable[[Any, Any], None],
     clock: Callable[[Callable[[], Any]], tuple[float, Any]] = timed,
+    repeats: int = REPEATS,
 ) -> float:
     """Print each one's median rate and our ratio to it. Ours comes first, and its seconds are returned."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         results = []
         for name, work in contenders.items():
             spent, result = clock(work)

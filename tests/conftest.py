@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from zhima.cli import main
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 settings.register_profile("zhima", derandomize=True, deadline=None, database=None)

@@ -108,13 +108,16 @@ def test_the_loss_is_zero_at_the_teacher_and_ignores_micro_batches(teacher_of, t
     lessons = teach(runner, reads, reads, states=task == "classify")
     objective = Imitation(task, runner.network, lessons, CompressSettings(state_weight=0))
     assert accumulate(objective, range(8), 999)["loss"] == pytest.approx(0, abs=1e-4)
-    tiny.scramble(model.backbone)
+    torch.manual_seed(1)
+    for parameter in model.backbone.parameters():
+        parameter.data += torch.randn_like(parameter)
     whole, split = (accumulate(objective, range(8), budget)["loss"] for budget in (999, 1))
     assert whole > 0.01 and whole == pytest.approx(split, rel=1e-4)
     if task == "classify":
         ours = torch.tensor(runner.logits([read.pieces[0] for read in reads])) / 2
         p = (torch.tensor(np.concatenate([lesson.target[:, :4] for lesson in lessons])) / 2).softmax(1)
-        assert whole == pytest.approx(4 * (F.cross_entropy(ours, p) - F.cross_entropy(p.log(), p)), rel=1e-4)
+        divergence = F.cross_entropy(ours, p) - F.cross_entropy(p.log(), p)
+        assert whole == pytest.approx(4 * divergence.item(), rel=1e-4)
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(teacher_of, tmp_path, monkeypatch):

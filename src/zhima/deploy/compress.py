@@ -30,7 +30,7 @@ from zhima.training.settings import Scores
 from zhima.training.signals import Stop
 
 _ROWS_WANTED, _MOST_COPIES, _EPOCHS = 60_000, 10, 4
-_RATE = 3  # times fine-tuning's: a teacher's scores are a steadier signal than labels
+_RATE_AFTER_CUT = 3  # times fine-tuning's: the layers that are left have further to move
 _TIME_FOR_HELD, _TIME_FOR_TEACHING = 0.05, 0.35  # of what is left
 _MOST_STATE_NUMBERS = 1 << 28
 
@@ -138,8 +138,9 @@ def _filled(
             epochs=defaults.affordable_epochs(device, backbone.cost * tokens * passes, _EPOCHS)
         )
     epoch = math.ceil(len(rows) * passes / settings.batch_size)
+    rate = backbone.fine_tuning_rate * (1 if settings.student and not settings.layers else _RATE_AFTER_CUT)
     settings = defaults.for_device(settings, device).filled(
-        lr=float(f"{_RATE * backbone.fine_tuning_rate:.2g}"), eval_every=max(epoch, 20), patience=0
+        lr=float(f"{rate:.2g}"), eval_every=max(epoch, 20), patience=0
     )
     # The score that is reported must not be one that chose the checkpoint.
     return settings if "keep" in settings.model_fields_set else settings.model_copy(update={"keep": "last"})

@@ -1,5 +1,6 @@
 """Running an export with ONNX Runtime. Nothing here imports torch."""
 
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -16,11 +17,12 @@ from zhima.checkpoints.tokenizer_files import read_tokenizer
 from zhima.data.folder import EXPORT_VERSION, GRAPH, HEAD, INCOMING, WEIGHTS, Manifest, check_version, commit
 from zhima.errors import ModelError, SettingsError, require
 from zhima.tasks.backend import Backend
-from zhima.tasks.batching import CPU_BUDGET, Batching
+from zhima.tasks.batching import Batching
 from zhima.tasks.task import Logits, Piece
 from zhima.text.windows import Example, Windower
 
 Vectors = NDArray[np.float32]
+_TOKENS_A_THREAD = 384  # so that a batch stays in the cache between operators
 
 
 class Exported(Backend):
@@ -34,13 +36,15 @@ class Exported(Backend):
         if threads is not None and threads < 1:
             raise SettingsError(f"--threads must be at least 1, not {threads}.")
         self.source, self.name, self.manifest, self.info = source, source.name, manifest, manifest.export
-        self.session = self._open(threads or joblib.cpu_count())
+        threads = threads or joblib.cpu_count()
+        self.session, self.budget = self._open(threads), min(_TOKENS_A_THREAD * threads, 4096)
         self.windower = Windower(read_tokenizer(source, ""), self.info.window)
         self.reads_last = self.info.reads_last
         self.inputs = [x.name for x in self.session.get_inputs()]
         self.widths = {x.name: x.shape[-1] for x in self.session.get_outputs()}
 
     def _open(self, threads: int) -> Any:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it reports to its makers unless told first
         require("onnx", "onnxruntime")
         import onnxruntime
 
@@ -76,7 +80,7 @@ class Exported(Backend):
                 return self._by_example(examples, "logits")
             return self._head(self._by_example(examples, "pooled"))
         found: dict[int, Logits] = {}
-        for run, logits in self._runs(Batching([piece.windows for piece in pieces], CPU_BUDGET), "logits"):
+        for run, logits in self._runs(Batching([piece.windows for piece in pieces], self.budget), "logits"):
             found |= {i: own[pieces[i].rows] for i, own in zip(run, logits, strict=True)}
         return np.concatenate([self._none("logits"), *(found[i] for i in range(len(pieces)))])
 
@@ -89,7 +93,7 @@ class Exported(Backend):
         return _unit(pooled) if self.manifest.normalize else pooled
 
     def _by_example(self, examples: Sequence[Example], output: str) -> Vectors:
-        batching, total = Batching(examples, CPU_BUDGET), np.zeros((len(examples), self.widths[output]), "f")
+        batching, total = Batching(examples, self.budget), np.zeros((len(examples), self.widths[output]), "f")
         each = np.concatenate([self._none(output), *(x for _, x in self._runs(batching, output))])
         owners, shares = batching.shares()
         np.add.at(total, owners, each * shares[:, None])
@@ -100,7 +104,7 @@ class Exported(Backend):
 
     def _runs(self, batching: Batching, output: str) -> Iterator[tuple[list[int], Vectors]]:
         for whole in batching.runs:
-            for run in _alike(whole, [len(batching.windows[i].ids) for i in whole]):
+            for run in _alike(whole, [len(batching.windows[i].ids) for i in whole], 2 * self.budget):
                 windows = [batching.windows[i] for i in run]
                 padded = np.zeros((3, len(run), len(windows[-1].ids)), np.int64)
                 for row, (ids, segments) in enumerate(windows):
@@ -135,11 +139,11 @@ class Exported(Backend):
         commit(folder, self.manifest)
 
 
-def _alike(run: list[int], lengths: list[int]) -> Iterator[list[int]]:
+def _alike(run: list[int], lengths: list[int], places: int) -> Iterator[list[int]]:
     """Split a sorted run where padding it would cost attention much time or memory."""
     start = 0
     for i, length in enumerate(lengths):
-        if (i + 1 - start) * length > 2 * CPU_BUDGET and i > start:
+        if (i + 1 - start) * length > places and i > start:
             yield run[start:i]
             start = i
     yield run[start:]
