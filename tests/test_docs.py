@@ -7,6 +7,7 @@ import corpora
 import pytest
 
 import zhima
+from zhima.deploy.settings import CompressSettings
 from zhima.objectives.part import Part
 from zhima.pretraining.settings import PretrainSettings
 from zhima.training.settings import OptimizerSettings, Settings
@@ -33,6 +34,6 @@ def test_links_lead_to_files(page):
 def test_every_setting_is_described():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("-", "_")
     parts = [getattr(zhima.recipes, name) for name in zhima.recipes.__all__]
-    kinds = [Settings, OptimizerSettings, PretrainSettings]
+    kinds = [Settings, OptimizerSettings, PretrainSettings, CompressSettings]
     kinds += [part for part in parts if isinstance(part, type) and issubclass(part, Part)]
     assert [key for kind in kinds for key in kind.model_fields if key not in text] == []
