@@ -1,6 +1,7 @@
 """A student learns its teacher's answers, for every task, with labels or without."""
 
 import json
+import re
 from functools import cache
 
 import numpy as np
@@ -19,6 +20,7 @@ from zhima.errors import Interrupted
 from zhima.tasks.task import Options
 from zhima.text.inputs import Input
 from zhima.training.loop import Trainer
+from zhima.training.schedule import Clock
 from zhima.training.step import accumulate
 
 QUICK = {"steps": 2, "copies": 0, "precision": "fp32"}
@@ -152,3 +154,51 @@ def test_refusals(teacher_of, bert, run, tmp_path):
     assert "has 2 layers" in run("compress", teacher, "rows.jsonl", "--out=a", "--layers=2", status=2)
     assert "own folder" in run("compress", teacher, "rows.jsonl", "--out", teacher, status=2)
     assert "no column" in run("compress", teacher, "rows.jsonl", "--out=a", "--label-column=x", status=2)
+
+
+def test_what_only_looks_like_a_label_is_not_scored_on(teacher_of, tmp_path):
+    texts = [row["text"] for row in tiny.rows(100)]
+    first = zhima.load(teacher_of("classify")).labels[0]
+    lines = [f"{('how', 'can', 'my')[i % 3]} {text}" for i, text in enumerate(texts)] + [f"{first} is good"]
+    (tmp_path / "lines.txt").write_text("\n".join(lines))
+    years = [{"year": 1990 + i % 30, "text": row["text"]} for i, row in enumerate(data_for("regress"))]
+    for task, data in (("classify", tmp_path / "lines.txt"), ("regress", years)):
+        zhima.compress(teacher_of(task), data, tmp_path / task, **QUICK)
+        assert record(tmp_path / task)["scored_by"] == "agreement"
+    tagger, plain = (
+        zhima.load(teacher_of("tag")),
+        [{"text": f"{a} {b}"} for a in tiny.FILLER for b in tiny.FILLER],
+    )
+    plain = [row for row, found in zip(plain, tagger.predict(plain), strict=True) if not found.entities]
+    zhima.compress(teacher_of("tag"), plain, tmp_path / "tag", **QUICK)
+    assert record(tmp_path / "tag")["within_max_drop"] is None
+
+
+def test_rows_with_no_label_are_learned_from(teacher_of, tmp_path):
+    data = [row if i < 40 else row | {"label": ""} for i, row in enumerate(tiny.rows(200))]
+    zhima.compress(teacher_of("classify"), data, tmp_path / "part", **QUICK)
+    found = record(tmp_path / "part")
+    assert found["scored_by"] == "held-out" and found["scored_rows"] < 40 and found["rows"] > 160
+    dev = [{"text": row["text"], "gold": row["label"]} for row in tiny.rows(30, seed=1)]
+    texts = [{"text": row["text"]} for row in data]
+    zhima.compress(teacher_of("classify"), texts, tmp_path / "dev", dev=dev, label_column="gold", **QUICK)
+    assert [record(tmp_path / "dev")[key] for key in ("scored_by", "rows", "scored_rows")] == ["dev", 200, 30]
+
+
+def test_a_timed_run_resumes_with_the_texts_that_it_had_time_for(teacher_of, tmp_path, monkeypatch, capsys):
+    def stop_or_end(self, score, stop):
+        self._step()
+        self._save()
+        if self.state.step == 1:
+            raise Interrupted("", 15)
+
+    def compress(**more):
+        zhima.compress(teacher_of("classify"), tiny.rows(), tmp_path, minutes=5, copies=10, **more)
+
+    monkeypatch.setattr(Trainer, "_loop", stop_or_end)
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Clock, "alarm", lambda *_: lambda: True)
+        compress()
+    compress(resume=True)
+    first, second = re.findall(r"has scored (\d+) texts", capsys.readouterr().err)
+    assert first == second and int(first) < 500 and record(tmp_path)["steps"] == 2

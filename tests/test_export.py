@@ -189,3 +189,13 @@ def test_minilm(tmp_path):
     texts = ["My card never came.", "Where is it? " * 300]
     found = exported(tiny.MINILM, tmp_path).embed(texts)
     np.testing.assert_allclose(found, zhima.load(tiny.MINILM).embed(texts), atol=1e-5)
+
+
+def test_a_loaded_export_outlives_its_folder(bert, shipped, tmp_path):
+    shutil.copytree(shipped, tmp_path / "live")
+    live = zhima.load(tmp_path / "live")
+    zhima.train(
+        [row | {"label": row["label"][::-1]} for row in tiny.rows(40, seed=1)], tmp_path / "new", model=bert
+    )
+    zhima.export(tmp_path / "new", tmp_path / "live", overwrite=True)
+    assert live.predict(TEXTS) == zhima.load(shipped).predict(TEXTS)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,9 @@ from task_data import HEAD_TASKS, numbers, rows
 
 import zhima
 from zhima.serve.app import make_app
+from zhima.serve.lanes import Lane
+from zhima.serve.routes import costs, routes_of
+from zhima.text.inputs import Input
 
 
 @pytest.fixture(scope="module")
@@ -217,3 +221,58 @@ def test_sigterm_drains(folder):
 def test_a_port_in_use_is_one_line(folder, run):
     with serving(folder) as (client, _):
         assert "See --host and --port" in run("serve", folder, "--port", client.base_url.port, status=2)
+
+
+def test_an_empty_key_is_refused(folder, run, monkeypatch):
+    monkeypatch.setenv("ZHIMA_API_KEY", "")
+    assert "let everyone in" in run("serve", folder, "--port=0", status=2)
+
+
+def test_costs_follow_the_work(bert):
+    model = zhima.load(bert)
+
+    def cost(route, text, **options):
+        return costs(model, route, routes_of(model)[route].request(inputs=[], **options), [Input(text)])[0]
+
+    assert cost("fill-mask", "good [MASK] " * 100) == 100 * model.backbone.window
+    assert cost("embed", "good " * 3000, truncate=8) == 8
+    assert ask(model, "/fill-mask", {"inputs": ["[MASK] " * 101], "top_k": 1000}).status_code == 422
+
+
+def test_what_is_not_a_number_fails_alone(bert):
+    model = zhima.load(bert)
+    model.backbone.embeddings.positions.weight.data[9] = float("nan")
+    for route, key in (("/embed", "embedding"), ("/fill-mask", "masks")):
+        found = ask(model, route, {"inputs": ["good [MASK]", "herd " * 9 + "[MASK]"]}).json()["predictions"]
+        assert [list(x) for x in found] == [[key], ["error"]]
+
+
+def test_the_inputs_of_a_client_that_has_gone_are_dropped():
+    lane, release, seen = Lane(10, 1000), threading.Event(), []
+
+    def answer(inputs):
+        seen.extend(inputs)
+        assert release.wait(30)
+        return inputs
+
+    async def hang_up():
+        asked = asyncio.ensure_future(lane.submit(0, answer, [(i, 10) for i in range(50)]))
+        await until(lambda: seen)
+        asked.cancel()
+        await until(lambda: lane.tokens == 10)
+        release.set()
+        return await lane.submit(0, answer, [("next", 10)])
+
+    assert asyncio.run(hang_up()) == ["next"] and seen == [0, "next"] and lane.tokens == 0
+
+
+def test_a_client_that_does_not_read_cannot_stop_the_end(bert):
+    body = json.dumps({"inputs": ["good"] * 2048}).encode()
+    request = b"POST /embed HTTP/1.1\r\nHost: here\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+    with serving(bert) as (client, process), socket.socket() as deaf:
+        deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        deaf.connect(("127.0.0.1", client.base_url.port))
+        deaf.sendall(request)
+        assert deaf.recv(12) == b"HTTP/1.1 200"
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(40) == 0

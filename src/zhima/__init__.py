@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from zhima.errors import ZhimaError
 
 if TYPE_CHECKING:
-    from zhima.api import Model, compress, export, from_backbone, load, pretrain, preview, train
+    from zhima.api import Model, compress, export, from_backbone, load, pretrain, preview, preview_page, train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "load",
     "pretrain",
     "preview",
+    "preview_page",
     "train",
 ]
 

@@ -2,7 +2,17 @@
 
 from zhima.api.deploying import compress, export
 from zhima.api.model import Model, from_backbone, load
-from zhima.api.pretraining import pretrain, preview
+from zhima.api.pretraining import pretrain, preview, preview_page
 from zhima.api.training import train
 
-__all__ = ["Model", "compress", "export", "from_backbone", "load", "pretrain", "preview", "train"]
+__all__ = [
+    "Model",
+    "compress",
+    "export",
+    "from_backbone",
+    "load",
+    "pretrain",
+    "preview",
+    "preview_page",
+    "train",
+]

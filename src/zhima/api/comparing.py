@@ -16,6 +16,7 @@ from zhima.data.columns import Reading
 from zhima.data.examples import read_labelled
 from zhima.data.folder import MANIFEST, Manifest, check_destination, writing
 from zhima.errors import SettingsError
+from zhima.explaining.reports import comparison_report, leave_report
 from zhima.training.settings import BUDGETS, gather
 
 COMPARISON_VERSION = 1
@@ -72,6 +73,7 @@ class Comparison:
         if leads():
             with writing(self.out):
                 (self.out / "compare.json").write_text(json.dumps(result, indent=2), encoding="utf-8")
+                leave_report(self.out, comparison_report(self.out, self.task_data, result))
         return result
 
     def _arms(self, recipes: Sequence[str], configs: Sequence[Path], given: Mapping[str, Any]) -> list[Arm]:

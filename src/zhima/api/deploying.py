@@ -50,8 +50,8 @@ def export(
     if int8:
         manifest = checkpoint.manifest
         inputs = list(read_inputs(data, asked.model_copy(update={"task": manifest.task}), manifest.columns))
-        if not inputs:
-            raise DataError("There are no rows to try int8 on.")
+        if len(inputs) < 2:
+            raise DataError("--data needs several rows to try int8 on.")
         inputs = inputs[:: -(-len(inputs) // _ROWS_TRIED)]
     with writing(out):
         check_destination(out, False, overwrite)
@@ -98,7 +98,8 @@ def run_compression(
 
     started = time.monotonic()
     settings = validated(CompressSettings, overlaid(read_config(config), {**given, **dev_setting(dev)}))
-    _check_apart(out, str(settings.model))
+    for source in filter(None, (settings.model, settings.student)):
+        _check_apart(out, source)
     check_destination(out, resume, overwrite)
 
     from zhima.checkpoints.opening import open_checkpoint
@@ -114,8 +115,8 @@ def run_compression(
     checkpoint = open_checkpoint(str(settings.model))
     student, base = make_student(checkpoint, settings), checkpoint.fingerprint()
     teacher, dev = Runner(checkpoint, chosen), dev_source(dev, settings.dev, config)
-    rows = read_transfer(data, settings, teacher)
-    dev_rows = None if dev is None else read_transfer(dev, settings, teacher)
+    rows = read_transfer(data, settings, teacher, scored=dev is None)
+    dev_rows = None if dev is None else read_transfer(dev, settings, teacher, scored=True)
     job = Job(rows, dev_rows, group, chosen, Clock(started, settings.minutes), out, resume, overwrite)
     distil(teacher, student, base, job, settings)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -19,6 +21,9 @@ from zhima.data.examples import as_input
 from zhima.data.folder import Manifest, check_destination, writing
 from zhima.data.summary import read_and_report
 from zhima.errors import DataError, ModelError, SettingsError, validated
+from zhima.explaining import reports
+from zhima.explaining.review import review
+from zhima.pages.page import Page, check_page_path
 from zhima.tasks.backend import Backend
 from zhima.tasks.results import Encoding, FilledMasks, Generation
 from zhima.tasks.task import Decoding, Options
@@ -106,16 +111,25 @@ class Model:
 
         `options` are `threshold` (multilabel), `no_answer` (qa), `beams` and `length_penalty` (translate).
         """
-        _check_positive(top_k=top_k, truncate=truncate)
+        check_positive(top_k=top_k, truncate=truncate)
         task = self._backend.task(_options(Options, {"top_k": top_k, "truncate": truncate, **options}))
         return task.predict(_inputs(inputs, self._manifest))
 
-    def evaluate(self, data: Any, *, truncate: int | None = None, **reading: Any) -> Any:
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        truncate: int | None = None,
+        report: str | PathLike[str] | None = None,
+        **reading: Any,
+    ) -> Any:
         """Score a path, a list of dicts or a DataFrame.
 
         `reading` names columns, as `train`'s keywords do, and may have `predict`'s options too.
+        `report` is an HTML file to write.
         """
-        _check_positive(truncate=truncate)
+        check_positive(truncate=truncate)
+        page = None if report is None else check_page_path(report)
         options = {key: reading.pop(key) for key in reading.keys() & Options.model_fields.keys()}
         task = self._backend.task(_options(Options, {"truncate": truncate, **options}))
         asked = _options(Reading, {**reading, "task": self.task})
@@ -125,21 +139,28 @@ class Model:
             for start in range(0, len(truths), _ROWS_AT_ONCE):
                 results += task.predict(rows.inputs[start : start + _ROWS_AT_ONCE])
                 show(len(results) / len(truths))
-        return task.evaluate(rows.inputs, truths, results)
+        evaluation = task.evaluate(rows.inputs, truths, results)
+        if page:
+            facts = {"Task": rows.task, "Data": rows.name, "Rows": len(truths)}
+            given = {**task.options.model_dump(exclude_unset=True), **asked.model_dump(exclude_unset=True)}
+            scores = {**asdict(evaluation), "review": review(rows.task, rows.inputs, truths, results)}
+            settings = "\n".join(f"{key} = {json.dumps(x, ensure_ascii=False)}" for key, x in given.items())
+            reports.report(self._backend.name, facts, scores, settings=settings).save(page)
+        return evaluation
 
     def embed(self, inputs: Inputs, *, truncate: int | None = None) -> NDArray[np.float32]:
         """[inputs, width], by the checkpoint's own pooling, or else the mean."""
-        _check_positive(truncate=truncate)
+        check_positive(truncate=truncate)
         return self._backend.embed(_inputs(inputs), truncate)
 
     def encode(self, inputs: Inputs, *, truncate: int | None = None) -> list[Encoding]:
         """Each input's tokens, with their states in every layer."""
-        _check_positive(truncate=truncate)
+        check_positive(truncate=truncate)
         return self._runner.encode(_inputs(inputs), truncate)
 
     def fill_mask(self, inputs: Inputs, *, top_k: int = 5) -> list[FilledMasks]:
         """Candidates for each `[MASK]`, which stands for the model's own mask token."""
-        _check_positive(top_k=top_k)
+        check_positive(top_k=top_k)
         return self._runner.fill_mask(_inputs(inputs), top_k)
 
     def generate(self, inputs: Inputs, **decoding: Any) -> list[Generation]:
@@ -152,6 +173,25 @@ class Model:
     def stream(self, prompt: str, **decoding: Any) -> Iterator[str]:
         """`generate` for one prompt, as pieces of text while they are written."""
         return self._writer(decoding).stream(Input.of(prompt))
+
+    def inspect(
+        self,
+        item: str | Mapping[str, Any],
+        *,
+        layer: int = 1,
+        head: int = 1,
+        order: Sequence[int] | None = None,
+        truncate: int | None = None,
+    ) -> Page:
+        """A page of what the model does with one input. Layers, heads and XLNet's `order` count from 1."""
+        check_positive(layer=layer, head=head, truncate=truncate)
+        runner, inputs = self._runner, _inputs(item, self._manifest)
+        if len(inputs) != 1:
+            raise DataError(f"A page shows one input, not {len(inputs)}.")
+
+        from zhima.explaining.inspection import inspect
+
+        return inspect(runner, inputs[0], layer, head, order, truncate)
 
     def warm_up(self, inputs: Inputs) -> None:
         """ELMo only: start every later text from the mean state after these. `save` keeps it."""
@@ -188,7 +228,7 @@ def _options(kind: type[Checked], given: Mapping[str, Any]) -> Checked:
     return validated(kind, {key: value for key, value in given.items() if value is not None})
 
 
-def _check_positive(**numbers: int | None) -> None:
+def check_positive(**numbers: int | None) -> None:
     for name, number in numbers.items():
         if number is not None and not (isinstance(number, int | np.integer) and number > 0):
             raise SettingsError(f"{name} must be a whole number above zero, not {number!r}.")

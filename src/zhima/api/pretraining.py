@@ -1,23 +1,26 @@
-"""`zhima.pretrain` and `zhima.preview`."""
+"""`zhima.pretrain`, and its previews."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zhima.api.model import Model, load
+from zhima.api.model import Model, check_positive, load
 from zhima.api.training import dev_setting, dev_source
 from zhima.console import one_voice
 from zhima.data.folder import check_destination
-from zhima.errors import DataError, SettingsError, validated
+from zhima.errors import DataError, ModelError, SettingsError, validated
 
 if TYPE_CHECKING:
     from zhima.data.documents import Documents
+    from zhima.pages.page import Page
     from zhima.pretraining.plan import Plan
     from zhima.recipes import Recipe
+
+_SHOWN = "bert", "ernie", "spanbert", "albert", "xlnet", "gpt"
 
 
 def pretrain(
@@ -55,12 +58,40 @@ def preview(
     **settings: Any,
 ) -> dict[str, Any]:
     """The `examples` that `pretrain` would make with these settings, and their measured `rates`."""
+    check_positive(count=count)
     plan = plan_for(corpus, config, {**settings, "recipe": recipe})
     plan.documents.report()
 
     from zhima.pretraining import preview
 
     return preview.preview(plan, count, stage)
+
+
+def preview_page(
+    corpus: Any,
+    *,
+    recipes: Sequence[str | Recipe] = (),
+    count: int = 3,
+    stage: str | None = None,
+    config: str | PathLike[str] | None = None,
+    **settings: Any,
+) -> Page:
+    """`count` texts, each under all the `recipes`. By default they are those that fit the settings."""
+    check_positive(count=count)
+    plans, refusals = [], []
+    asked: Sequence[Any] = [recipes] if isinstance(recipes, str) else recipes
+    for recipe in asked or ((None,) if config else _SHOWN):
+        try:
+            plans.append(plan_for(corpus, config, {**settings, "recipe": recipe}))
+        except (SettingsError, ModelError) as error:
+            refusals.append(error)
+    if refusals and (recipes or not plans):
+        raise refusals[0]
+    plans[0].documents.report()
+
+    from zhima.pretraining.side_by_side import side_by_side
+
+    return side_by_side(plans, count, stage)
 
 
 @one_voice()

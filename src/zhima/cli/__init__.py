@@ -7,7 +7,7 @@ import sys
 import typer
 
 from zhima import __version__
-from zhima.cli import deploying, inference, pretraining, reports, training
+from zhima.cli import deploying, inference, inspecting, pretraining, reports, training
 from zhima.errors import ZhimaError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     inference.embed,
     inference.fill_mask,
     inference.generate,
+    inspecting.inspect,
     deploying.export,
     deploying.compress,
     deploying.serve,

@@ -1,6 +1,7 @@
 """The commands that ship a model."""
 
 import json
+import os
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -109,8 +110,11 @@ def serve(
     from zhima.errors import SettingsError, require
 
     require("serve", "fastapi", "uvicorn")
-    if api_key is not None and not api_key.strip():
-        raise SettingsError("--api-key is empty, which would let everyone in.")
+    api_key = (
+        os.environ.get("ZHIMA_API_KEY") if api_key is None else api_key
+    )  # Typer passes over an empty one
+    if api_key is not None and not (api_key := api_key.strip()):
+        raise SettingsError("--api-key or ZHIMA_API_KEY is empty, which would let everyone in.")
     keep_memory_level()
 
     from zhima.api import load

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from zhima.cli import options
-from zhima.console import leads
+from zhima.console import leads, note
+from zhima.errors import SettingsError
 
 _RECIPES = "elmo, gpt, gpt2, bert, ernie, spanbert, albert or xlnet"
 Corpus = Annotated[
@@ -74,7 +75,10 @@ def pretrain(
 
 def preview(
     corpus: Corpus,
-    recipe: Recipe = None,
+    recipes: Annotated[
+        list[str] | None, Option("--recipe", help=f"{_RECIPES}. With --out, repeatable.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="An HTML page to write, with the recipes side by side.")] = None,
     size: Size = None,
     model: Base = None,
     count: Annotated[int, Option(min=1, help="Examples to show.")] = 3,
@@ -92,13 +96,24 @@ def preview(
     """Show what a recipe feeds the model, and what the model must predict."""
     from zhima import api
     from zhima.cli.printing import print_preview
+    from zhima.pages.page import check_page_path
 
     settings: dict[str, Any] = {
-        **{"recipe": recipe, "size": size, "model": model, "length": length, "terms": terms, "seed": seed},
+        **{"size": size, "model": model, "length": length, "terms": terms, "seed": seed},
         **options.reading(text_column, None, None, encoding, header),
         **options.assigned(assignments),
     }
     settings |= {"count": count, "stage": stage, "config": config}
+    if out:
+        if as_json:
+            raise SettingsError("Give --out for a page or --json for one recipe's examples, and not both.")
+        check_page_path(out)
+        api.preview_page(corpus, recipes=recipes or (), **settings).save(out)
+        note(f"Saved {out}.")
+        return
+    if recipes and len(recipes) > 1:
+        note(f"Showing {recipes[-1]}. For several recipes side by side, add --out page.html.")
+    settings.setdefault("recipe", recipes[-1] if recipes else None)
     shown = api.preview(corpus, **settings)
     if as_json:
         print(json.dumps(shown, ensure_ascii=False))

@@ -106,6 +106,7 @@ def print_export(report: Mapping[str, Any]) -> None:
 
 def print_compression(report: Mapping[str, Any]) -> None:
     teacher, student = report["teacher"], report["student"]
+    over = ", which is over --max-drop" if report["within_max_drop"] is False else ""
     print_table(
         ("", "MB", "rows/s", report["scored_by"]),
         (
@@ -116,7 +117,7 @@ def print_compression(report: Mapping[str, Any]) -> None:
     print(
         f"The student runs at {student['rows_per_second'] / teacher['rows_per_second']:.1f}× the speed, and "
         f"{'loses' if report['drop'] >= 0 else 'gains'} {abs(report['drop']):.1f} points on "
-        f"{report['scored_rows']:,} rows{'' if report['within_max_drop'] else ', which is over --max-drop'}."
+        f"{report['scored_rows']:,} rows{over}."
     )
 
 

@@ -2,6 +2,10 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from zhima.cli import options
 
@@ -9,6 +13,9 @@ from zhima.cli import options
 def evaluate(
     model: options.ModelName,
     file: options.DataFile,
+    report: Annotated[
+        Path | None, Option(help="An HTML page to write, with calibration and mistakes.")
+    ] = None,
     target: options.Target = None,
     threshold: options.Threshold = None,
     no_answer: options.NoAnswer = None,
@@ -31,7 +38,9 @@ def evaluate(
     reading = options.reading(text_column, pair_column, label_column, encoding, header)
     asked = {"threshold": threshold, "no_answer": no_answer, "beams": beams, "length_penalty": length_penalty}
     loaded = load(model, device=device, threads=threads)
-    result = asdict(loaded.evaluate(file, truncate=truncate, target=target, **reading, **asked))
+    result = asdict(
+        loaded.evaluate(file, truncate=truncate, report=report, target=target, **reading, **asked)
+    )
     if as_json:
         print(json.dumps(result, ensure_ascii=False))
     else:

@@ -25,7 +25,7 @@ from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.windows import Example
 
-_TOLERANCE = 1e-3  # of the largest output; rounding gives about 1e-6
+_TOLERANCE = 1e-3  # of the largest output, or of 1; rounding gives about 1e-6
 _WORTH_SPEEDUP, _WORTH_AGREEMENT = 1.1, 0.97
 
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -39,6 +38,8 @@ class Exported(Backend):
         threads = threads or joblib.cpu_count()
         self.session, self.budget = self._open(threads), min(_TOKENS_A_THREAD * threads, 4096)
         self.windower = Windower(read_tokenizer(source, ""), self.info.window)
+        # Read now, since the folder may come to hold another export while this one runs.
+        self._head_weights = self._read_head() if manifest.classifier and manifest.classifier.pooling else {}
         self.reads_last = self.info.reads_last
         self.inputs = [x.name for x in self.session.get_inputs()]
         self.widths = {x.name: x.shape[-1] for x in self.session.get_outputs()}
@@ -53,7 +54,6 @@ class Exported(Backend):
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         options.enable_mem_pattern = False  # it plans by shape, and few batches have the same
         options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
-        self._file(WEIGHTS)  # a hub has to fetch it
         path = self._file(GRAPH)
         try:
             return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
@@ -122,8 +122,7 @@ class Exported(Backend):
             "output.bias", 0
         )
 
-    @cached_property
-    def _head_weights(self) -> dict[str, Vectors]:
+    def _read_head(self) -> dict[str, Vectors]:
         try:
             with np.load(self._file(HEAD)) as stored:
                 return dict(stored)

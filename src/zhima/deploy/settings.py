@@ -11,6 +11,7 @@ class CompressSettings(RunSettings, Reading):
     """`model` is the teacher."""
 
     activity = "Distilling"
+    command = "compress TEACHER"
 
     student: str | None = None
     layers: PositiveInt | None = None

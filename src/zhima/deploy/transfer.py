@@ -9,44 +9,68 @@ from typing import Any
 from zhima.console import note, warn
 from zhima.data.columns import Columns, Reading
 from zhima.data.examples import read_inputs, read_labelled
+from zhima.data.folder import Manifest
 from zhima.data.labelled import Labelled
+from zhima.data.labels import label_key
+from zhima.data.split import text_key
 from zhima.data.summary import sentence
 from zhima.errors import DataError
 from zhima.tasks.backend import Backend
 from zhima.tasks.task import Options
 from zhima.text.inputs import Input
 
-UNLABELLED = Columns(text=())
 _WORD = re.compile(r"\s*(?:[\u2e80-\u9fff]|[^\s\u2e80-\u9fff]+)")  # with the space before it
 _DROPPED, _REPLACED, _SPLICED = 0.1, 0.1, 0.3
 
 
-def read_transfer(source: Any, asked: Reading, teacher: Backend) -> Labelled[Any]:
-    """With the teacher's names for its labels. Where it has none that fit, its columns are `UNLABELLED`."""
+def read_transfer(source: Any, asked: Reading, teacher: Backend, scored: bool) -> Labelled[Any]:
+    """Labelled rows come first, under the teacher's names for the labels. The rest have the label None."""
     manifest = teacher.manifest
     assert manifest.task
     reading, is_file = asked.model_copy(update={"task": manifest.task}), isinstance(source, str | os.PathLike)
     if is_file and os.fspath(source) == "-":
         raise DataError("compress may read its data twice, so it takes a file and not standard input.")
     source = source if is_file or hasattr(source, "columns") else list(source)
+    unlabelled = reading.model_copy(update={"label_column": None})
     try:
         data = read_labelled(source, reading, manifest.columns)
+        if asked.label_column is None and not _suits(data, manifest):
+            raise DataError(f"There are no rows in {data.name} with the labels of {teacher.name}.")
         truths = teacher.task(Options()).truths(data)
-    except DataError as error:
-        if asked.label_column is not None:
+    except DataError:
+        if asked.label_column is not None and scored:
             raise
-        inputs, name = (
-            list(read_inputs(source, reading, manifest.columns)),
-            str(source) if is_file else "the data",
-        )
-        note(f"Taking the {len(inputs):,} rows of {name} as unlabelled. (As labelled rows: {error})")
+        inputs = list(read_inputs(source, unlabelled, manifest.columns))
         if not inputs:
             raise
-        return Labelled(name, inputs, [""] * len(inputs), UNLABELLED, None, [], manifest.task)
+        name = str(source) if is_file else "the data"
+        note(f"Taking the {len(inputs):,} rows of {name} as unlabelled. If they are not, see --label-column.")
+        return Labelled(name, inputs, [None] * len(inputs), Columns(text=()), None, [], manifest.task)
     note(sentence(data))
+    more: list[Input] = []
     for warning in data.warnings:
         warn(warning)
-    return Labelled(data.name, data.inputs, truths, data.columns, data.encoding, [], manifest.task)
+    if data.warnings and manifest.task in ("classify", "multilabel", "regress"):
+        known = set(map(text_key, data.inputs))
+        more = [
+            x for x in read_inputs(source, unlabelled, data.columns) if x.text and text_key(x) not in known
+        ]
+    if more:
+        note(f"The student still learns from the texts of {len(more):,} rows that have no label.")
+    labels = [*truths, *[None] * len(more)]
+    return Labelled(data.name, data.inputs + more, labels, data.columns, data.encoding, [], manifest.task)
+
+
+def _suits(data: Labelled[Any], teacher: Manifest) -> bool:
+    """A file with no labels often has something that could be taken for them, such as a year."""
+    if data.task == "regress":
+        own = teacher.columns.label if teacher.columns else None
+        return (data.columns.label or "").lower() in ((own or "label").lower(), "label", "score")
+    if data.task != "classify":
+        return True
+    numbers = map(str, range(len(teacher.labels) * teacher.published))
+    known = set(map(label_key, (*teacher.labels, *numbers)))
+    return 2 * sum(label_key(label) in known for label in data.labels) > len(data.labels)
 
 
 def noisy_copies(inputs: Sequence[Input], copies: int, seed: int) -> list[Input]:

@@ -38,9 +38,11 @@ def agreement(model: Backend, inputs: Sequence[Input], right: Any, found: Any) -
     if not model.manifest.task:
         norms = np.linalg.norm(right, axis=1) * np.linalg.norm(found, axis=1)
         return "cosine", float(((right * found).sum(1) / norms.clip(1e-12)).mean())
-    task = model.task(Options())
-    assert isinstance(task, HeadTask)
-    return task.metrics[0], score(task, inputs, list(map(task.as_truth, right)), found)
+    task = model.head_task()
+    truths, said = (list(map(task.as_truth, side)) for side in (right, found))
+    return task.metrics[0], 1.0 if truths == said else score(
+        task, inputs, truths, found
+    )  # F1 of nothing is 0
 
 
 def score(task: HeadTask[Any, Any, Any], inputs: Sequence[Input], truths: list[Any], found: Any) -> float:

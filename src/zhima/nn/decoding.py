@@ -48,13 +48,13 @@ class Sampler:
     top_p: float | None = None
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        logits = (logits - logits.amax(-1, keepdim=True)) / self.temperature
+        logits = (logits - logits.amax(-1, keepdim=True)) / max(self.temperature, 1e-30)
         if self.top_k:
             kth = logits.topk(min(self.top_k, logits.shape[-1])).values[:, -1:]
             logits = logits.masked_fill(logits < kth, -math.inf)
         if self.top_p and self.top_p < 1:
             p, order = logits.softmax(-1).sort(descending=True)
-            beyond = p.cumsum(-1) - p >= self.top_p
+            beyond = p.cumsum(-1) - p >= max(self.top_p, 1e-30)
             logits = logits.masked_fill(beyond.scatter(-1, order, beyond), -math.inf)
         return logits.softmax(-1)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zhima.console import listed, note
+from zhima.data.corpus import Corpus
 from zhima.errors import DataError, SettingsError
 from zhima.objectives.example import Example, Source
 from zhima.objectives.masked import MaskedLm
@@ -15,6 +16,7 @@ from zhima.pretraining.corpus import preparation_for
 from zhima.pretraining.feeds import feed_for
 from zhima.pretraining.plan import Plan
 from zhima.pretraining.vocabulary import find_tokenizer
+from zhima.text.encoders import Encoder
 from zhima.text.marks import SPECIAL, Level
 
 _BYTES = 2_000_000
@@ -22,22 +24,13 @@ _MEASURED = 500
 
 
 def preview(plan: Plan, count: int, stage: str | None) -> dict[str, Any]:
-    if count < 1:
-        raise SettingsError(f"count must be at least 1, not {count}.")
     names = [name for name, _ in plan.recipe.masker.by_stage()] if plan.recipe.masker else [""]
     if stage is not None and stage not in names:
         has = f"the stages {listed(names)}" if names[-1] else "no stages"
         raise SettingsError(f"There is no stage '{stage}': {plan.recipe.name} has {has}.")
     chosen = len(names) - 1 if stage is None else names.index(stage)
 
-    preparation = preparation_for(plan, find_tokenizer(plan))
-    share = min(_BYTES / plan.documents.size, preparation.share)
-    if share < preparation.share:
-        note(f"Looking at {share:.1%} of the corpus, evenly spread.")
-    corpus = replace(preparation, held=0, share=share).corpus()
-    if not len(corpus):
-        raise DataError(f"The tokenizer finds no token in {plan.documents.name}.")
-    feed = feed_for(plan, corpus, preparation.encoder)
+    feed = feed_for(plan, *sample_for(plan))
     examples = [feed.draw(row, chosen) for row in range(max(count, _MEASURED))]
     return {
         "recipe": plan.recipe.name,
@@ -46,6 +39,18 @@ def preview(plan: Plan, count: int, stage: str | None) -> dict[str, Any]:
         "measured_on": len(examples),
         "rates": _rates(examples, feed.source, isinstance(feed.objective, MaskedLm), feed.masker is not None),
     }
+
+
+def sample_for(plan: Plan) -> tuple[Corpus, Encoder]:
+    """Enough of the corpus to look at."""
+    preparation = preparation_for(plan, find_tokenizer(plan))
+    share = min(_BYTES / plan.documents.size, preparation.share)
+    if share < preparation.share:
+        note(f"Looking at {share:.1%} of the corpus, evenly spread.")
+    corpus = replace(preparation, held=0, share=share).corpus()
+    if not len(corpus):
+        raise DataError(f"The tokenizer finds no token in {plan.documents.name}.")
+    return corpus, preparation.encoder
 
 
 def _described(example: Example, source: Source) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def pretrain(
         with stopping() as stop:
             trainer.train(start, lambda: task.score(held), stop)
             summary = _conclude(plan, checkpoint, trainer, feed)
-            run.finish(checkpoint)
+            run.finish(checkpoint, plan.documents.name, trainer.state.best)
     return summary
 
 

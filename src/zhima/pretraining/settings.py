@@ -15,6 +15,7 @@ _FROM_SCRATCH = "size", "architecture", "tokenizer", "vocab_size", "start", "dro
 
 class PretrainSettings(RunSettings, CorpusReading):
     activity = "Pretraining"
+    command = "pretrain"
 
     recipe: str
     preset: Literal["small", "paper"] = "small"

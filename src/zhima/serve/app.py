@@ -14,11 +14,12 @@ from zhima.data.examples import as_input
 from zhima.errors import DataError, SettingsError, ZhimaError, explain
 from zhima.serve.guards import Guard, parsed
 from zhima.serve.lanes import Full, Lane
-from zhima.serve.routes import Failure, Route, routes_of
+from zhima.serve.routes import Failure, Route, costs, routes_of
 from zhima.tasks.batching import CPU_BUDGET
 from zhima.text.inputs import Input
 
 _SMALL_BODY = 1 << 14  # counting a larger one's tokens would hold up the event loop
+_FEW = 16  # and so would writing out more answers
 _STATUSES = {
     401: "The API key is missing or wrong",
     413: "The body is too large",
@@ -47,14 +48,14 @@ def make_app(model: Model, api_key: str | None, queue_tokens: int, max_body: int
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        waiting = sum(lane.tokens for lane in service.lanes.values())
         return {
             "status": "ok",
             "task": model.task,
             "routes": [f"/{x}" for x in routes],
-            "queued_tokens": waiting,
+            "queued_tokens": service.queued(),
         }
 
+    app.state.queued = service.queued
     if api_key:
         app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return app
@@ -68,11 +69,14 @@ class _Service:
         self.lanes = {name: Lane(CPU_BUDGET, queue_tokens) for name in ("short", "long", "generate")}
         self._counting = asyncio.Semaphore(1)
 
+    def queued(self) -> int:
+        return sum(lane.tokens for lane in self.lanes.values())
+
     def handler(self, name: str, route: Route) -> Callable[[Request], Awaitable[Response]]:
         async def handle(request: Request) -> Response:
             try:
                 async with self.guard.body(request) as body:
-                    return await self._answer(name, route, body)
+                    return await _unless_gone(request, self._answer(name, route, body))
             except Full as full:
                 raise HTTPException(503, "The queue is full.", {"Retry-After": str(full.seconds)}) from None
             except SettingsError as error:
@@ -93,7 +97,8 @@ class _Service:
         samples = name == "generate" and options.keys() & {"temperature", "top_k", "top_p"}
         kind = object() if samples else (name, *sorted(options.items()))
         answers = iter(await lane.submit(kind, answer, good) if good else ())
-        return _response([next(answers) if isinstance(x, tuple) else x for x in inputs])
+        found = [next(answers) if isinstance(x, tuple) else x for x in inputs]
+        return await asyncio.to_thread(_response, found) if len(found) > _FEW or long else _response(found)
 
     def _read(
         self, name: str, route: Route, body: bytearray
@@ -106,18 +111,28 @@ class _Service:
         except ValidationError as error:
             raise SettingsError(f"Check the body: {explain(error)}.") from None
         options = asked.model_dump(exclude={"inputs"}, exclude_unset=True, exclude_none=True)
-        written, beams = (getattr(asked, key, None) for key in ("max_new_tokens", "beams"))
-        manifest, inputs = self.model._manifest, list[tuple[Input, int] | DataError]()
+        manifest, inputs = self.model._manifest, list[Input | DataError]()
         for given in value["inputs"]:
             try:
                 by_columns = name == "predict" and isinstance(given, Mapping)
-                item = as_input(given, manifest.columns, manifest.task) if by_columns else Input.of(given)
                 inputs.append(
-                    (item, (self.model._backend.count_tokens(item) + (written or 0)) * (beams or 1))
+                    as_input(given, manifest.columns, manifest.task) if by_columns else Input.of(given)
                 )
             except DataError as error:
                 inputs.append(error.with_traceback(None))
-        return options, inputs
+        tokens = iter(costs(self.model, name, asked, [x for x in inputs if isinstance(x, Input)]))
+        return options, [(x, next(tokens)) if isinstance(x, Input) else x for x in inputs]
+
+
+async def _unless_gone(request: Request, work: Awaitable[Response]) -> Response:
+    """Once the body is read, all that a client can still send is that it has gone."""
+    answer, gone = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
+        return answer.result() if answer.done() else Response(status_code=408)
+    finally:
+        answer.cancel()
+        gone.cancel()
 
 
 def _response(found: list[Any]) -> Response:

@@ -14,6 +14,7 @@ from zhima.errors import ZhimaError
 from zhima.text.inputs import Input
 
 Answer = Callable[[list[Input]], Sequence[Any]]
+_KEPT = 0.9  # of the earlier batches, in the pace that Retry-After goes by
 
 
 class Full(Exception):
@@ -39,12 +40,12 @@ class Lane:
         self._waiting: deque[_Request] = deque()
         self._thread = ThreadPoolExecutor(1)
         self._running: asyncio.Task[None] | None = None
-        self._seconds_a_token = 0.0
+        self._recent_seconds, self._recent_tokens = 0.0, 1.0
 
     def check_room(self, tokens: int) -> None:
         """A request larger than the whole queue gets in when that is empty, or it never would."""
         if self.tokens and self.tokens + tokens > self.capacity:
-            raise Full(min(max(math.ceil(self.tokens * self._seconds_a_token), 1), 60))
+            raise Full(min(max(math.ceil(self.tokens * self._recent_seconds / self._recent_tokens), 1), 60))
 
     async def submit(self, kind: Hashable, answer: Answer, inputs: Sequence[tuple[Input, int]]) -> list[Any]:
         """A result or an exception for each input."""
@@ -54,7 +55,13 @@ class Lane:
         request = _Request(kind, answer, deque(inputs), asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         self._running = self._running or asyncio.create_task(self._run())
-        return await request.done
+        try:
+            return await request.done
+        except asyncio.CancelledError:  # the client has gone
+            self.tokens -= sum(size for _, size in request.left)
+            request.left.clear()
+            self._waiting = deque(other for other in self._waiting if other is not request)
+            raise
 
     async def _run(self) -> None:
         while self._waiting:
@@ -62,7 +69,8 @@ class Lane:
             requests, inputs, sizes = zip(*batch, strict=True)
             results = await asyncio.wrap_future(self._thread.submit(_apart, requests[0].answer, list(inputs)))
             self.tokens -= sum(sizes)
-            self._seconds_a_token = (time.monotonic() - began) / max(sum(sizes), 1)
+            self._recent_seconds = _KEPT * self._recent_seconds + time.monotonic() - began
+            self._recent_tokens = _KEPT * self._recent_tokens + max(sum(sizes), 1)
             for request, result in zip(requests, results, strict=True):
                 request.results.append(result)
             for request in dict.fromkeys(requests):

@@ -1,5 +1,6 @@
 """The server's socket, and its start and end."""
 
+import asyncio
 import ipaddress
 import signal
 import socket
@@ -9,6 +10,20 @@ from fastapi import FastAPI
 
 from zhima.console import note, warn
 from zhima.errors import SettingsError
+
+_SECONDS_TO_TAKE_ANSWERS = 10
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A client that never reads its answer must not keep the server alive."""
+        draining, idle = asyncio.ensure_future(super().shutdown(sockets)), 0
+        assert isinstance(self.config.app, FastAPI)
+        while not (await asyncio.wait([draining], timeout=1))[0]:
+            idle = 0 if self.config.app.state.queued() else idle + 1
+            for connection in list(self.server_state.connections) if idle >= _SECONDS_TO_TAKE_ANSWERS else ():
+                connection.transport.abort()
+        draining.result()
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -29,9 +44,7 @@ def listen(app: FastAPI, listener: socket.socket, guarded: bool) -> None:
     host, port, *_ = listener.getsockname()
     if not (guarded or ipaddress.ip_address(host).is_loopback):
         warn(f"Anyone who can reach {host} can use this model. --api-key or ZHIMA_API_KEY limits that.")
-    server = uvicorn.Server(
-        uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none")
-    )
+    server = _Server(uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none"))
     # uvicorn drains, and then raises the signal again for the handler that it found.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))

@@ -1,18 +1,22 @@
 """Each thing that a model can be asked: its options, its result, and how it is answered."""
 
-from collections.abc import Callable
+import math
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, create_model
 
 from zhima.api.model import Model
+from zhima.errors import SettingsError
 from zhima.serve.lanes import Answer
 from zhima.tasks import results
 from zhima.tasks.catalogue import TASKS
 from zhima.tasks.task import Decoding, Options
+from zhima.text.inputs import Input
 
-MOST_INPUTS = 2048
+MOST_INPUTS, _MOST_CANDIDATES = 2048, 100_000
 _MOST = {"top_k": 1000, "beams": 16, "max_new_tokens": 1024}
 _RESULTS = {
     "classify": results.Classification,
@@ -104,3 +108,20 @@ def _request(name: str, options: dict[str, Any], example: Any) -> type[BaseModel
         extra="forbid", allow_inf_nan=False, json_schema_extra={"examples": [{"inputs": [example]}]}
     )
     return create_model(name, __config__=config, inputs=inputs, **fields)
+
+
+def costs(model: Model, route: str, asked: BaseModel, inputs: Sequence[Input]) -> list[int]:
+    """Roughly the tokens that the network will read or write for each input."""
+    backend, options = model._backend, asked.model_dump(exclude={"inputs"})
+    limit = options.get("truncate") or (backend.manifest.truncate if route == "predict" else None)
+    counts = [min(backend.count_tokens(x), (limit or math.inf) * len(x.choices or [""])) for x in inputs]
+    if route == "fill-mask":
+        mask = re.compile(r"\[MASK]|<mask>")
+        masks, window = [len(mask.findall(f"{x.text} {x.pair}")) for x in inputs], backend.windower.size
+        if sum(masks) > MOST_INPUTS or sum(masks) * (options["top_k"] or 5) > _MOST_CANDIDATES:
+            raise SettingsError(
+                f"The limits are {MOST_INPUTS:,} masks a request, and {_MOST_CANDIDATES:,} for masks × top_k."
+            )
+        # In a long text each mask has a window of its own.
+        counts = [n if n <= window else max(n, own * window) for n, own in zip(counts, masks, strict=True)]
+    return [int(n + (options.get("max_new_tokens") or 0)) * (options.get("beams") or 1) for n in counts]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from zhima.data.folder import Manifest
 from zhima.errors import ModelError
 from zhima.tasks.catalogue import TASKS
-from zhima.tasks.task import Logits, Options, Piece, Task
+from zhima.tasks.task import HeadTask, Logits, Options, Piece, Task, check_numbers
 from zhima.text.inputs import Input
 from zhima.text.tokenizer import Ids
 from zhima.text.windows import Example, Windower
@@ -53,10 +53,15 @@ class Backend(ABC):
             )
         return TASKS[self.manifest.task](self.manifest, self, options)
 
+    def head_task(self, options: Options | None = None) -> HeadTask[Any, Any, Any]:
+        task = self.task(options or Options())
+        assert isinstance(task, HeadTask)
+        return task
+
     def embed(self, inputs: Sequence[Input], truncate: int | None) -> NDArray[np.float32]:
         starts = range(0, max(len(inputs), 1), _INPUTS_AT_ONCE)
         parts = (self.windower.examples(inputs[i : i + _INPUTS_AT_ONCE], truncate) for i in starts)
-        return np.concatenate([self.vectors(examples) for examples in parts])
+        return check_numbers(np.concatenate([self.vectors(examples) for examples in parts]))
 
     def count_tokens(self, item: Input) -> int:
         """Roughly what the network will read. A long text is judged by a sample from all along it."""

@@ -9,6 +9,7 @@ from zhima.nn.backbone import Backbone
 from zhima.nn.heads import TokenPredictor
 from zhima.tasks.packing import Packing
 from zhima.tasks.results import Candidate, FilledMasks
+from zhima.tasks.task import check_numbers
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.tokenizer import Ids, Window
@@ -35,7 +36,9 @@ def fill_masks(
     for batch in packing.batches():
         rows = batch.ids.eq(tokenizer.mask or 0).nonzero().squeeze(1)
         top = head(backbone(batch, rows)).softmax(-1)[:, :vocabulary].topk(min(top_k, vocabulary))
-        for tokens, scores in zip(top.indices.tolist(), top.values.tolist(), strict=True):
+        for tokens, scores in zip(
+            top.indices.tolist(), check_numbers(top.values.cpu().numpy()).tolist(), strict=True
+        ):
             names = (tokenizer.backend.decode([token], skip_special_tokens=False).strip() for token in tokens)
             found.append(list(map(Candidate, names, scores)))
 

@@ -162,9 +162,7 @@ class HeadTask(Task[Truth, Result], Generic[Truth, Result, Extra]):
         return results
 
     def results(self, reads: Sequence[Read[Extra]], logits: Logits) -> Iterator[Result]:
-        if not np.isfinite(logits).all():
-            raise ModelError("The model gave scores that are not numbers, so its weights are damaged.")
-        return map(self.result, reads, apart(logits, [read.pieces for read in reads]))
+        return map(self.result, reads, apart(check_numbers(logits), [read.pieces for read in reads]))
 
 
 class TextTask(HeadTask[Truth, Result, None]):
@@ -185,6 +183,12 @@ class TextTask(HeadTask[Truth, Result, None]):
 
     def top(self, ranked: dict[str, float]) -> dict[str, float]:
         return dict(list(ranked.items())[: self.options.top_k])
+
+
+def check_numbers(x: NDArray[np.float32]) -> NDArray[np.float32]:
+    if not np.isfinite(x).all():
+        raise ModelError("The model gave scores that are not numbers, so its weights are damaged.")
+    return x
 
 
 def apart(logits: NDArray[Any], groups: Sequence[Sequence[Piece]]) -> list[NDArray[Any]]:

@@ -18,3 +18,10 @@ def spell(words: Sequence[str], slots: int) -> NDArray[np.int32]:
         letters = _MARKERS.get(word) or word.encode()[: slots - 2]
         row[: len(letters) + 2] = [_WORD_START, *letters, _WORD_END]
     return ids + 1
+
+
+def unspell(ids: NDArray[np.int32]) -> str:
+    """As much of a word as the model reads."""
+    letters = (ids - 1).tolist()
+    marker = next((word for word, own in _MARKERS.items() if own[0] in letters), None)
+    return marker or bytes(x for x in letters if x < 256).decode(errors="ignore")

@@ -12,6 +12,7 @@ from zhima.console import listed, note, warn
 from zhima.data.columns import TaskName
 from zhima.data.labelled import Labelled
 from zhima.errors import DataError, TrainingError
+from zhima.explaining.review import review
 from zhima.tasks.batching import size
 from zhima.tasks.calibration import temperature_for
 from zhima.tasks.losses import loss_for
@@ -30,10 +31,17 @@ class Course:
     truths: list[Any]
     lessons: list[list[Lesson]]
     split: Split
+    calibrates: bool
+    units: tuple[float, float]  # the spread and centre that a regression's numbers have lost
 
     @classmethod
     def of(
-        cls, task: HeadTask[Any, Any, Any], data: Labelled[Any], dev: Labelled[Any] | None, settings: Settings
+        cls,
+        task: HeadTask[Any, Any, Any],
+        data: Labelled[Any],
+        dev: Labelled[Any] | None,
+        settings: Settings,
+        units: tuple[float, float] = (1, 0),
     ) -> "Course":
         truths = task.truths(data) + (task.truths(dev) if dev else [])
         data = replace(data, labels=truths[: len(data.inputs)])
@@ -59,7 +67,7 @@ class Course:
             )
         if len(lost) == len(split.train):
             raise DataError(f"No row of {data.name} is left to train on.")
-        return cls(data.task, task, reads, truths, lessons, split)
+        return cls(data.task, task, reads, truths, lessons, split, settings.calibrate, units)
 
     def taught(self) -> list[Lesson]:
         return [lesson for row in self.split.train for lesson in self.lessons[row] if lesson.weight]
@@ -77,12 +85,23 @@ class Course:
         results = list(self.task.results(reads, logits))
         evaluation = self.task.evaluate([x.item for x in reads], [self.truths[row] for row in rows], results)
         loss = loss_for(self.name, lessons, torch.device("cpu"))(torch.tensor(logits)) if lessons else 0
+        temperature = temperature_for(self.name, logits, lessons)
         return {
             **asdict(evaluation),
             "dev_loss": float(loss) / (sum(lesson.weight for lesson in lessons) or 1),
-            "temperature": temperature_for(self.name, logits, lessons),
+            "temperature": temperature,
+            "review": self._review(rows, logits / temperature if self.calibrates else logits),
             "labels_predicted": len({x.label for x in results}) if self.name == "classify" else None,
         }
+
+    def _review(self, rows: Sequence[int], logits: Logits) -> dict[str, Any]:
+        """It is made with the score, since a head that is refitted later has seen these rows."""
+        (spread, centre), reads = self.units, [self.reads[row] for row in rows]
+        truths = [
+            self.truths[row] * spread + centre if self.name == "regress" else self.truths[row] for row in rows
+        ]
+        results = list(self.task.results(reads, logits * spread + centre))
+        return review(self.name, [read.item for read in reads], truths, results)
 
 
 def standardised(

@@ -41,7 +41,7 @@ def fine_tune(checkpoint: Checkpoint, job: Job, settings: Settings) -> None:
         head.rescale(1 / spread, -centre / spread)
     network.to(job.device)
     task = HEAD_TASKS[data.task](checkpoint.manifest, TorchEngine(network, checkpoint.tokenizer))
-    course = Course.of(task, data, dev, settings)
+    course = Course.of(task, data, dev, settings, (spread, centre))
     objective = HeadObjective(data.task, network, head, course.taught(), settings.lm_weight)
     settings = defaults.for_model(settings, backbone, len(objective.sizes), sum(objective.sizes))
     schedule = Schedule(settings, len(objective.sizes), defaults.timed_epochs(settings, len(objective.sizes)))
@@ -64,7 +64,7 @@ def fine_tune(checkpoint: Checkpoint, job: Job, settings: Settings) -> None:
         # Both go into the weights, so whatever runs the head gets the same scores.
         head.rescale(spread / (trainer.state.best.get("temperature", 1) if settings.calibrate else 1), centre)
         conclude(checkpoint, job, trainer, settings)
-        run.finish(checkpoint)
+        run.finish(checkpoint, job.data.name, trainer.state.best)
 
 
 @torch.no_grad()

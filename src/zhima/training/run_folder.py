@@ -27,8 +27,9 @@ from zhima.data.folder import (
     writing,
 )
 from zhima.errors import ModelError, SettingsError, TrainingError
+from zhima.explaining.reports import leave_report, run_report
 from zhima.training.group import Group
-from zhima.training.settings import RunSettings, read_config
+from zhima.training.settings import RunSettings, Scores, read_config
 
 RUN_VERSION = 1
 _STATES_KEPT = 2
@@ -97,7 +98,7 @@ class RunFolder:
         self._write_settings()
         (self.work / "metrics.jsonl").write_bytes(b"")
 
-    def finish(self, checkpoint: Checkpoint) -> None:
+    def finish(self, checkpoint: Checkpoint, data: str, scores: Scores) -> None:
         """Save the model. The states are several times its size, so they stay only if they were asked for."""
 
         def save() -> None:
@@ -106,6 +107,9 @@ class RunFolder:
             checkpoint.save(self.out)
             if not self.settings.save_every:
                 _forget_states(self.out)
+            leave_report(
+                self.out, run_report(self.out, checkpoint.manifest, self.settings.command, data, scores)
+            )
 
         self.group.led(save)
         note(f"Saved in {self.out}.")
@@ -170,6 +174,13 @@ class RunFolder:
                 f"None of the states in {self.states} can be read. Restart with --overwrite alone."
             )
         return None
+
+    def remembered(self) -> dict[str, Any]:
+        """What the task stored in the state that is to be resumed, if there is one."""
+        for path in reversed(saved_states(self.out) if self.resume else []):
+            with suppress(ModelError):
+                return dict(read_json(path / "state.json").get("task", {}))
+        return {}
 
     def _write_settings(self) -> None:
         fields = tomli_w.dumps(self.settings.model_dump(mode="json", exclude_none=True))

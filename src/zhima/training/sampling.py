@@ -18,10 +18,15 @@ _TIME_FOR_A_SCORE = 0.08  # of what is left
 
 
 def while_time_lasts(
-    title: str, sizes: Sequence[int], work: Callable[[slice], T], clock: Clock, share: float, stop: Stop
+    title: str,
+    sizes: Sequence[int],
+    work: Callable[[slice], T],
+    clock: Clock,
+    share: float | None,
+    stop: Stop,
 ) -> tuple[int, list[T]]:
-    """How many of the rows were done in this share of the time left, and each chunk's result."""
-    tokens, late = np.cumsum(sizes), clock.alarm(share)
+    """How many rows were done in this share of the time left (all, for None), and each chunk's result."""
+    tokens, late = np.cumsum(sizes), clock.alarm(share) if share else lambda: False
     chunk = _TOKENS_A_CHUNK if math.isinf(clock.limit) else _TOKENS_A_TIMED_CHUNK
     found, done = [], 0
     with progress(title) as show:

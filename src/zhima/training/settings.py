@@ -59,6 +59,7 @@ class RunSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     activity: ClassVar[str]
+    command: ClassVar[str]
 
     model: str | None = None
     dev: str | None = None
@@ -106,6 +107,7 @@ class Settings(RunSettings, Reading):
     """Those of `zhima train`."""
 
     activity = "Training"
+    command = "train"
 
     class_weights: bool = False
     truncate: PositiveInt | None = None

@@ -14,6 +14,7 @@ from zhima.console import listed, note, warn
 from zhima.data.folder import Manifest
 from zhima.data.labelled import Labelled
 from zhima.errors import DataError, ModelError, validated
+from zhima.explaining.review import review
 from zhima.nn.devices import own_randomness
 from zhima.nn.heads import Network
 from zhima.nn.kernels import inference
@@ -86,7 +87,8 @@ def train_translator(job: Job, settings: Settings) -> None:
             return task.predict([inputs[row] for row in rows])
 
     def score(rows: list[int], results: list[Translation]) -> Scores:
-        return asdict(task.evaluate([], [truths[row] for row in rows], results))
+        held = [inputs[row] for row in rows], [truths[row] for row in rows], results
+        return {**asdict(task.evaluate(*held)), "review": review("translate", *held)}
 
     with job.running(settings, base) as (run, stop):
         if run.is_finished(job.overwrite):
@@ -106,7 +108,7 @@ def train_translator(job: Job, settings: Settings) -> None:
 
         trainer.train(start, score_again, stop)
         conclude(checkpoint, job, trainer, settings)
-        run.finish(checkpoint)
+        run.finish(checkpoint, job.data.name, trainer.state.best)
 
 
 def _open(settings: Settings) -> Checkpoint:

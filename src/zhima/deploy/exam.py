@@ -1,0 +1,74 @@
+"""The held-out rows on which a student is compared with its teacher."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from zhima.console import warn
+from zhima.deploy import trial
+from zhima.explaining.review import review
+from zhima.nn.kernels import inference
+from zhima.tasks.qa import Answerer
+from zhima.tasks.results import shown
+from zhima.tasks.runner import Runner
+from zhima.tasks.task import Options
+from zhima.training.job import Job
+from zhima.training.sampling import while_time_lasts
+from zhima.training.settings import Scores
+from zhima.training.signals import Stop
+
+_TIME_FOR_HELD = 0.05  # of what is left
+_CAVEATS = {
+    "held-out": " Rows that the teacher was trained on flatter it; --dev gives new ones.",
+    "agreement": " With no labels any disagreement is a loss; a labelled --dev is fairer.",
+}
+
+
+class Exam:
+    """With no labels, the teacher's answers are the truth. `count` repeats an earlier exam of that size."""
+
+    def __init__(self, teacher: Runner, job: Job, held: list[int], count: int | None, stop: Stop) -> None:
+        file, task, self.options = job.dev or job.data, teacher.head_task(), Options()
+        rows = np.random.default_rng(0).permutation(held)[:count].tolist()
+        inputs, labelled = [file.inputs[row] for row in rows], file.labels[0] is not None
+        if labelled and isinstance(task, Answerer):
+            task.truths(file)  # which decides whether a published model may decline
+            self.options = Options(no_answer=task.may_decline)
+        elif job.dev and not labelled:
+            warn(f"{file.name} has none of the teacher's labels, so the score is agreement with the teacher.")
+        sizes, share = list(map(teacher.count_tokens, inputs)), None if count else _TIME_FOR_HELD
+        done, parts = job.group.led(
+            lambda: while_time_lasts(
+                "Scoring", sizes, lambda part: task.predict(inputs[part]), job.clock, share, stop
+            )
+        )
+        found, self.inputs, self.metric = [x for part in parts for x in part], inputs[:done], task.metrics[0]
+        self.truths = (
+            [file.labels[row] for row in rows[:done]] if labelled else list(map(task.as_truth, found))
+        )
+        self.teachers = trial.score(task, self.inputs, self.truths, found)
+        self.scored_by = ("dev" if job.dev else "held-out") if labelled else "agreement"
+
+    def score(self, student: Runner) -> Scores:
+        task = student.head_task(self.options)
+        with inference(student.network.backbone):
+            found = task.predict(self.inputs)
+        scores = asdict(task.evaluate(self.inputs, self.truths, found))
+        mistakes = review(scores["task"], self.inputs, self.truths, found)
+        return {**scores, "metric": self.metric, "score": scores[self.metric], "review": mistakes}
+
+    def verdict(self, score: float, max_drop: float) -> dict[str, Any]:
+        drop, telling = round(100 * (self.teachers - score), 6), self.teachers > 0
+        if not telling:
+            warn(
+                f"The teacher itself has {shown(self.metric, self.teachers)} on these rows, so they cannot "
+                "show what the student has lost. Give typical, labelled rows with --dev."
+            )
+        elif drop > max_drop:
+            warn(
+                f"The student has {shown(self.metric, score)}, which loses {drop:.1f} points, more than "
+                f"--max-drop {max_drop:g}. Try more layers, epochs or text.{_CAVEATS.get(self.scored_by, '')}"
+            )
+        scoring = {"scored_by": self.scored_by, "scored_rows": len(self.inputs), "metric": self.metric}
+        return {**scoring, "drop": drop, "within_max_drop": drop <= max_drop if telling else None}

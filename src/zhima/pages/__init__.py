@@ -1,0 +1,1 @@
+"""Self-contained HTML pages from plain data. The scripts in `assets` do the drawing."""

@@ -1,0 +1,90 @@
+"""One HTML file that holds its data, styles and scripts."""
+
+import base64
+import html
+import json
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from string import Template
+from typing import Any, Literal
+
+import numpy as np
+
+from zhima.errors import DataError
+
+_MARK = b'<meta name="generator" content="zhima">'
+_SCRIPTS = {
+    "inspect": ("attention", "steps", "orders", "words", "inspect"),
+    "preview": ("preview",),
+    "report": ("charts", "report"),
+}
+
+
+@dataclass(frozen=True)
+class Page:
+    """It shows itself in a notebook."""
+
+    html: str = field(repr=False)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        path = check_page_path(path)
+        partial = path.with_name(f"{path.name}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(self.html.encode(errors="replace"))
+            partial.replace(path)
+        except OSError as error:
+            with suppress(OSError):
+                partial.unlink()
+            raise DataError(f"Cannot write {path}: {error.strerror}.") from None
+
+    def _repr_html_(self) -> str:
+        return Template(_asset("inline.html")).substitute(page=html.escape(self.html))
+
+
+def make_page(kind: Literal["inspect", "preview", "report"], data: Mapping[str, Any]) -> Page:
+    """`data` has a `title`. Its strings reach the page as JSON, and the scripts write them only as text."""
+    return Page(
+        Template(_asset("frame.html")).substitute(
+            title=html.escape(data["title"]),
+            style=_asset("page.css"),
+            data=json.dumps(_plain(data), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
+            script="\n".join(_asset(f"{name}.js") for name in ("elements", *_SCRIPTS[kind])),
+        )
+    )
+
+
+def check_page_path(path: str | PathLike[str]) -> Path:
+    """So that a slip of the hand cannot replace a data file."""
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise DataError(f"A page is a file whose name ends in .html, which {path} is not.")
+    return path
+
+
+def is_someone_elses(path: Path) -> bool:
+    if not path.is_file():
+        return path.exists()
+    with path.open("rb") as file:
+        return _MARK not in file.read(1024)
+
+
+def _plain(x: Any) -> Any:
+    """An array goes as its bytes, and a number that JSON lacks as null."""
+    if isinstance(x, np.ndarray):
+        stored = np.ascontiguousarray(x, "u1" if x.dtype in (np.uint8, np.bool_) else "<f4")
+        return {"shape": x.shape, "type": stored.dtype.name, "base64": base64.b64encode(stored.data).decode()}
+    if isinstance(x, Mapping):
+        return {key: _plain(value) for key, value in x.items()}
+    if isinstance(x, list | tuple):
+        return list(map(_plain, x))
+    return None if isinstance(x, float) and not math.isfinite(x) else x
+
+
+def _asset(name: str) -> str:
+    return (files("zhima.pages") / "assets" / name).read_text(encoding="utf-8")

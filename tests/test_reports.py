@@ -1,0 +1,101 @@
+"""The numbers in reports and in the page of recipes."""
+
+import re
+
+import corpora
+import numpy as np
+import pytest
+import tiny
+from browsing import data_of
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import confusion_matrix
+from task_data import HEAD_TASKS, rows
+
+import zhima
+
+
+def noisy(count, seed):
+    made = tiny.rows(count, seed=seed, telling=2)
+    return [row | {"label": made[i - 1]["label"]} if i % 7 == 0 else row for i, row in enumerate(made)]
+
+
+def test_an_evaluation_matches_scikit_learn(bert, tmp_path):
+    model, test = zhima.train(noisy(100, 0), tmp_path, model=bert, epochs=0), noisy(200, 1)
+    scored = model.evaluate(test, report=tmp_path / "test.html")
+    page, results = data_of(tmp_path / "test.html"), model.predict(test)
+    truth, said, scores = [x["label"] for x in test], [x.label for x in results], [x.score for x in results]
+    assert page["scores"][0] == {
+        "name": "accuracy",
+        "value": scored.accuracy,
+        "interval": [*scored.intervals["accuracy"]],
+    }
+
+    matrix = confusion_matrix(truth, said, labels=model.labels)
+    expected = {(model.labels[i], model.labels[j], n) for (i, j), n in np.ndenumerate(matrix) if n and i != j}
+    assert set(map(tuple, page["confused"])) == expected
+    right = np.equal(truth, said)
+    curve = [[x[key] for x in page["calibration"]] for key in ("right", "score")]
+    np.testing.assert_allclose(curve, calibration_curve(right, scores, n_bins=10))
+    assert [x["weight"] for x in page["mistakes"]] == sorted(np.array(scores)[~right], reverse=True)[:50]
+
+
+@pytest.mark.parametrize("task", ["classify", *HEAD_TASKS])
+def test_a_runs_report_is_of_the_saved_model(bert, tmp_path, task):
+    train, dev = (noisy(60, i) if task == "classify" else rows(task, 60, i) for i in (0, 1))
+    model = zhima.train(train, tmp_path, model=bert, dev=dev, epochs=2, precision="fp32")
+    model.evaluate(dev, report=tmp_path / "dev.html")
+    page, expected = data_of(tmp_path / "report.html"), data_of(tmp_path / "dev.html")
+    weights = [[x["weight"] or 0 for x in side["mistakes"]] for side in (page, expected)]
+    assert weights[0] and weights[0] == pytest.approx(weights[1], rel=1e-2, abs=1e-3)
+    assert page["labels"] == expected["labels"]
+    assert page["settings"] == (tmp_path / "run.toml").read_text() and {"loss", "dev_loss"} <= set(
+        page["curves"]
+    )
+
+
+def test_the_command_in_a_report_repeats_the_run(bert, run, tmp_path, monkeypatch):
+    tiny.write_rows(tmp_path / "rows.jsonl", tiny.rows())
+    run("train", tmp_path / "rows.jsonl", "--model", bert, "--steps=3", "--set=keep=last", "--out=first")
+    monkeypatch.chdir("first")
+    run(*data_of(tmp_path / "first/report.html")["command"].split()[1:])
+    assert len({(tmp_path / x / "model.safetensors").read_bytes() for x in ("first", "first/NEW")}) == 1
+
+
+def test_a_users_own_report_is_left_alone(bert, tmp_path, capsys):
+    (tmp_path / "report.html").write_text("mine")
+    zhima.train(tiny.rows(), tmp_path, model=bert)
+    assert (tmp_path / "report.html").read_text() == "mine" and "left as it is" in capsys.readouterr().err
+
+
+def test_recipes_side_by_side(corpus, tmp_path):
+    term = " ".join(re.findall(r"\w+", corpora.sentences(1)[0])[1:3])
+    (tmp_path / "terms.txt").write_text(term)
+    page = data_of(zhima.preview_page(corpus, terms=tmp_path / "terms.txt", count=2))
+    cards = {x["stage"] or x["recipe"]: x["draws"][0] for x in page["cards"]}
+    assert list(cards) == ["bert", "basic", "phrase", "entity", "spanbert", "albert", "xlnet", "gpt"]
+    text = page["texts"][0]
+    for draw in cards["spanbert"]:
+        hidden = {at for at, *_ in draw["targets"]}
+        assert all(at not in hidden and hidden & {at - 1, at + 1} for at in draw["boundaries"])
+    assert any(draw["boundaries"] for draw in cards["spanbert"])
+    for draw in cards["entity"]:
+        hidden = {at for at, *_ in draw["targets"]}
+        assert all((i in hidden) == (i - 1 in hidden) for i, x in enumerate(text) if x["starts"] != "unit")
+    turns = [turn for *_, turn in cards["xlnet"][0]["targets"]]
+    assert sorted(turns) == list(range(1, len(turns) + 1))
+
+
+def test_the_preview_command(corpus, bert, run, tmp_path):
+    run("preview", corpus, "--recipe=elmo", "--recipe=ernie", "--stage=phrase", "--out=page.html")
+    assert [(x["recipe"], x["stage"]) for x in data_of(tmp_path / "page.html")["cards"]] == [
+        ("elmo", ""),
+        ("ernie", "phrase"),
+    ]
+    run("preview", corpus, "--model", bert, "--out=page.html")
+    assert {x["recipe"] for x in data_of(tmp_path / "page.html")["cards"]} == {
+        "bert",
+        "ernie",
+        "spanbert",
+        "albert",
+    }
+    assert "no recipe 'bart'" in run("preview", corpus, "--recipe=bart", "--out=page.html", status=2)
