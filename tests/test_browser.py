@@ -1,5 +1,6 @@
 """Every page, clicked through in Chromium."""
 
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -59,7 +60,7 @@ def click_through(tab):
     assert not tab.locator("img").count()
     assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     text = tab.locator("main").inner_text()
-    assert not any(word in text for word in ("undefined", "NaN", "[object"))
+    assert not re.findall(r".*(?:undefined|NaN|\[object ).*", text)
     return text
 
 
@@ -92,6 +93,7 @@ def test_the_worked_output_is_what_the_model_goes_on_with(folder_of, visit, kind
     model.encode("the herd is here")
     expected = mixed[0][3].view(4, -1)[2].tolist()
     with visit(model.inspect("the herd is here", layer=2, head=3)) as tab:
+        tab.get_by_label("Token", exact=True).select_option(index=3)
         hints = tab.locator("section[aria-label='Step by step'] title").all_text_contents()
     assert [float(x) for x in hints[-1].replace("−", "-").split()] == pytest.approx(expected, abs=1e-3)
 
@@ -146,7 +148,7 @@ def test_a_comparison_and_its_pretraining(corpus, run, tmp_path, visit):
 
 
 def test_recipes_side_by_side(corpus, tmp_path, visit):
-    (tmp_path / f"{NAME}.txt").write_text(corpus.read_text().replace(". ", f". {TEXT}. "), encoding="utf-8")
+    (tmp_path / f"{NAME}.txt").write_text(corpus.read_text().replace(".", f" {TEXT}."), encoding="utf-8")
     with visit(zhima.preview_page(tmp_path / f"{NAME}.txt")) as tab:
         before = tab.locator(".columns").inner_text()
         text = click_through(tab)

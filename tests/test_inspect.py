@@ -39,7 +39,7 @@ def test_xlnets_masks_are_those_of_the_papers_figure(tmp_path):
     spelling.save(tmp_path, 64)
     config = nn.XlnetConfig(vocab_size=len(spelling), width=16, layers=2, heads=2, feed_forward=16)
     model = zhima.from_backbone(nn.Xlnet(config), tmp_path)
-    page = data_of(model.inspect("the the the the the the", order=[3, 2, 4, 1], truncate=6))
+    page = data_of(model.inspect("Oslo or Paris?", order=[3, 2, 4, 1], truncate=6))
     content = np.array([[1, 1, 1, 1], [0, 1, 1, 0], [0, 0, 1, 0], [0, 1, 1, 1]])
     for name, maps, expected in zip(
         ("content", "query"), page["attention"][1:], (content, content - np.eye(4)), strict=True

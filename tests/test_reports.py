@@ -42,6 +42,10 @@ def test_an_evaluation_matches_scikit_learn(bert, tmp_path):
 @pytest.mark.parametrize("task", ["classify", *HEAD_TASKS])
 def test_a_runs_report_is_of_the_saved_model(bert, tmp_path, task):
     train, dev = (noisy(60, i) if task == "classify" else rows(task, 60, i) for i in (0, 1))
+    if task == "tag":  # a tiny model makes no mistakes on these two
+        dev[::7] = [row | {"tags": ["O"] * len(row["tags"])} for row in dev[::7]]
+    if task == "choice":
+        dev[::7] = [row | {"label": int(not row["label"])} for row in dev[::7]]
     model = zhima.train(train, tmp_path, model=bert, dev=dev, epochs=2, precision="fp32")
     model.evaluate(dev, report=tmp_path / "dev.html")
     page, expected = data_of(tmp_path / "report.html"), data_of(tmp_path / "dev.html")

@@ -58,7 +58,9 @@ def fit_frozen(objective: HeadObjective, course: Course, clock: Clock, stop: Sto
     tests = [[place[row] for row in part if row in place] for part in split.folds or [split.held]]
     strength, change, logits = probe.choose(train, tests, clock.alarm(_TIME_FOR_A_FIT))
     own = [i for row, i in place.items() if row < split.own]
-    refitted = probe.fit(own, strength, change, clock.alarm(_TIME_FOR_A_FIT))
+    # With a dev file no row is left to add, and the head that is saved is the one that was scored.
+    unused = len(own) > len(train) or split.folds
+    refitted = probe.fit(own, strength, change, clock.alarm(_TIME_FOR_A_FIT)) if unused else change
     held = [row for row in split.held if row in place]
     scores = course.score([order[i] for test in tests for i in test], logits.numpy())
     return FrozenFit(
