@@ -13,16 +13,23 @@ from zhima.pretraining.settings import PretrainSettings
 from zhima.training.settings import OptimizerSettings, Settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("README*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize(("page", "made"), [("python.md", "runs/albert"), ("recipes.md", "runs/long-words")])
+@pytest.mark.parametrize(
+    ("page", "made"),
+    [
+        ("python.md", "runs/albert/zhima.json"),
+        ("recipes.md", "runs/long-words/zhima.json"),
+        ("pages.md", "masks.html"),
+    ],
+)
 def test_the_python_examples_run(tmp_path, monkeypatch, page, made):
     monkeypatch.chdir(tmp_path)
     corpora.write(tmp_path / "notes.txt")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.S)
     exec("\n".join(blocks), {})
-    assert (tmp_path / made / "zhima.json").exists()
+    assert (tmp_path / made).exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
