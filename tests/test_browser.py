@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tiny
 from browsing import HOSTILE, chromium, data_of, visiting
+from playwright.sync_api import expect
 from task_data import rows
 
 import zhima
@@ -86,6 +87,19 @@ def test_the_keyboard_and_the_mouse_choose_heads_and_tokens(bert, visit):
         assert chosen()[2] == "1 [CLS]"
 
 
+def test_the_lines_of_a_long_text_scroll_to_the_chosen_token(bert, visit):
+    with visit(zhima.load(bert).inspect("gallop " * 60)) as tab:
+        lines = tab.locator("section[aria-label='Lines between tokens']")
+        lines.scroll_into_view_if_needed()
+        expect(lines.locator("text.strong")).to_be_in_viewport()
+        for index in (61, 0):
+            tab.get_by_label("Token", exact=True).select_option(index=index)
+            expect(lines.locator("text.strong")).to_be_in_viewport()
+        assert lines.locator(".scroll").evaluate("x => x.scrollWidth > 2 * x.clientWidth")
+        steps = tab.locator("section[aria-label='Step by step'] .scroll")
+        assert steps.evaluate("x => x.scrollHeight <= x.clientHeight + 1")  # the output is its last row
+
+
 @pytest.mark.parametrize("kind", ["bert", "gpt2", "xlnet"])
 def test_the_worked_output_is_what_the_model_goes_on_with(folder_of, visit, kind):
     model, mixed = zhima.load(folder_of(kind)), []
@@ -119,7 +133,7 @@ def test_elmo_on_a_phone(folder_of, visit):
         assert "LSTM 2" in click_through(tab)
 
 
-@pytest.mark.parametrize("task", ["tag", "regress", "translate"])
+@pytest.mark.parametrize("task", ["tag", "qa", "choice", "regress", "translate"])
 def test_other_tasks(bert, tmp_path, visit, task):
     how = {"size": "tiny", "steps": 2} if task == "translate" else {"model": bert, "epochs": 1}
     model = zhima.train(rows(task, 40), tmp_path / "run", **how)
@@ -142,7 +156,10 @@ def test_a_comparison_and_its_pretraining(corpus, run, tmp_path, visit):
     tiny.write_rows(tmp_path / "rows.jsonl", tiny.rows())
     flags = "--steps=2", "--seeds=2", "--length=16", "--task-set=epochs=0", "--set=dev_tokens=200"
     run("compare", corpus, "--recipe=bert", "--task-data=rows.jsonl", *flags, "--out=out")
-    for page, expected in (("report.html", "control"), ("bert/pretrained/report.html", "Unigram loss")):
+    for page, expected in (
+        ("report.html", "control"),
+        ("bert/pretrained/report.html", "Terms of the training loss"),
+    ):
         with visit(tmp_path / "out" / page) as tab:
             assert expected in click_through(tab)
 
@@ -153,6 +170,8 @@ def test_recipes_side_by_side(corpus, tmp_path, visit):
         before = tab.locator(".columns").inner_text()
         text = click_through(tab)
         assert NAME in text and "芝" in text and tab.locator(".columns").inner_text() != before
+    with visit(zhima.preview_page(corpus, recipes="elmo")) as tab:
+        assert "from those after" in click_through(tab)
 
 
 def test_both_themes(bert, visit):

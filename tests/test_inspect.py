@@ -10,7 +10,8 @@ from task_data import HEAD_TASKS, rows, tokenizer
 
 import zhima
 from zhima import nn
-from zhima.explaining.attribution import _gap
+from zhima.explaining.attribution import Gap, _entity, _gap
+from zhima.tasks.results import Entity, Tagged
 from zhima.text.inputs import Input
 from zhima.text.readable import readable
 
@@ -49,9 +50,9 @@ def test_xlnets_masks_are_those_of_the_papers_figure(tmp_path):
         assert not page["order"][name][:4, 4:].any()
 
 
-def test_a_translator_has_cross_attention(tmp_path):
+def test_a_translator_has_cross_attention(tmp_path, monkeypatch):
     model = zhima.train(rows("translate", 40), tmp_path, size="tiny", steps=3)
-    page = data_of(model.inspect({"text": "eins zwei drei vier", "text_pair": "一二"}))
+    page = data_of(model.inspect(Input("eins zwei drei vier", "一二")))
     cross, encoder, decoder = page["attention"]
     assert cross["keys"] == encoder["keys"] and cross["roots"].shape[2:] == (
         len(decoder["keys"]),
@@ -60,6 +61,19 @@ def test_a_translator_has_cross_attention(tmp_path):
     np.testing.assert_allclose(weights_of(cross).sum(-1), 1, atol=0.02)
     assert not np.triu(decoder["roots"], 1).any() and np.triu(encoder["roots"], 1).any()
     assert data_of(model.inspect("eins zwei"))["translation"] == model.predict("eins zwei")[0].translation
+    assert page["texts"] == ["eins zwei drei vier"] and page["translation"] == "一二"
+
+    end = model._runner.checkpoint.tokenizer.end
+    monkeypatch.setattr(model._runner, "translate", lambda *_: [[end + 1, end + 2, end]])
+    queries = data_of(model.inspect("eins zwei"))["attention"][0]["queries"]
+    assert len(queries) == 3 and queries[-1] == "<end>"
+
+
+@pytest.mark.xfail(reason="Model.inspect reads a translator's input by its columns, which drops the pair")
+def test_a_translator_reads_the_given_translation(run, tmp_path):
+    zhima.train(rows("translate", 40), tmp_path / "model", size="tiny", steps=1)
+    run("inspect", "model", "--text=eins zwei", "--text-pair=六五", "--out=page.html")
+    assert data_of(tmp_path / "page.html")["translation"] == "六五"
 
 
 def test_elmo_has_its_layers_and_mix(folder_of):
@@ -78,6 +92,13 @@ def test_a_words_effect_is_the_change_without_it(bert, tmp_path):
     )
     odds = np.log(p / (1 - p))
     np.testing.assert_allclose(claim["effects"], odds[0] - odds[1:], atol=1e-4)
+
+
+def test_an_entitys_effects_are_in_log_odds():
+    sure, less = (Entity("Ada", "PER", 0, 3, score) for score in (0.9999, 0.999))
+    support = _entity(sure).support
+    found = [support(Tagged(entities, None), Gap()) for entities in ([sure], [less], [])]
+    assert found == pytest.approx(np.log([9999, 999, 1 / 99]))
 
 
 @pytest.mark.parametrize(
@@ -107,6 +128,10 @@ def test_every_task_shows_its_prediction(bert, tmp_path, task):
     }
     assert said[task]() in found["claims"][0]["text"]
     assert len(found["claims"][0]["effects"]) == len(found["words"]) and any(found["claims"][0]["effects"])
+    assert task != "qa" or len(found["others"]) > 1
+    model.inspect(
+        {"text": "good", "text_pair": "peel" if task == "qa" else None, "choices": item.get("choices")}
+    )
 
 
 def test_bytes_of_one_character_are_named_after_it():

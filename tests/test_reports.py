@@ -1,6 +1,7 @@
 """The numbers in reports and in the page of recipes."""
 
 import re
+import shlex
 
 import corpora
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.metrics import confusion_matrix
 from task_data import HEAD_TASKS, rows
 
 import zhima
+from zhima.explaining.reports import history
 
 
 def noisy(count, seed):
@@ -57,12 +59,29 @@ def test_a_runs_report_is_of_the_saved_model(bert, tmp_path, task):
     )
 
 
-def test_the_command_in_a_report_repeats_the_run(bert, run, tmp_path, monkeypatch):
-    tiny.write_rows(tmp_path / "rows.jsonl", tiny.rows())
-    run("train", tmp_path / "rows.jsonl", "--model", bert, "--steps=3", "--set=keep=last", "--out=first")
-    monkeypatch.chdir("first")
-    run(*data_of(tmp_path / "first/report.html")["command"].split()[1:])
-    assert len({(tmp_path / x / "model.safetensors").read_bytes() for x in ("first", "first/NEW")}) == 1
+def test_the_command_in_a_report_repeats_the_run(bert, run, tmp_path):
+    tiny.write_rows(tmp_path / "my rows.jsonl", tiny.rows())
+    run("train", "my rows.jsonl", "--model", bert, "--steps=3", "--set=keep=last", "--out=first")
+    run("compress", "first", "my rows.jsonl", "--steps=3", "--set=copies=0", "--out=second")
+    for name in ("first", "second"):
+        run(*shlex.split(data_of(tmp_path / name / "report.html")["command"])[1:], "--overwrite")
+        assert len({(tmp_path / x / "model.safetensors").read_bytes() for x in (name, "NEW")}) == 1
+
+
+def test_a_regressions_errors_are_shown_only_in_its_own_units(bert, tmp_path):
+    model = zhima.train(rows("regress", 40), tmp_path, model=bert, epochs=0)
+    scored = model.evaluate(rows("regress", 20, 1), report=tmp_path / "test.html")
+    run, test = (data_of(tmp_path / name) for name in ("report.html", "test.html"))
+    assert {x["name"]: x["value"] for x in test["scores"]}["rmse"] == scored.rmse
+    assert [x["name"] for x in run["scores"]] == ["pearson", "spearman"]
+    assert run["command"].startswith("zhima train DATA --config")
+
+
+def test_curves_leave_out_unused_terms_and_the_mean_of_checkpoints(tmp_path):
+    logged = [{"loss": 5.0, "tokens_loss": 5.0, "pair_loss": 0.0}, {"chrf": 20.0}, {"chrf": 30.0}]
+    tiny.write_rows(tmp_path / "metrics.jsonl", [{"step": 10, **x} for x in logged])
+    (tmp_path / "run.toml").touch()
+    assert history(tmp_path)["curves"] == {"loss": [(10, 5)], "tokens_loss": [(10, 5)], "chrf": [(10, 20)]}
 
 
 def test_a_users_own_report_is_left_alone(bert, tmp_path, capsys):

@@ -11,7 +11,8 @@ from zhima.tasks.task import Options
 from zhima.text.alignment import places_of
 from zhima.text.inputs import Input
 
-_MOST_CLAIMS, _ANSWERS_SEARCHED = 12, 50
+_MOST_CLAIMS, _MOST_RIVALS, _ANSWERS_SEARCHED = 12, 5, 50
+_LOST = 0.01  # the score given to an entity that is no longer found
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,12 @@ def attribution(model: Backend, item: Input) -> dict[str, Any]:
     words = [(side, a, b) for side, text in enumerate(sides) for a, b in places_of(Input(text)).tolist()]
     gaps = [_gap(sides[side], side, a, b) for side, a, b in words]
     whole, *cut = task.predict([item, *(gap.cut(item) for gap in gaps)])
+    claims = _claims(whole)
     return {
         "task": model.manifest.task,
         "words": [{"side": side, "text": sides[side][a:b]} for side, a, b in words],
-        "others": list(getattr(whole, "scores", {}).items())[:5]
-        if model.manifest.task != "choice"
-        else list(zip(item.choices or (), whole.scores, strict=True)),
+        "others": _rivals(whole, item),
+        "more": max(len(claims) - _MOST_CLAIMS, 0),
         "claims": [
             {
                 "text": claim.text,
@@ -64,7 +65,7 @@ def attribution(model: Backend, item: Input) -> dict[str, Any]:
                     claim.support(whole, Gap()) - claim.support(*pair) for pair in zip(cut, gaps, strict=True)
                 ],
             }
-            for claim in _claims(whole)[:_MOST_CLAIMS]
+            for claim in claims[:_MOST_CLAIMS]
         ],
     }
 
@@ -74,6 +75,16 @@ def _gap(text: str, side: int, start: int, end: int) -> Gap:
     if text[end : end + 1].isspace() and not text[start - 1 : start].strip():
         return Gap(side, start, end + 1)
     return Gap(side, start - (end == len(text) and text[start - 1 : start].isspace()), end)
+
+
+def _rivals(result: Any, item: Input) -> list[tuple[str, float]]:
+    """The likeliest answers, where they compete."""
+    match result:
+        case results.Choice():
+            return list(zip(item.choices or (), result.scores, strict=True))
+        case results.Answer():
+            return [(x.answer or "No answer", x.score) for x in result.answers[:_MOST_RIVALS]]
+    return list(getattr(result, "scores", {}).items())[:_MOST_RIVALS]
 
 
 def _claims(result: Any) -> list[Claim]:
@@ -93,24 +104,26 @@ def _claims(result: Any) -> list[Claim]:
 
 
 def _label(result: Any, key: str | int, text: str) -> Claim:
-    def log_odds(other: Any, _: Gap) -> float:  # a score near 1 hardly moves, and its odds do
-        p = min(max(other.scores[key], 1e-12), 1 - 1e-12)
-        return math.log(p / (1 - p))
+    return Claim(text, result.scores[key], "its log-odds", lambda other, _: _log_odds(other.scores[key]))
 
-    return Claim(text, result.scores[key], "its log-odds", log_odds)
+
+def _log_odds(score: float) -> float:
+    """A score near 1 hardly moves, and its odds do."""
+    p = min(max(score, 1e-12), 1 - 1e-12)
+    return math.log(p / (1 - p))
 
 
 def _entity(entity: results.Entity) -> Claim:
-    def score(other: results.Tagged, gap: Gap) -> float:
+    def log_odds(other: results.Tagged, gap: Gap) -> float:
         start, end = gap.moved(0, entity.start), gap.moved(0, entity.end)
         found = (
             x.score
             for x in other.entities
             if x.label == entity.label and max(x.start, start) < min(x.end, end)
         )
-        return max(found, default=0.0)
+        return _log_odds(max(found, default=min(_LOST, entity.score)))
 
-    return Claim(f"{entity.text}: {entity.label}", entity.score, "its score", score)
+    return Claim(f"{entity.label}: {entity.text}", entity.score, "its log-odds", log_odds)
 
 
 def _answer(answer: results.Answer) -> Claim:

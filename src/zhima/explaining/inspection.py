@@ -44,7 +44,7 @@ def inspect(
     }
     maps: list[Maps] = []
     if model.manifest.task == "translate":
-        maps, data["translation"] = _translating(model, item)
+        data["texts"], (maps, data["translation"]) = [item.text], _translating(model, item)
     else:
         chosen = model.task(Options()).predict([item])[0].choice if model.manifest.task == "choice" else 0
         window = windows(model, item)[chosen]
@@ -88,7 +88,8 @@ def _translating(model: Runner, item: Input) -> tuple[list[Maps], str]:
     assert isinstance(backbone, Transformer) and isinstance(tokenizer, SubwordTokenizer)
     source, given = sentence_ids(tokenizer, [item.text, item.pair or ""])
     how, end = Options(), tokenizer.end or 0
-    target = given.tolist() or model.translate([source], how.beams, how.length_penalty)[0][: MOST_TOKENS - 1]
+    target = given.tolist() or model.translate([source], how.beams, how.length_penalty)[0]
+    target = (target[:-1] if target[-1:] == [end] else target)[: min(MOST_TOKENS, model.windower.size) - 1]
     fed, batch = (Batch.of([ids], None, backbone.device) for ids in ([end, *target], [*source, end]))
     calls, depth = recorded(lambda: backbone.decode(fed, batch)), backbone.config.layers
     read, written = [*readable(tokenizer, source.tolist()), "<end>"], readable(tokenizer, target)

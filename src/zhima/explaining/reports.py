@@ -1,6 +1,7 @@
 """`report.html`: of a run, of an evaluation, or of a comparison."""
 
 import json
+import os
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,13 +15,14 @@ from zhima.errors import DataError
 from zhima.pages.page import Page, is_someone_elses, make_page
 
 REPORT = "report.html"
-_MOST_LOSSES = 1000
+_MOST_POINTS = 1000
 _SCORES = "accuracy", "f1", "macro_f1", "exact_match", "spearman", "pearson", "chrf", "bleu"
+_ERRORS = "rmse", "mae"
 
 
 def report(title: str, facts: Mapping[str, object], scores: Mapping[str, Any], **more: Any) -> Page:
     """`scores` is an evaluation as a dict, with its `review`."""
-    shown = [name for name in scores if name in (*_SCORES, "dev_loss", "unigram_loss")]
+    shown = [name for name in scores if name in (*_SCORES, *_ERRORS, "dev_loss", "unigram_loss")]
     if "unigram_loss" not in scores:
         shown = [name for name in shown if name != "dev_loss"]
     data = {
@@ -42,18 +44,30 @@ def report(title: str, facts: Mapping[str, object], scores: Mapping[str, Any], *
 
 def run_report(folder: Path, manifest: Manifest, command: str, data: str, scores: Mapping[str, Any]) -> Page:
     record = manifest.training or manifest.pretraining or {}
+    teacher = record.get("teacher", {})
     facts = {
         "Task": manifest.task,
         "Recipe": record.get("recipe"),
         "Data": data,
         "From": record.get("base_model"),
+        "Teacher": teacher.get("model"),
         "Steps": record["steps"],
-        "Minutes": round(record["seconds"] / 60, 1),
+        "Tokens": record.get("tokens"),
+        "Kept": record.get("averaged") and f"the mean of {record['averaged']} checkpoints",
+        "Time": _duration(record["seconds"]),
         "Scored on": record.get("scored_by") and f"{record['scored_rows']:,} {record['scored_by']} rows",
     }
-    line = f"zhima {command} {shlex.quote(data)} --config run.toml --out NEW"
+    words = [teacher["model"] if word == "TEACHER" else word for word in command.split()]
+    # Rows in memory, and several files, have a name that is no path.
+    words += [data if os.path.lexists(data) else "DATA", "--config", str(folder / "run.toml"), "--out", "NEW"]
+    line = shlex.join(["zhima", *words])
     more = {"command": line, "kept": record.get("best_step"), "fitted": record.get("temperature", 1) != 1}
+    scores = {name: x for name, x in scores.items() if name not in _ERRORS}  # a run's are standardised
     return report(folder.resolve().name, facts, scores, **history(folder), **more)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
 
 
 def comparison_report(folder: Path, data: str, result: Mapping[str, Any]) -> Page:
@@ -69,13 +83,22 @@ def history(folder: Path) -> dict[str, Any]:
         settings = (folder / "run.toml").read_text(encoding="utf-8")
         with (folder / "metrics.jsonl").open(encoding="utf-8") as lines:
             records.extend(map(json.loads, lines))
-    losses = [[x["step"], x["loss"]] for x in records if "loss" in x]
-    curves = {
-        name: [[x["step"], x[name]] for x in records if name in x]
-        for name in ("dev_loss", "unigram_loss", *_SCORES)
+    curves: dict[str, dict[int, float]] = {}
+    for record in records:
+        for name in record:
+            if name in _SCORES or name.endswith("loss"):
+                # A second score at the last step is of the checkpoints' mean, which is not on this curve.
+                curves.setdefault(name, {}).setdefault(record["step"], record[name])
+    thinned = {name: list(x.items())[:: len(x) // _MOST_POINTS + 1] for name, x in curves.items()}
+    return {
+        "curves": {name: x for name, x in thinned.items() if _says_something(name, x)},
+        "settings": settings,
     }
-    curves["loss"] = losses[:: len(losses) // _MOST_LOSSES + 1]
-    return {"curves": {name: points for name, points in curves.items() if points}, "settings": settings}
+
+
+def _says_something(name: str, points: list[tuple[int, float]]) -> bool:
+    """A term of the loss that a recipe does not use is logged as zero."""
+    return name in _SCORES or any(value for _, value in points)
 
 
 def leave_report(folder: Path, page: Page) -> None:

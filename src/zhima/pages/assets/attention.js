@@ -49,7 +49,7 @@ const MOST_LINES = 800;
 /** Queries above and keys below. The chosen query has all its lines, and the rest their heaviest. */
 function headLines(maps, weights, token, pick) {
   const { queries, keys } = maps, gap = 150;
-  const widths = (names) => names.map((name) => widthOf(clipped(name), 15) + 14);
+  const widths = (names) => names.map((name) => Math.max(widthOf(clipped(name), 15) + 10, 32));
   const sum = (xs) => xs.reduce((a, b) => a + b, 0), width = Math.max(sum(widths(queries)), sum(widths(keys)), 800);
   const centres = (names) => {
     const own = widths(names), spare = (width - sum(own)) / names.length;
@@ -67,7 +67,8 @@ function headLines(maps, weights, token, pick) {
     });
   };
   const word = { "text-anchor": "middle", "font-size": 15 };
-  return drawing(Math.ceil(width), gap + 76, {},
+  // It shrinks to fit as long as it can be read, and scrolls after that.
+  return drawing(Math.ceil(width), gap + 76, { class: "fits", style: `min-width: ${Math.ceil(0.72 * width)}px` },
     queries.map((_, i) => i !== token && keys.map((_, j) => line(i, j, "var(--blue)", 0.3))),
     keys.map((_, j) => line(token, j, "var(--orange)", 1)),
     queries.map((name, i) => label(above[i], 14, clipped(name), {

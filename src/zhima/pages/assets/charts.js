@@ -13,31 +13,33 @@ function axis(values, from, to, whole = false) {
   return place;
 }
 
+const tickName = (x) => (x + 0).toLocaleString("en", { maximumSignificantDigits: 12 }).replace("-", "−");
+
 /** A series has a `name` and `points` [x, y, radius], and may be `dashed`, `loose` (unjoined) or `dense`. */
 function chart(series, { x: xName, y: yName, steps, marked }) {
   series = series.map((x) => ({ ...x, points: x.points.filter((p) => p[1] != null) })).filter((x) => x.points.length);
-  const width = 540, left = 54, points = series.flatMap((x) => x.points);
+  const width = 540, points = series.flatMap((x) => x.points);
+  const left = widest(axis(points.map((p) => p[1]), 0, 1).ticks.map(tickName)) + (yName ? 28 : 12);
   let [keyX, keyY] = [left, 8];
   const keys = series.map(({ name }) => {
     const size = widthOf(clipped(name, 30), 12) + 34;
     if (keyX + size > width) [keyX, keyY] = [left, keyY + 18];
     return [(keyX += size) - size, keyY];
   });
-  const top = keyY + 20, bottom = top + 240;
+  const top = keyY + 28, bottom = top + 240;
   const x = axis(points.map((p) => p[0]), left, width - 16, steps), y = axis(points.map((p) => p[1]), bottom, top);
   const middle = { class: "faint", "text-anchor": "middle" };
   return drawing(width, bottom + 44, { class: "fits" },
     y.ticks.map((tick) => [
       box(left, y(tick), width - 16 - left, 1, { fill: "var(--rule)" }),
-      label(left - 8, y(tick), `${tick}`, { class: "faint", "text-anchor": "end" }),
+      label(left - 8, y(tick), tickName(tick), { class: "faint", "text-anchor": "end" }),
     ]),
-    x.ticks.map((tick) => label(x(tick), bottom + 14, tick.toLocaleString("en"), middle)),
+    x.ticks.map((tick) => label(x(tick), bottom + 14, tickName(tick), middle)),
     label((left + width) / 2, bottom + 34, xName, middle),
     yName && label(0, 0, yName, { ...middle, transform: `translate(8 ${(top + bottom) / 2}) rotate(-90)` }),
     marked != null && [
       box(x(marked), top, 1, bottom - top, { fill: "var(--faint)" }),
-      label(x(marked) + (x(marked) > width / 2 ? -5 : 5), bottom - 10, "kept",
-        { class: "faint", "text-anchor": x(marked) > width / 2 ? "end" : "start" }),
+      label(x(marked), top - 10, "kept", middle),
     ],
     series.map(({ name, points, dashed, loose, dense }, i) => {
       const colour = dashed ? "var(--faint)" : COLOURS[i % COLOURS.length];
@@ -55,18 +57,22 @@ function chart(series, { x: xName, y: yName, steps, marked }) {
 
 /** For each arm, a dot for each seed and a stroke at their mean. */
 function spreads(arms) {
-  const left = widest(arms.map((arm) => arm.name)) + 20, bottom = 36 * arms.length;
+  const left = widest(arms.map((arm) => arm.name)) + 20, row = Math.max(36, Math.min(268 / arms.length, 72));
+  const bottom = row * arms.length;
   const x = axis(arms.flatMap((arm) => arm.accuracy.each), left, 520);
   return drawing(540, bottom + 24, { class: "fits" },
     x.ticks.map((tick) => [
       box(x(tick), 0, 1, bottom, { fill: "var(--rule)" }),
-      label(x(tick), bottom + 14, `${tick}`, { class: "faint", "text-anchor": "middle" }),
+      label(x(tick), bottom + 14, `${tickName(100 * tick)}%`, { class: "faint", "text-anchor": "middle" }),
     ]),
     arms.map(({ name, accuracy }, i) => [
-      label(left - 14, 36 * i + 18, clipped(name), { "text-anchor": "end" }),
-      accuracy.each.map((own) =>
-        svg("circle", { cx: x(own), cy: 36 * i + 18, r: 5, fill: COLOURS[i % COLOURS.length], "fill-opacity": 0.6 })),
-      box(x(accuracy.mean) - 1, 36 * i + 7, 2, 22),
+      label(left - 14, row * (i + 0.5), clipped(name), { "text-anchor": "end" }),
+      // Each seed has its own height, so that equal scores do not hide one another.
+      accuracy.each.map((own, seed, { length }) => svg("circle", {
+        cx: x(own), cy: row * (i + 0.2 + (0.6 * (seed + 0.5)) / length), r: 5,
+        fill: COLOURS[i % COLOURS.length], "fill-opacity": 0.75,
+      }, svg("title", {}, `Seed ${seed}: ${percent(own)}`))),
+      box(x(accuracy.mean) - 1, row * (i + 0.2), 2, row * 0.6),
     ]));
 }
 

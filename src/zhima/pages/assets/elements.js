@@ -45,7 +45,7 @@ function widthOf(text, size = 13) {
   ruler.font = `600 ${size}px ${getComputedStyle(main).fontFamily}`;
   return ruler.measureText(text).width;
 }
-const widest = (texts) => Math.ceil(largest(texts.map((text) => widthOf(clipped(text)))));
+const widest = (texts, most) => Math.ceil(largest(texts.map((text) => widthOf(clipped(text, most)))));
 
 /** Blue above zero and orange below, as strong as |x|, which is at most 1. */
 const shade = (x) => ({ fill: x < 0 ? "var(--orange)" : "var(--blue)", "fill-opacity": Math.abs(x).toFixed(3) });
@@ -70,7 +70,9 @@ function bitmap(rows, columns, strength, x, y, width, height, more = {}, ...chil
 /** A matrix with its rows and columns named. `cell(i, j)` gives a strength from -1 to 1, and its wording. */
 function heatMap(rows, columns, cell, { room = 400, chosen, pick } = {}) {
   const size = Math.min(40, room / Math.max(rows.length, columns.length));
-  const every = Math.ceil(13 / size), left = widest(rows) + 10, top = widest(columns) * 0.87 + 18;
+  const every = Math.ceil(13 / size), left = widest(rows) + 10;
+  const steep = size * every < 24; // slanted names would touch their neighbours
+  const top = widest(columns) * (steep ? 1 : 0.87) + 18;
   const [width, height] = [columns.length * size, rows.length * size];
   const named = (names, draw) => names.map((name, i) => i % every === 0 && draw(clipped(name), (i + 0.5) * size));
   const hint = svg("title");
@@ -89,8 +91,8 @@ function heatMap(rows, columns, cell, { room = 400, chosen, pick } = {}) {
   const columnName = (name, x) =>
     widthOf(name) <= 14
       ? label(left + x, top - 12, name, { "text-anchor": "middle" })
-      : label(0, 0, name, { transform: `translate(${left + x} ${top - 8}) rotate(-60)` });
-  return drawing(left + width + top * 0.5, top + height + 4, { class: "fits" },
+      : label(0, 0, name, { transform: `translate(${left + x} ${top - 8}) rotate(${steep ? -90 : -60})` });
+  return drawing(left + width + (steep ? 8 : top * 0.5), top + height + 4, { class: "fits" },
     box(left, top, width, height, { fill: "var(--well)", rx: 2 }),
     cells,
     named(rows, (name, y) => label(left - 8, top + y, name, { "text-anchor": "end" })),
@@ -109,9 +111,9 @@ function heatMap(rows, columns, cell, { room = 400, chosen, pick } = {}) {
 
 /** [name, share from 0 to 1] as bars. */
 function bars(entries) {
-  const left = widest(entries.map(([name]) => name)) + 10;
+  const most = 32, left = widest(entries.map(([name]) => name), most) + 10;
   return drawing(left + 310, 24 * entries.length, { class: "fits" }, entries.map(([name, share], i) => [
-    label(left - 8, 24 * i + 12, clipped(name), { "text-anchor": "end" }),
+    label(left - 8, 24 * i + 12, clipped(name, most), { "text-anchor": "end" }),
     box(left, 24 * i + 5, 250, 14, { fill: "var(--well)", rx: 3 }),
     box(left, 24 * i + 5, 250 * share, 14, { fill: "var(--blue)", rx: 3 }),
     label(left + 308, 24 * i + 12, percent(share), { "text-anchor": "end" }),
@@ -147,6 +149,12 @@ function figure(title, caption, picture, ...controls) {
     stage.replaceChildren(next);
     if (focused) next.focus({ preventScroll: true });
     stage.scrollTo(scrollLeft, scrollTop);
+  };
+  /** Scroll sideways to a part of the picture, unless it is in view. */
+  card.reveal = (selector) => {
+    const part = stage.querySelector(selector).getBoundingClientRect(), view = stage.getBoundingClientRect();
+    if (part.left >= view.left && part.right <= view.right) return;
+    stage.scrollLeft += (part.left + part.right - view.left - view.right) / 2;
   };
   if (picture) card.show(picture);
   return card;

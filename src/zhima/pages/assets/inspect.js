@@ -14,7 +14,8 @@ function attentionCards() {
       "The chosen token's output of this head. A bias of −∞ hides a key." +
       (data.order ? " In XLNet, q includes the vector u, and the bias holds the position and segment terms." : "")),
   };
-  const grids = [];
+  cards.steps.classList.add("tall");
+  const grids = [], revealToken = () => cards.lines.reveal(".strong");
 
   function show() {
     const maps = data.attention[state.kind], [layers, heads] = maps.roots.shape;
@@ -32,6 +33,7 @@ function attentionCards() {
     const weights = headWeights(maps, layer, head), pick = (token) => change({ token });
     cards.map.show(headMap(maps, weights, token, pick));
     cards.lines.show(headLines(maps, weights, token, pick));
+    revealToken();
     const vectors = maps.worked[`${layer},${head}`];
     cards.steps.show(vectors ? steps(maps, vectors, token) : note(
       `To stay small, this page holds the vectors of layer ${data.layer + 1}, head ${data.head + 1} alone. ` +
@@ -39,6 +41,7 @@ function attentionCards() {
   }
 
   change({ token: Math.floor(data.attention[0].queries.length / 2) });
+  requestAnimationFrame(revealToken); // by then the cards are on the page
   const { kind, ...others } = choosers;
   return [
     html("section", { class: "sticky" },

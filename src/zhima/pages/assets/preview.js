@@ -15,7 +15,7 @@ const WORDINGS = {
   SpanBoundary: "Each is also predicted from the two tokens that bound it.",
   PermutationLm: "Nothing is masked: the targets are predicted in the numbered order.",
   CausalLm: "Every token is predicted from those before it.",
-  BiLm: "Every word is predicted from those before it, and again from those after.",
+  BidirectionalLm: "Every word is predicted from those before it, and again from those after.",
 };
 
 const token = (name, above, ...classes) =>

@@ -3,26 +3,36 @@
 const NAMES = {
   accuracy: "Accuracy", f1: "F1", macro_f1: "Macro-F1", exact_match: "Exact match", spearman: "Spearman",
   pearson: "Pearson", chrf: "chrF", bleu: "BLEU", loss: "Training loss", dev_loss: "Held-out loss",
-  unigram_loss: "Unigram loss",
+  unigram_loss: "Unigram loss", rmse: "RMSE", mae: "Mean absolute error",
 };
 const count = (n) => n.toLocaleString("en");
+const significant = (x) => x.toLocaleString("en", { maximumSignificantDigits: 4 });
 const written = (name, x) =>
-  x == null ? "–" : /accuracy|f1|match/.test(name) ? percent(x) : fixed(x, /chrf|bleu/.test(name) ? 1 : 3);
+  x == null ? "–"
+  : /accuracy|f1|match/.test(name) ? percent(x)
+  : /rmse|mae/.test(name) ? significant(x)
+  : fixed(x, /chrf|bleu/.test(name) ? 1 : 3);
 
 const tile = ({ name, value, interval }) => html("section", {},
   note(NAMES[name]), html("strong", {}, written(name, value)),
   interval && note(`95% interval ${interval.map((x) => written(name, x)).join(" to ")}`));
 
-function curveCards(curves) {
+function curveCards(logged) {
+  // Pretraining scores the tokens alone, so that is the term to draw beside the held-out loss.
+  const alone = logged.unigram_loss && logged.tokens_loss, curves = { ...logged, loss: alone || logged.loss };
+  const terms = Object.keys(logged).filter((name) => name.endsWith("_loss") && !NAMES[name]);
   const card = (title, caption, names) => names.length > 0 && figure(title, caption, chart(
     names.map((x) => ({ name: NAMES[x], points: curves[x], dense: x === "loss", dashed: x === "unigram_loss" })),
     { x: "Step", steps: true, marked: data.kept }));
   const names = Object.keys(NAMES).filter((name) => curves[name]), isLoss = (name) => name.endsWith("loss");
-  const caption = curves.unigram_loss
-    ? "Below the dashed line the model is using context. The training loss adds any pair or boundary loss."
-    : "A held-out loss that climbs while the training loss falls is a sign of overfitting.";
+  const caption =
+    curves.unigram_loss ? "In nats for each target token. Below the dashed line the model is using context."
+    : curves.dev_loss ? "A held-out loss that climbs while the training loss falls is a sign of overfitting."
+    : "On the batch of every tenth step.";
   return [
     card("Loss", caption, names.filter(isLoss)),
+    terms.length > 1 && figure("Terms of the training loss", "Training lowers their weighted sum.", chart(
+      terms.map((x) => ({ name: x.replace("_loss", ""), points: logged[x], dense: true })), { x: "Step", steps: true })),
     card("Held-out scores", "Each time that the model was scored.", names.filter((name) => !isLoss(name))),
   ];
 }
@@ -57,8 +67,8 @@ const confusedCard = (pairs) => table("Most confused", "Labels that are often co
   [["True", (x) => x[0]], ["Predicted", (x) => x[1]], ["Times", (x) => x[2], count]]);
 
 function mistakesCard(mistakes, by) {
-  const [title, write] = by === "Score" ? ["Most confident mistakes", percent] : ["Largest errors", (x) => x.toPrecision(3)];
-  return table(title, "Read these first: the file's own label is often the one that is wrong.", mistakes,
+  const [title, write] = by === "Score" ? ["Most confident mistakes", percent] : ["Largest errors", significant];
+  return table(title, "Read these first: often it is the file that is wrong.", mistakes,
     [["Input", (x) => x.texts], ["In the file", (x) => x.truth], ["Predicted", (x) => x.said], [by, (x) => x.weight, write]]);
 }
 

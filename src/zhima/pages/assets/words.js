@@ -2,10 +2,11 @@
 
 function drivers(words, effects) {
   const width = 540, peak = largest(effects) || 1;
+  const digits = Math.max(0, Math.min(Math.ceil(Math.log10(20 / peak)), 6));
   let x = 0, y = 0;
   const chips = words.map(({ text, side }, i) => {
-    const name = clipped(text, 30), number = fixed(effects[i], peak < 2 ? 2 : peak < 100 ? 1 : 0);
-    const size = Math.max(widthOf(name, 15), widthOf(number, 11) - 6) + 10, newSide = i && side !== words[i - 1].side;
+    const name = clipped(text, 30), number = fixed(effects[i], digits);
+    const size = Math.max(widthOf(name, 15), widthOf(number, 11) - 4) + 10, newSide = i && side !== words[i - 1].side;
     if (x + size > width || newSide) [x, y] = [0, y + (newSide ? 58 : 46)];
     const middle = (x += size + 2) - 2 - size / 2;
     return [
@@ -17,16 +18,24 @@ function drivers(words, effects) {
   return drawing(width, y + 44, { class: "fits" }, chips);
 }
 
-function predictionCards({ task, words, claims, others }) {
+const SAYS = {
+  classify: "The likeliest labels.", multilabel: "The likeliest labels, each scored on its own.",
+  regress: "The value.", tag: "The entities, with their scores.", qa: "The likeliest answers.",
+  choice: "The score of each choice. The attention below is of the text with the best one.",
+};
+
+function predictionCards({ task, words, claims, others, more }) {
   if (!claims.length) return html("section", {}, html("h2", {}, "Prediction"), html("p", {}, "No entities."));
   const scored = others.length ? others : claims.filter((x) => x.score != null).map((x) => [x.text, x.score]);
-  const said = html("p", { class: "text" }, html("strong", {}, claims.map((claim) => claim.text).join(" · ")));
+  const said = task !== "tag" &&
+    html("p", { class: "text" }, html("strong", {}, claims.map((claim) => claim.text).join(" · ")));
+  const caption = SAYS[task] + (more ? ` ${more} more are not shown.` : "");
   const show = (i) => card.show(drivers(words, claims[i].effects));
   const card = figure("Which words drove it",
     `How far ${claims[0].unit} falls when each word is left out. Blue speaks for the prediction, and orange against.`,
     null, claims.length > 1 && chooser("For", show).offer(claims.map((claim) => claim.text), 0));
   show(0);
-  return columns(figure("Prediction", `The task is ${task}.`, scored.length ? bars(scored) : note(), said), card);
+  return columns(figure("Prediction", caption, scored.length ? bars(scored) : note(), said), card);
 }
 
 function elmoCards({ words, layers, mix, gamma, cosines }) {
