@@ -1,0 +1,123 @@
+"""The stored examples of each format. `python tests/storing.py model-3/tag` writes one with this zhima."""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import chdir, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+import zhima
+
+STORED = Path(__file__).parent / "stored"
+EXPECTED = "expected.json"
+TEXTS = ["the herd is here", "good cider", "my tree and the grass"]
+INPUTS = {
+    "qa": [{"question": "is here", "context": text} for text in TEXTS],
+    "choice": [{"text": "good", "choices": TEXTS}],
+}
+_SHAPE = {"width": 8, "layers": 1, "heads": 2, "feed_forward": 8, "positions": 24}
+_STILL = {"dropout": 0.0, "attention_dropout": 0.0}  # torch does not promise the same draws for ever
+_STEPS = {"steps": 6, "batch_size": 4, "lr": 0.02, "keep": "last", "precision": "fp32"}
+_ELMO = {"character_width": 2, "filters": [[1, 4], [2, 4]], "cell": 4, "projection": 4}
+_RECIPES = {
+    "elmo": {"backbone": _ELMO},
+    "gpt": {"backbone": _SHAPE | _STILL, "vocab_size": 60},
+    "spanbert": {"backbone": _SHAPE | _STILL, "tokenizer": "inputs/base", "objective": {"offset_width": 4}},
+}
+
+
+def rows(name):
+    return [json.loads(line) for line in (STORED / f"inputs/{name}.jsonl").read_text("utf-8").splitlines()]
+
+
+def train(name, out, **more):
+    """For a task or by a recipe. Stored runs were started by this call, so its settings must not change."""
+    if name in _RECIPES:
+        own = {"recipe": name, "length": 16, "dev_tokens": 32, **_RECIPES[name]}
+        return zhima.pretrain(rows("corpus"), out, **_STEPS | own, **more)
+    if name == "translate":
+        own = {"task": name, "steps": 150, "backbone": _SHAPE | _STILL | {"decoder_layers": 1}}
+        return zhima.train(rows(name), out, **_STEPS | own, **more)
+    return zhima.train(rows(name), out, model="inputs/base", **_STEPS, **more)
+
+
+def outputs(model):
+    """All that a model can give, as JSON would hold it."""
+    calls = {
+        "predict": lambda: list(map(asdict, model.predict(INPUTS.get(model.task, TEXTS)))),
+        "embed": lambda: model.embed(TEXTS[:1]).tolist(),
+        "fill_mask": lambda: list(map(asdict, model.fill_mask("the [MASK] is here", top_k=2))),
+        "generate": lambda: list(map(asdict, model.generate(TEXTS[0], max_new_tokens=4))),
+    }
+    found = {"task": model.task, "labels": model.labels}
+    for name, call in calls.items():
+        with suppress(zhima.ZhimaError):  # if it could once, the comparison misses its key
+            found[name] = call()
+    return json.loads(json.dumps(found))
+
+
+def contents(folder):
+    from zhima.data.corpus import Corpus
+
+    def numbers(part):
+        arrays = {"ids": part.ids, "marks": part.marks, "counts": part.counts, "chunks": part.chunks(14)}
+        return {name: " ".join(map(str, x.ravel())) for name, x in arrays.items()}
+
+    return {name: numbers(Corpus(folder, name)) for name in ("train", "held")}
+
+
+def _model(name, out):
+    if name == "bare-elmo":
+        torch.manual_seed(0)
+        zhima.from_backbone(zhima.nn.Elmo(zhima.nn.ElmoConfig(**_ELMO))).save(out)
+    else:
+        train(name, out)
+    for path in ("run.toml", "metrics.jsonl", "report.html"):
+        (out / path).unlink(missing_ok=True)
+    return outputs(zhima.load(out))
+
+
+def _export(name, out):
+    train(name, "source")
+    zhima.export("source", out)
+    return outputs(zhima.load(out))
+
+
+def _run(name, out):
+    """What a crash after step 4 would leave. The outputs are of the run that did not crash."""
+    found = outputs(train(name, "whole", save_every=2))
+    shutil.copytree("whole/checkpoints/step-00000004", out / "checkpoints/step-00000004")
+    for path in ("run.toml", "metrics.jsonl"):
+        shutil.copy(Path("whole", path), out)
+    return found
+
+
+def _corpus(name, out):
+    train(name, "source")
+    (info,) = Path("cache").glob("*/corpus.json")
+    shutil.copytree(info.parent, out)
+    return contents(out)
+
+
+def store(example):
+    """It works among relative paths, so that none of this machine's is stored."""
+    kind, name = example.split("/")
+    make = {"model": _model, "export": _export, "run": _run, "corpus": _corpus}[kind.split("-")[0]]
+    if (STORED / example).exists():
+        sys.exit(f"{example} is already stored, and a stored example is never replaced.")
+    with tempfile.TemporaryDirectory() as work, chdir(work):
+        os.environ["ZHIMA_CACHE"] = "cache"
+        shutil.copytree(STORED / "inputs", "inputs")
+        found = make(name, Path(name))
+        Path(name, EXPECTED).write_text(json.dumps(found, ensure_ascii=False) + "\n", encoding="utf-8")
+        shutil.copytree(name, STORED / example, ignore=shutil.ignore_patterns(".lock"))
+
+
+if __name__ == "__main__":
+    for example in sys.argv[1:]:
+        store(example)
