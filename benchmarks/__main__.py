@@ -14,6 +14,8 @@ NAMES = (
     "predict",
     "training",
     "footprint",
+    "reading",
+    "pages",
     "generate",
     "xlnet",
     "elmo",

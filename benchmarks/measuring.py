@@ -108,4 +108,4 @@ def command(*arguments: object) -> tuple[float, Any]:
 def peak_megabytes(*arguments: object, environment: Mapping[str, str] | None = None) -> float:
     """The most memory that a whole `zhima` command holds."""
     line = [sys.executable, "-c", REPORTING, *map(str, arguments)]
-    return int(subprocess.check_output(line, stderr=subprocess.DEVNULL, env=environment)) / 1024
+    return int(subprocess.check_output(line, stderr=subprocess.DEVNULL, env=environment).split()[-1]) / 1024

@@ -19,7 +19,7 @@ def run(data: Path, scratch: Path) -> None:
 
 
 def compress(data: Path, scratch: Path) -> None:
-    flags = "--student", ENGLISH_MODEL, "--epochs=1", "--out", scratch / "student"
+    flags = "--student", ENGLISH_MODEL, "--epochs=3", "--out", scratch / "student"
     seconds, run = command("compress", MODEL, data / "sst2_glue/train.tsv", *flags)
     print(f"  Compressing: {seconds / 60:.1f} min, {run['steps']:,} steps", flush=True)
 

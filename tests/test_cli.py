@@ -61,8 +61,8 @@ def test_predict_gives_a_line_for_each_row_in_order(run, model, tmp_path):
 
 def test_a_failed_job_leaves_an_earlier_output(run, model, tmp_path):
     (tmp_path / "out.jsonl").write_text("earlier")
-    (tmp_path / "bad.jsonl").write_text('{"text": "two"}\n{"text": ')
-    assert "line 2" in run("predict", model, "bad.jsonl", "--out", "out.jsonl", status=2)
+    (tmp_path / "bad.jsonl").write_text('{"text": ["two"]}\n{"text": ')
+    assert "line 1" in run("predict", model, "bad.jsonl", "--out", "out.jsonl", status=2)
     assert (tmp_path / "out.jsonl").read_text() == "earlier"
 
 
@@ -99,7 +99,7 @@ def test_embed_fill_mask_generate(run, bert, folder_of):
         ("predict model", "FILE or --text"),
         ("predict model absent.txt", "absent.txt"),
         ("predict model rows.jsonl --out rows.jsonl", "would be lost"),
-        ("predict model rows.jsonl --out out.csv", "JSON Lines"),
+        ("predict model rows.jsonl --out out.xls", "JSON Lines"),
         ("predict model --text a --text-pair b", "single texts"),
         ("predict model --text a --truncate 1", "at least 3"),
         ("fill-mask model --text [MASK]", "no masked-language-model head"),

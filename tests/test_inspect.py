@@ -69,7 +69,6 @@ def test_a_translator_has_cross_attention(tmp_path, monkeypatch):
     assert len(queries) == 3 and queries[-1] == "<end>"
 
 
-@pytest.mark.xfail(reason="Model.inspect reads a translator's input by its columns, which drops the pair")
 def test_a_translator_reads_the_given_translation(run, tmp_path):
     zhima.train(rows("translate", 40), tmp_path / "model", size="tiny", steps=1)
     run("inspect", "model", "--text=eins zwei", "--text-pair=六五", "--out=page.html")

@@ -7,7 +7,7 @@ import pytest
 
 from zhima.data.columns import Columns, Reading
 from zhima.data.examples import read_inputs, read_labelled
-from zhima.data.tables import open_table
+from zhima.data.tasks.opening import open_rows
 from zhima.errors import DataError
 
 
@@ -18,6 +18,11 @@ from zhima.errors import DataError
         ("banking77/test.csv", 3_080, 77),
         ("chnsenticorp/train.txt", 9_600, 2),
         ("chnsenticorp/dev.txt", 1_200, 2),
+        ("chnsenticorp/test.txt", 1_200, 2),
+        ("sst2_glue/dev.tsv", 872, 2),
+        ("sst2_glue/test.tsv", 1_821, 2),
+        ("sst2_sentences/stsa.binary.dev", 872, 2),
+        ("sst2_sentences/stsa.binary.test", 1_821, 2),
         ("mrpc/train.tsv", 3_668, 2),
         ("mrpc/dev.tsv", 408, 2),
         ("sst2_glue/train.tsv", 67_349, 2),
@@ -63,7 +68,7 @@ def test_csv_spectrum(data, tmp_path):
         if "crlf" in path.name:  # git stores these with bare line feeds
             content = content.replace(b"\r", b"").replace(b"\n", b"\r\n")
         (tmp_path / path.name).write_bytes(content)
-        with open_table(tmp_path / path.name, Reading(header=True)) as table:
+        with open_rows(tmp_path / path.name, Reading(header=True), None, False) as (table, _):
             assert [cells for _, cells in table.rows] == expected, path.name
 
 

@@ -69,6 +69,12 @@ def warned(found, *parts):
         ("wnut17/wnut17train.conll", "tag", 3_394),
         ("wnut17/emerging.test.annotated", "tag", 1_287),
         ("ud_english_ewt/en_ewt-ud-dev.conllu", "tag", 2_001),
+        ("wnut17/emerging.dev.conll", "tag", 1_009),
+        ("ud_english_ewt/en_ewt-ud-test.conllu", "tag", 2_077),
+        ("stsb/stsb-en-train.csv", "regress", 5_749),
+        ("stsb/stsb-en-test.csv", "regress", 1_379),
+        ("multi30k/val.de.gz", "translate", 1_014),
+        ("multi30k/test_2016_flickr.de.gz", "translate", 1_000),
         ("squad2_half_dev/dev-v2.0.json", "qa", 6_078),
         ("xquad/xquad.en.json", "qa", 1_190),
         ("cmrc2018/cmrc2018_trial.json", "qa", 1_002),
@@ -78,7 +84,7 @@ def warned(found, *parts):
     ],
 )
 def test_real_files_need_no_flags(data, name, task, rows):
-    found = read(data / name, target=data / "multi30k/train.en.gz" if task == "translate" else None)
+    found = read(data / name, target=data / name.replace(".de", ".en") if task == "translate" else None)
     assert (found.task, len(found.inputs)) == (task, rows)
     assert warned(found, "5 rows with a wrong offset", "TRIAL_210") if "cmrc" in name else not found.warnings
     assert inputs(data / name, task, found.columns) == found.inputs

@@ -19,6 +19,10 @@ class DataError(ZhimaError):
     """A file or an input cannot be read as asked."""
 
 
+class NotText(DataError):
+    """A file is empty or binary. A folder's reader passes over it."""
+
+
 class ModelError(ZhimaError):
     """A model cannot be found or opened, or cannot do what was asked."""
 

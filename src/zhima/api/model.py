@@ -185,7 +185,8 @@ class Model:
     ) -> Page:
         """A page of what the model does with one input. Layers, heads and XLNet's `order` count from 1."""
         check_positive(layer=layer, head=head, truncate=truncate)
-        runner, inputs = self._runner, _inputs(item, self._manifest)
+        paired = self.task == "translate" and isinstance(item, Mapping) and "text_pair" in item
+        runner, inputs = self._runner, _inputs(item, None if paired else self._manifest)
         if len(inputs) != 1:
             raise DataError(f"A page shows one input, not {len(inputs)}.")
 

@@ -21,6 +21,7 @@ def export(
     pair_column: options.PairColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     device: Annotated[Literal["cpu", "auto"] | None, Option(help="Exports are checked on the CPU.")] = None,
     threads: options.Threads = None,
     as_json: options.AsJson = False,
@@ -29,7 +30,7 @@ def export(
     from zhima.api import deploying
     from zhima.cli.printing import print_export
 
-    reading = options.reading(text_column, pair_column, None, encoding, header)
+    reading = options.reading(text_column, pair_column, None, encoding, header, sheet)
     report = deploying.export(
         model, out, int8=int8, data=data, embedding=embedding, overwrite=overwrite, threads=threads, **reading
     )
@@ -64,6 +65,7 @@ def compress(
     label_column: options.LabelColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     seed: options.Seed = None,
     device: options.Device = None,
     threads: options.Threads = None,
@@ -79,7 +81,7 @@ def compress(
         **{"model": model, "student": student, "layers": layers, "max_drop": max_drop},
         **{"epochs": epochs, "steps": steps, "minutes": minutes, "batch_size": batch_size, "lr": lr},
         **{"save_every": save_every, "seed": seed},
-        **options.reading(text_column, pair_column, label_column, encoding, header),
+        **options.reading(text_column, pair_column, label_column, encoding, header, sheet),
         **options.assigned(assignments),
     }
     with options.stoppable():

@@ -1,7 +1,7 @@
 """The commands that write one line of JSON for each input."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Annotated, Any
 
 from typer import Option
@@ -28,6 +28,7 @@ def predict(
     choices: Annotated[
         list[str] | None, Option("--choice", help="choice: one for --text. Repeat it.")
     ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with an unfinished --out.")] = False,
     threshold: options.Threshold = None,
     no_answer: options.NoAnswer = None,
     beams: options.Beams = None,
@@ -36,18 +37,22 @@ def predict(
     pair_column: options.PairColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     truncate: options.Truncate = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
     """Run a model's task: label, tag, answer, choose, score or translate."""
     from zhima.api import load
+    from zhima.cli.output import identity
     from zhima.cli.streaming import Job
+    from zhima.tasks.results import RESULTS
 
     texts = [*(texts or ()), *(questions or ())]
     pairs = [*(pairs or ()), *(contexts * len(texts) if contexts and len(contexts) == 1 else contexts or ())]
-    reading = options.reading(text_column, pair_column, None, encoding, header)
-    job, loaded = Job(file, texts, pairs, out, reading, choices), load(model, device=device, threads=threads)
+    reading = options.reading(text_column, pair_column, None, encoding, header, sheet)
+    job = Job(file, texts, pairs, out, reading, choices, resume)
+    loaded = load(model, device=device, threads=threads)
     asked: dict[str, Any] = {
         "top_k": top_k,
         "truncate": truncate,
@@ -57,7 +62,15 @@ def predict(
         "length_penalty": length_penalty,
     }
     loaded.predict([], **asked)  # refuses a model with no task, or another task's flag, before any reading
-    job.run(lambda chunk: map(vars, loaded.predict(chunk, **asked)), loaded._manifest)
+    manifest = loaded._manifest
+    keys = [field.name for field in fields(RESULTS[manifest.task or ""])]
+    job.run(
+        lambda x: map(vars, loaded.predict(x, **asked)),
+        keys,
+        manifest,
+        model=identity(model, manifest),
+        **asked,
+    )
 
 
 def embed(
@@ -69,6 +82,7 @@ def embed(
     pair_column: options.PairColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     truncate: options.Truncate = None,
     device: options.Device = None,
     threads: options.Threads = None,
@@ -77,9 +91,13 @@ def embed(
     from zhima.api import load
     from zhima.cli.streaming import Job
 
-    job = Job(file, texts, None, out, options.reading(text_column, pair_column, None, encoding, header))
+    job = Job(
+        file, texts, None, out, options.reading(text_column, pair_column, None, encoding, header, sheet)
+    )
     loaded = load(model, device=device, threads=threads)
-    job.run(lambda chunk: ({"embedding": row} for row in loaded.embed(chunk, truncate=truncate).tolist()))
+    job.run(
+        lambda x: ({"embedding": row} for row in loaded.embed(x, truncate=truncate).tolist()), ["embedding"]
+    )
 
 
 def fill_mask(
@@ -91,6 +109,7 @@ def fill_mask(
     text_column: options.TextColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -98,9 +117,9 @@ def fill_mask(
     from zhima.api import load
     from zhima.cli.streaming import Job
 
-    job = Job(file, texts, None, out, options.reading(text_column, None, None, encoding, header))
+    job = Job(file, texts, None, out, options.reading(text_column, None, None, encoding, header, sheet))
     loaded = load(model, device=device, threads=threads)
-    job.run(lambda chunk: map(asdict, loaded.fill_mask(chunk, top_k=top_k)))
+    job.run(lambda chunk: map(asdict, loaded.fill_mask(chunk, top_k=top_k)), ["masks"])
 
 
 def generate(
@@ -124,6 +143,7 @@ def generate(
     text_column: options.TextColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -134,13 +154,13 @@ def generate(
 
     if stream and out:
         raise SettingsError("--stream prints as it goes, so it takes no --out.")
-    job = Job(file, texts, None, out, options.reading(text_column, None, None, encoding, header))
+    job = Job(file, texts, None, out, options.reading(text_column, None, None, encoding, header, sheet))
     decoding = {"max_new_tokens": max_new_tokens, "beams": beams, "temperature": temperature, "top_k": top_k}
     writer = load(model, device=device, threads=threads)._writer(
         {**decoding, "top_p": top_p, "seed": seed, "truncate": truncate}
     )
     if not (bool(texts) and not out and sys.stdout.isatty() if stream is None else stream):
-        job.run(lambda chunk: ({"text": result.text} for result in writer.write(chunk)))
+        job.run(lambda chunk: ({"text": result.text} for result in writer.write(chunk)), ["text"])
         return
     for item in job.inputs():
         print(item.text, end="", flush=True)

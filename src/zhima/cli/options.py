@@ -19,7 +19,9 @@ InputFile = Annotated[
 ]
 Texts = Annotated[list[str] | None, Option("--text", help="One input, in place of FILE. Repeatable.")]
 Pairs = Annotated[list[str] | None, Option("--text-pair", help="The second text of each --text.")]
-OutFile = Annotated[Path | None, Option("--out", help="A JSON Lines file to write, in place of stdout.")]
+OutFile = Annotated[
+    Path | None, Option("--out", help="A .jsonl, .csv or .xlsx file, which keeps your columns.")
+]
 
 Task = Annotated[
     Literal["classify", "multilabel", "regress", "tag", "qa", "choice", "translate"] | None,
@@ -43,6 +45,7 @@ TextColumn = Annotated[
 PairColumn = Annotated[str | None, Option(help="The column of a pair's second text.")]
 LabelColumn = Annotated[str | None, Option(help="The label's column.")]
 Encoding = Annotated[str | None, Option(help="The file's encoding, if the guess is wrong.")]
+Sheet = Annotated[str | None, Option(help="A workbook's sheet, by name or number, if it has several.")]
 Header = Annotated[
     bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
 ]
@@ -69,11 +72,17 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
 def reading(
-    text: list[str] | None, pair: str | None, label: str | None, encoding: str | None, header: bool | None
+    text: list[str] | None,
+    pair: str | None,
+    label: str | None,
+    encoding: str | None,
+    header: bool | None,
+    sheet: str | None,
 ) -> dict[str, Any]:
     """The flags about a file that were given, as keywords."""
-    flags = {"text_column": text or None, "pair_column": pair, "label_column": label}
-    return {key: x for key, x in {**flags, "encoding": encoding, "header": header}.items() if x is not None}
+    columns = {"text_column": text or None, "pair_column": pair, "label_column": label}
+    flags = {**columns, "encoding": encoding, "header": header, "sheet": sheet}
+    return {key: x for key, x in flags.items() if x is not None}
 
 
 def assigned(assignments: list[str] | None) -> dict[str, Any]:

@@ -51,6 +51,7 @@ def pretrain(
     text_column: options.TextColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     seed: options.Seed = None,
     device: options.Device = None,
     threads: options.Threads = None,
@@ -64,7 +65,7 @@ def pretrain(
         **{"recipe": recipe, "size": size, "model": model, "steps": steps, "minutes": minutes},
         **{"batch_size": batch_size, "length": length, "lr": lr, "terms": terms, "seed": seed},
         **{"save_every": save_every, "shard": shard or None, "recompute": recompute or None},
-        **options.reading(text_column, None, None, encoding, header),
+        **options.reading(text_column, None, None, encoding, header, sheet),
         **options.assigned(assignments),
     }
     with options.stoppable():
@@ -90,6 +91,7 @@ def preview(
     text_column: options.TextColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     seed: options.Seed = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -100,7 +102,7 @@ def preview(
 
     settings: dict[str, Any] = {
         **{"size": size, "model": model, "length": length, "terms": terms, "seed": seed},
-        **options.reading(text_column, None, None, encoding, header),
+        **options.reading(text_column, None, None, encoding, header, sheet),
         **options.assigned(assignments),
     }
     settings |= {"count": count, "stage": stage, "config": config}
@@ -154,6 +156,7 @@ def compare(
     text_column: options.TextColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     seed: options.Seed = None,
     device: options.Device = None,
     threads: options.Threads = None,
@@ -166,7 +169,7 @@ def compare(
     settings = {
         **{"size": size, "model": model, "dev": dev, "steps": steps, "minutes": minutes},
         **{"batch_size": batch_size, "length": length, "lr": lr, "terms": terms, "seed": seed},
-        **options.reading(text_column, None, None, encoding, header),
+        **options.reading(text_column, None, None, encoding, header, sheet),
         **options.assigned(assignments),
     }
     task = task_data, task_test, options.assigned(task_assignments)

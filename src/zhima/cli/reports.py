@@ -26,6 +26,7 @@ def evaluate(
     label_column: options.LabelColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     truncate: options.Truncate = None,
     device: options.Device = None,
     threads: options.Threads = None,
@@ -35,7 +36,7 @@ def evaluate(
     from zhima.api import load
     from zhima.cli.printing import print_evaluation
 
-    reading = options.reading(text_column, pair_column, label_column, encoding, header)
+    reading = options.reading(text_column, pair_column, label_column, encoding, header, sheet)
     asked = {"threshold": threshold, "no_answer": no_answer, "beams": beams, "length_penalty": length_penalty}
     loaded = load(model, device=device, threads=threads)
     result = asdict(
@@ -56,6 +57,7 @@ def data(
     label_column: options.LabelColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show how a labelled file is read, before any training."""
@@ -65,7 +67,7 @@ def data(
     from zhima.data.examples import read_labelled
     from zhima.data.summary import overview, sentence, summary
 
-    reading = options.reading(text_column, pair_column, label_column, encoding, header)
+    reading = options.reading(text_column, pair_column, label_column, encoding, header, sheet)
     rows = read_labelled(file, Reading(task=task, target=target, **reading))
     for warning in rows.warnings:
         warn(warning)

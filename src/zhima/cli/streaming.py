@@ -1,18 +1,22 @@
-"""Rows in and JSON Lines out, a few at a time, so that memory does not grow with the file."""
+"""Rows in and results out, a few at a time, so that memory does not grow with the file."""
 
-import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
 from zhima.cli.memory import keep_memory_level
+from zhima.cli.output import Output, json_line
+from zhima.console import warn
 from zhima.data.columns import Reading
-from zhima.data.examples import read_inputs
+from zhima.data.examples import Entry, read_entries
 from zhima.data.folder import Manifest
 from zhima.errors import DataError, SettingsError
 from zhima.text.inputs import Input
+
+Result = Mapping[str, Any]
+Answer = Callable[[list[Input]], Iterable[Result]]
 
 _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 512, 1 << 20
 
@@ -28,6 +32,7 @@ class Job:
         out: Path | None,
         reading: dict[str, Any],
         choices: list[str] | None = None,
+        resume: bool = False,
     ) -> None:
         if (file is None) == (not texts):
             raise SettingsError("Give either a FILE or --text.")
@@ -37,64 +42,85 @@ class Job:
             raise SettingsError("--choice goes with --text. A FILE has its own choices.")
         if file not in (None, "-") and not Path(str(file)).expanduser().exists():
             raise DataError(f"There is no file {file}.")
-        if out and out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xls", ".parquet"):
-            raise SettingsError(f"--out writes JSON Lines, so name it {out.with_suffix('.jsonl')}.")
-        if out and file and out.resolve() == Path(file).resolve():
+        if resume and not out:
+            raise SettingsError("--resume goes on with the file that --out names.")
+        out = out and out.expanduser()
+        if out and out.suffix.lower() in (".xls", ".ods", ".parquet", ".gz"):
+            raise SettingsError(
+                f"--out writes JSON Lines, CSV or xlsx. Name it {out.with_suffix('.xlsx')}, say."
+            )
+        if out and file and out.resolve() == Path(file).expanduser().resolve():
             raise SettingsError("--out is the input file, which would be lost. Choose another name.")
         if file:
             keep_memory_level()
-        self.file, self.out, self.reading = file, out, Reading(**reading)
-        self.given = [
-            Input.of({"text": text, "text_pair": pairs[i] if pairs else None, "choices": choices})
-            for i, text in enumerate(texts or ())
-        ]
+        self.file, self.out, self.reading, self.resume = file, out, Reading(**reading), resume
+        rows = (
+            {"text": x, "text_pair": pairs and pairs[i], "choices": choices}
+            for i, x in enumerate(texts or ())
+        )
+        given = [{key: x for key, x in row.items() if x not in (None, [])} for row in rows]
+        self.given = [Entry(row, Input.of(row)) for row in given]
 
-    def inputs(self, trained: Manifest | None = None) -> Iterable[Input]:
-        reading = self.reading.model_copy(update={"task": trained and trained.task})
-        return self.given or read_inputs(self.file, reading, trained.columns if trained else None)
+    def inputs(self) -> Iterator[Input]:
+        return (x.item for x in self._entries(None) if isinstance(x.item, Input))
 
     def run(
-        self, answer: Callable[[list[Input]], Iterable[Mapping[str, Any]]], trained: Manifest | None = None
+        self, answer: Answer, keys: Sequence[str], trained: Manifest | None = None, **depends_on: object
     ) -> None:
-        with self._output() as output:
-            for chunk in _chunks(self.inputs(trained)):
-                output.writelines(
-                    json.dumps(x, ensure_ascii=False, default=vars) + "\n" for x in answer(chunk)
-                )
-                output.flush()
+        """With a `trained` task, a file's bad row gets an error record. Otherwise it ends the job."""
+        entries, lenient = self._entries(trained), bool(trained and self.file)
+        depends_on |= self.reading.model_dump()
+        output, errors, count, first = self.out and Output(self.out, keys, depends_on), 0, 0, ""
+        with output.writing(entries, self.resume) if output else _stdout() as file:
+            for chunk in _chunks(entries):
+                for entry, result in zip(chunk, _results(answer, chunk, lenient), strict=True):
+                    file.write(json_line({**output.own(entry), **result} if output else result))
+                    errors, first = errors + ("error" in result), first or result.get("error", "")
+                count += len(chunk)
+                file.flush()
+            if errors == count > 0 and not self.resume:
+                raise DataError(first)
+        if errors:
+            warn(f"{errors:,} of the {count:,} rows have an error in place of a result. The first: {first}")
 
-    @contextmanager
-    def _output(self) -> Iterator[TextIO]:
-        """A file gets its name only when it is whole, so a failure does not cost an earlier one."""
-        if self.out is None:
-            try:
-                yield sys.stdout
-            except BrokenPipeError:  # as with `| head`, which is no mistake
-                raise
-            except OSError as error:
-                raise DataError(f"Cannot write the output: {error.strerror}.") from None
-            return
-        special = self.out.exists() and (self.out.is_symlink() or not self.out.is_file())  # such as a pipe
-        partial = self.out if special else self.out.with_name(self.out.name + ".partial")
-        try:
-            partial.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("w", encoding="utf-8", newline="\n") as file:
-                yield file
-            if not special:
-                partial.replace(self.out)
-        except OSError as error:
-            raise DataError(f"Cannot write {self.out}: {error.strerror}.") from None
-        finally:
-            if not special and partial.is_file() and not partial.stat().st_size:
-                partial.unlink()
+    def _entries(self, trained: Manifest | None) -> Iterator[Entry]:
+        if self.given:
+            return iter(self.given)
+        reading = self.reading.model_copy(update={"task": trained and trained.task})
+        return read_entries(self.file, reading, trained.columns if trained else None, trained is not None)
 
 
-def _chunks(inputs: Iterable[Input]) -> Iterator[list[Input]]:
-    chunk: list[Input] = []
+def _results(answer: Answer, entries: list[Entry], lenient: bool) -> list[Result]:
+    """Halving finds the rows that the model refuses."""
+    try:
+        found = iter(list(answer([x.item for x in entries if isinstance(x.item, Input)])))
+    except DataError as error:
+        if not lenient:
+            raise
+        if not (half := len(entries) // 2):
+            return [{"error": f"{entries[0].place}: {error}"}]
+        return _results(answer, entries[:half], True) + _results(answer, entries[half:], True)
+    return [next(found) if isinstance(x.item, Input) else {"error": str(x.item)} for x in entries]
+
+
+@contextmanager
+def _stdout() -> Iterator[IO[str]]:
+    try:
+        yield sys.stdout
+    except BrokenPipeError:  # as with `| head`, which is no mistake
+        raise
+    except OSError as error:
+        raise DataError(f"Cannot write the output: {error.strerror}.") from None
+
+
+def _chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    chunk: list[Entry] = []
     characters = 0
-    for item in inputs:
-        chunk.append(item)
-        characters += len(item.text) + len(item.pair or "")
+    for entry in entries:
+        chunk.append(entry)
+        characters += (
+            len(entry.item.text) + len(entry.item.pair or "") if isinstance(entry.item, Input) else 0
+        )
         if len(chunk) == _ROWS_AT_ONCE or characters > _CHARACTERS_AT_ONCE:
             yield chunk
             chunk, characters = [], 0

@@ -40,6 +40,7 @@ def train(
     label_column: options.LabelColumn = None,
     encoding: options.Encoding = None,
     header: options.Header = None,
+    sheet: options.Sheet = None,
     truncate: options.Truncate = None,
     seed: options.Seed = None,
     device: options.Device = None,
@@ -57,7 +58,7 @@ def train(
         **{"batch_size": batch_size, "lr": lr, "class_weights": class_weights or None},
         **{"save_every": save_every, "truncate": truncate, "seed": seed},
         **{"shard": shard or None, "recompute": recompute or None},
-        **options.reading(text_column, pair_column, label_column, encoding, header),
+        **options.reading(text_column, pair_column, label_column, encoding, header, sheet),
         **options.assigned(assignments),
     }
     with options.stoppable():

@@ -8,7 +8,7 @@ from zhima.data.columns import Columns, Reading
 from zhima.data.delimited import IN_PROSE
 from zhima.data.labels import label_key, looks_continuous
 from zhima.data.names import WHOLE_LINE, count_words, name_key, named_pairs, names_id, names_label, names_text
-from zhima.data.tables import Table
+from zhima.data.table import Table
 from zhima.errors import DataError
 
 _CODE = re.compile(r"(?=.*\d)[\w.:/#+-]+( [\d:.]+)?", re.ASCII)  # a number, an ID or a date

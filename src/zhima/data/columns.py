@@ -1,11 +1,14 @@
 """Which columns hold the text and the label."""
 
 import os
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
 
 TaskName = Literal["classify", "multilabel", "regress", "tag", "qa", "choice", "translate"]
+Sheet = Annotated[
+    str | None, BeforeValidator(lambda x: str(x) if isinstance(x, int) else x)
+]  # a name or number
 
 
 class Reading(BaseModel):
@@ -20,6 +23,7 @@ class Reading(BaseModel):
     target: str | None = None  # a file whose lines translate those of this one
     encoding: str | None = None
     header: bool | None = None
+    sheet: Sheet = None
 
     @field_validator("text_column", "pair_column", "label_column", mode="before")
     @classmethod

@@ -2,21 +2,27 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 from zhima.console import listed
+from zhima.data.limits import LONGEST_LINE, check_width
 from zhima.data.names import NUMBER, WHOLE_LINE, count_words, name_key, names_id, names_label, names_text
 from zhima.data.places import Places
+from zhima.data.table import SAMPLE, Lines, Row, Table
 from zhima.errors import DataError
 
 ONE_COLUMN = "\x1f"  # a delimiter that text does not hold
 IN_PROSE = ";,|"  # delimiters that text may hold
-SAMPLE = 1000
 _MOST_TITLE_ROWS = 10
+_UNCLOSED = (
+    "a quote opens a cell and does not close at the cell's end. "
+    'Close it, and write a quote inside a cell as "".'
+)
+Record = tuple[int, list[str] | None]  # a line's number, and its cells unless it has an unclosed quote
 
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
 
 
 def find_delimiter(
@@ -49,68 +55,81 @@ def find_delimiter(
 
 
 def read_delimited(
-    lines: Callable[[], Iterator[str]],
-    name: str,
-    delimiter: str,
-    header: bool | None,
-    expected: Collection[str],
-    warnings: list[str],
-) -> tuple[list[str], bool, Iterator[tuple[int, dict[str, object]]]]:
-    """The column names, whether a header gave them, and each row with its first line's number."""
-    quoted = delimiter in IN_PROSE or _quoted(lines(), delimiter)
-    filled = (
-        record for record in _records(lines(), name, delimiter, quoted) if any(map(str.strip, record[1]))
-    )
-    sample = [(line, [cell.strip() for cell in cells]) for line, cells in islice(filled, SAMPLE)]
+    table: Table, read: Lines, delimiter: str, header: bool | None, expected: Collection[str]
+) -> None:
+    """Each row gets its first line's number."""
+    quoted = delimiter in IN_PROSE or _quoted(read(), delimiter)
+    filled = (x for x in _records(table, read(), delimiter, quoted) if any(map(str.strip, x[1] or ())))
+    sample = [(line, [cell.strip() for cell in cells or ()]) for line, cells in islice(filled, SAMPLE)]
     del filled  # ends that pass over the file
-    rows = [cells for _, cells in sample]
+    start, titles = _titles(table, sample, header, expected)
+    # pandas counts from 0 and flags count from 1, so its numbers cannot serve as names.
+    table.has_header = bool(start) and not _numbers_columns(titles)
+    counts = Counter(titles)
+    table.names = [
+        f"{title} ({number})" if title and counts[title] > 1 else title or str(number)
+        for number, title in enumerate(titles if table.has_header else [""] * len(titles), 1)
+    ]
+    table.rows = _body(table, _records(table, read(), delimiter, quoted), delimiter, start, titles)
+
+
+def _titles(
+    table: Table, sample: list[tuple[int, list[str]]], header: bool | None, expected: Collection[str]
+) -> tuple[int, list[str]]:
+    """The header's line, or 0, and a title for each column."""
+    name, unit, rows = table.name, table.unit, [cells for _, cells in sample]
     if not rows:
         raise DataError(f"{name} has no rows.")
-    at = None if header is False else _find_header(rows, name, bool(header), expected)
-    if at is None:
+    check_width(name, max(map(len, rows[:_MOST_TITLE_ROWS])))
+    if header is False or (at := _find_header(rows, table, bool(header), expected)) is None:
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        start, titles = 0, [""] * max(widths, key=lambda width: (widths[width], -width), default=1)
-    else:
-        start, titles = sample[at][0], list(rows[at])
-        if header is None and not any(_known(title, expected) for title in titles):
-            warnings.append(f"{name}: line {start} is taken for a header. Pass --no-header if it is a row.")
-        if at:
-            warnings.append(f"{name}: the header is on line {start}, and what is above it is left out.")
-        # A stray cell under no name is more likely the end of a split text than a column.
-        while not titles[-1] and sum(map(bool, _column(rows[at + 1 :], len(titles) - 1))) <= len(rows) / 2:
-            titles.pop()
-    # pandas counts from 0 and flags count from 1, so its numbers cannot serve as names.
-    named = at is not None and not _numbers_columns(titles)
-    names = [
-        f"{title} ({number})" if title and titles.count(title) > 1 else title or str(number)
-        for number, title in enumerate(titles if named else [""] * len(titles), 1)
-    ]
+        return 0, [""] * max(widths, key=lambda width: (widths[width], -width), default=1)
+    start, titles = sample[at][0], list(rows[at])
+    if header is None and not any(_known(title, expected) for title in titles):
+        table.warnings.append(
+            f"{name}: {unit} {start} is taken for a header. Pass --no-header if it is a row."
+        )
+    if at:
+        table.warnings.append(f"{name}: the header is on {unit} {start}, and what is above it is left out.")
+    # Outside a sheet, a stray cell under no name is more likely the end of a split text than a column.
+    while not (table.sheet or titles[-1]):
+        if sum(map(bool, _column(rows[at + 1 :], len(titles) - 1))) > len(rows) / 2:
+            break
+        titles.pop()
+    return start, titles
 
-    def body() -> Iterator[tuple[int, dict[str, object]]]:
-        width, joined = len(names), Places()
-        for line, cells in _records(lines(), name, delimiter, quoted):
-            if line <= start or (width > 1 and len(cells) < 2 and not "".join(cells).strip()):
-                continue
-            if any(map(str.strip, cells[width:])):
-                raise DataError(
-                    f"{name}, line {line}: {len(cells)} cells, but the table has {width} columns. "
-                    f"Put double quotes around a text that holds {delimiter!r}."
-                    + ("" if named else f" If each line is one text, pass --text-column {WHOLE_LINE}.")
-                )
-            if _joins_rows(cells, delimiter, width):
-                joined.add(line)
-            if start and width > 1 and [cell.strip() for cell in cells[:width]] == titles:
-                warnings.append(f"{name}, line {line}: the header is repeated, and is left out.")
-            else:
-                yield line, dict(zip(names, cells + [""] * width, strict=False))
-        if joined.count:
-            warnings.append(
-                f"{name}: read {joined.rows('a quoted cell whose lines look like rows of their own')}. "
-                'If a stray quote joined them, wrap its cell in quotes and write it as "".'
-                + (f" Or pass --text-column {WHOLE_LINE}." if width == 1 else "")
+
+def _body(
+    table: Table, records: Iterable[Record], delimiter: str, start: int, titles: list[str]
+) -> Iterator[Row]:
+    names, width, joined = list(table.names), len(titles), Places()
+    for line, cells in records:
+        if cells is None:
+            yield table.broken(line, _UNCLOSED)
+        elif line <= start or (width > 1 and len(cells) < 2 and not "".join(cells).strip()):
+            continue
+        elif any(map(str.strip, cells[width:])):
+            yield table.broken(
+                line,
+                f"{len(cells)} cells, but the table has {width} columns. "
+                f"Put double quotes around a text that holds {delimiter!r}."
+                + (
+                    "" if table.has_header else f" If each line is one text, pass --text-column {WHOLE_LINE}."
+                ),
+                zip(names, [*cells[: width - 1], delimiter.join(cells[width - 1 :])], strict=True),
             )
-
-    return names, named, body()
+        elif start and width > 1 and [cell.strip() for cell in cells[:width]] == titles:
+            table.warnings.append(f"{table.place(line)}: the header is repeated, and is left out.")
+        else:
+            if not table.sheet and _joins_rows(cells, delimiter, width):
+                joined.add(line)
+            yield line, dict(zip(names, cells + [""] * width, strict=False))
+    if joined.count:
+        table.warnings.append(
+            f"{table.name}: read {joined.rows('a quoted cell whose lines look like rows of their own')}. "
+            'If a stray quote joined them, wrap its cell in quotes and write it as "".'
+            + (f" Or pass --text-column {WHOLE_LINE}." if width == 1 else "")
+        )
 
 
 def _joins_rows(cells: list[str], delimiter: str, width: int) -> bool:
@@ -131,23 +150,31 @@ def _numbers_columns(row: list[str]) -> bool:
     return bool(cells) and cells == [str(number) for number in range(len(cells))]
 
 
-def _records(
-    lines: Iterable[str], name: str, delimiter: str, quoted: bool
-) -> Iterator[tuple[int, list[str]]]:
-    quote = '"' if quoted else None
-    reader = csv.reader(
-        lines, delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=delimiter in IN_PROSE
-    )
-    line = 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        raise DataError(
-            f"{name}, line {line}: a quote opens a cell and does not close at the cell's end. "
-            'Close it, and write a quote inside a cell as "".'
-        ) from None
+def _records(table: Table, lines: Iterator[str], delimiter: str, quoted: bool) -> Iterator[Record]:
+    """After an unclosed quote, a lenient table goes on from the next line."""
+    taken, again, line, reread = list[str](), deque[str](), 1, 0
+
+    def take() -> str | None:
+        if (text := again.popleft() if again else next(lines, None)) is not None:
+            taken.append(text)
+        return text
+
+    how = {"quotechar": '"' if quoted else None, "skipinitialspace": delimiter in IN_PROSE}
+    while True:
+        try:
+            for cells in csv.reader(iter(take, None), delimiter=delimiter, strict=True, **how):  # type: ignore[arg-type]
+                yield line, cells
+                line += 1 if table.sheet else len(taken)
+                taken.clear()
+            return
+        except csv.Error:
+            # Many such quotes could each send it to the file's end and back.
+            if not table.lenient or reread > 10 * (line + len(taken)):
+                raise DataError(f"{table.place(line)}: {_UNCLOSED}") from None
+        yield line, None
+        again.extendleft(reversed(taken[1:]))
+        line, reread = line + 1, reread + len(taken)
+        taken.clear()
 
 
 def _quoted(lines: Iterable[str], delimiter: str) -> bool:
@@ -173,7 +200,7 @@ def _quoted(lines: Iterable[str], delimiter: str) -> bool:
     return True
 
 
-def _find_header(rows: list[list[str]], name: str, certain: bool, expected: Collection[str]) -> int | None:
+def _find_header(rows: list[list[str]], table: Table, certain: bool, expected: Collection[str]) -> int | None:
     if _numbers_columns(rows[0]):
         return 0
     top = rows[:_MOST_TITLE_ROWS]
@@ -202,7 +229,8 @@ def _find_header(rows: list[list[str]], name: str, certain: bool, expected: Coll
         return at
     if short and len(rest) > 2 and (prose or (closed and len(rest) >= 20)):
         raise DataError(
-            f"{name}: line 1 ({listed(first)}) could be a header or a row. Pass --header or --no-header."
+            f"{table.name}: {table.unit} 1 ({listed(first)}) could be a header or a row. "
+            "Pass --header or --no-header."
         )
     return None
 

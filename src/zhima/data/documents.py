@@ -10,14 +10,13 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from zhima.console import listed, note, warn
-from zhima.data.columns import Reading
+from zhima.data.columns import Reading, Sheet
 from zhima.data.excerpts import Runs
-from zhima.data.files import NotText
 from zhima.data.folder import MANIFEST, holds_run
 from zhima.data.parts import File, Memory, Part
 from zhima.data.prose import Division, Paragraph
-from zhima.data.tables import in_memory
-from zhima.errors import DataError
+from zhima.data.table import in_memory
+from zhima.errors import DataError, NotText
 
 __all__ = ["CorpusReading", "Documents", "Paragraph"]
 
@@ -33,6 +32,7 @@ class CorpusReading(BaseModel):
     text_column: tuple[str, ...] = ()
     encoding: str | None = None
     header: bool | None = None
+    sheet: Sheet = None
     documents: Division = "auto"
 
     @field_validator("text_column", mode="before")
@@ -46,11 +46,12 @@ class Documents:
 
     def __init__(self, source: object, reading: CorpusReading, without: Iterable[str] = ()) -> None:
         """`without` names files that a folder may hold and that have another job."""
-        columns = Reading(text_column=reading.text_column, encoding=reading.encoding, header=reading.header)
+        said = {key: getattr(reading, key) for key in ("text_column", "encoding", "header", "sheet")}
+        columns = Reading(**said)
         values: list[object]
         values = [source] if isinstance(source, str | os.PathLike) else list(in_memory(source))
         paths = [os.fsdecode(value) for value in values if isinstance(value, str | os.PathLike)]
-        digest = hashlib.sha256(repr((columns, reading.documents)).encode())
+        digest = hashlib.sha256(repr((columns.model_dump(exclude_defaults=True), reading.documents)).encode())
         self._parts: list[Part] = []
         self.cut = False
         self._skipped: list[str] = []

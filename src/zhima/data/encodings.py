@@ -4,13 +4,15 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import IO
 
 from charset_normalizer import from_bytes
 from charset_normalizer.utils import is_multi_byte_encoding
 
-from zhima.data.files import head
+from zhima.data.files import Source, head
+from zhima.data.limits import LONGEST_LINE
 from zhima.errors import DataError
 
 _MARKS = {
@@ -29,37 +31,49 @@ _EVERYDAY = {
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def lines(stream: IO[bytes], encoding: str, errors: str = "strict") -> Iterator[str]:
+def lines(stream: IO[bytes], name: str, encoding: str, errors: str = "strict") -> Iterator[str]:
     """The lines from the start, with their ends. One pass at a time."""
     stream.seek(0)
     text = io.TextIOWrapper(stream, encoding, errors, newline="")
     try:
-        for line in text:
+        for line in iter(partial(text.readline, LONGEST_LINE + 1), ""):
+            if len(line) > LONGEST_LINE:
+                raise DataError(
+                    f"{name} has a line of over {LONGEST_LINE:,} characters. Put each row on its own."
+                )
             yield line.lstrip("\ufeff")  # files joined end to end have a mark at each seam
     finally:
         if not stream.closed:
             text.detach()
 
 
-def find_encoding(stream: IO[bytes], name: str, stated: str | None) -> str:
-    """An encoding in which the whole file decodes."""
+def find_encoding(source: Source, stated: str | None, lenient: bool = False) -> str:
+    """One in which the whole file decodes. `lenient` lets pass a few stray bytes in what is clearly UTF-8."""
+    stream, name = source.stream, source.name
     encoding = stated or _detect(stream, name)
+    if lenient and encoding == "utf-8":
+        return encoding
     try:
-        for _ in lines(stream, encoding):
+        io.TextIOWrapper(io.BytesIO(), encoding)  # refuses codecs that are not for text
+        for _ in codecs.iterdecode(_blocks(stream), encoding):
             pass
     except LookupError:
         raise _unknown(encoding) from None
     except UnicodeError:
         try:
-            line = next(
-                (n for n, text in enumerate(lines(stream, encoding, "replace"), 1) if "\ufffd" in text), 1
-            )
+            numbered = enumerate(lines(stream, name, encoding, "replace"), 1)
+            line = next((n for n, text in numbered if "\ufffd" in text), 1)
         except UnicodeError:  # UTF-16 with no mark
             line = 1
         raise DataError(
             f"{name}, line {line}: this is not {encoding} text. Mend the line, or name the right --encoding."
         ) from None
     return encoding
+
+
+def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    stream.seek(0)
+    return iter(partial(stream.read, 1 << 20), b"")
 
 
 def head_encoding(start: bytes, name: str, stated: str | None) -> str:
@@ -80,8 +94,8 @@ def guess_warnings(stream: IO[bytes], name: str, encoding: str) -> list[str]:
     """For a detected encoding. Code pages decode one another's bytes, so only a reader can tell."""
     if encoding == "utf-8" or head(stream).startswith(tuple(_MARKS)):
         return []
-    beyond_ascii = next((line for line in lines(stream, encoding, "replace") if not line.isascii()), "")
-    line = beyond_ascii or next(lines(stream, encoding, "replace"), "")
+    beyond_ascii = next((line for line in lines(stream, name, encoding, "replace") if not line.isascii()), "")
+    line = beyond_ascii or next(lines(stream, name, encoding, "replace"), "")
     at = next((at for at, character in enumerate(line) if not character.isascii()), 0)
     shown = line[max(at - 15, 0) : at + 30]
     return [
@@ -103,7 +117,10 @@ def _detect(stream: IO[bytes], name: str) -> str:
     if b"\0\0" in start:
         raise DataError(f"{name} is not a text file. Save the table as CSV.")
 
-    beyond_ascii = (line[:2000] for line in lines(stream, "latin-1") if not line.isascii())
+    if all(block.isascii() for block in _blocks(stream)):
+        return "utf-8"
+
+    beyond_ascii = (line[:2000] for line in lines(stream, name, "latin-1") if not line.isascii())
     sample = "".join(islice(beyond_ascii, 200)).encode("latin-1")
     text = sample.decode("utf-8", "surrogateescape")
     broken = len(_UNDECODED.findall(text))

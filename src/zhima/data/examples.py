@@ -1,20 +1,21 @@
 """Labelled rows to train or score on, and inputs to predict."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain, islice
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from zhima.console import note, warn
 from zhima.data.choosing import choose_columns
 from zhima.data.columns import Columns, Reading, TaskName
-from zhima.data.delimited import SAMPLE
 from zhima.data.labelled import Labelled
+from zhima.data.names import NUMBER
 from zhima.data.places import Places
-from zhima.data.tables import Row, Table, as_row
+from zhima.data.table import SAMPLE, Broken, Converted, Row, Table, as_row
 from zhima.data.tasks import choice, classify, multilabel, qa, regress, tag, translate
 from zhima.data.tasks.detection import Chooser, infer_task
 from zhima.data.tasks.opening import open_rows, unnest
-from zhima.data.tasks.rows import describe, is_empty, located, text_input
+from zhima.data.tasks.rows import Fault, describe, is_empty, located, text_input
 from zhima.errors import DataError
 from zhima.text.inputs import Input
 
@@ -29,6 +30,7 @@ _READERS: dict[str | None, tuple[Chooser, Callable[[Table, list[Row], Columns], 
 }
 # The other tasks take a text or a pair, in whichever columns a classifier would.
 _INPUTS = {"tag": tag.input_of, "qa": text_input, "choice": choice.input_of, "translate": text_input}
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|合计|总计|合計|總計)[:：]?")
 
 
 def read_labelled(source: object, reading: Reading, trained: Columns | None = None) -> Labelled[Any]:
@@ -37,7 +39,9 @@ def read_labelled(source: object, reading: Reading, trained: Columns | None = No
         rows = [row for row in table.rows if any(str(cell).strip() for cell in row[1].values())]
     if not rows:
         raise DataError(f"There are no rows in {table.name}.")
-    table.names = list(dict.fromkeys(chain(table.names, *(cells for _, cells in rows))))
+    if len(rows) > 2 and (table.sheet or table.delimiter) and _is_totals(rows):
+        table.warnings.append(f"{table.place(rows.pop()[0])}: this is taken for totals, and is left out.")
+    table.name_columns([dict.fromkeys(table.names), *(cells for _, cells in rows)])
     # Spread out, because a file may be sorted by label. An odd step does not fall in with alternating labels.
     sample = [cells for _, cells in rows[:: len(rows) // (2 * SAMPLE) | 1]]
     if "text_pair" in table.names and not any(cells.get("text_pair") for cells in sample):
@@ -46,9 +50,31 @@ def read_labelled(source: object, reading: Reading, trained: Columns | None = No
     return read(table, rows, choose(table, sample, reading, trained, True))
 
 
+def _is_totals(rows: list[Row]) -> bool:
+    """The last row has the word, then only numbers, and one of them is no other row's label."""
+    (_, first), *rest = ((name, text) for name, cell in rows[-1][1].items() if (text := str(cell).strip()))
+    return (
+        bool(_TOTAL.fullmatch(first))
+        and all(NUMBER.fullmatch(text) for _, text in rest)
+        and any(all(str(cells.get(name)).strip() != text for _, cells in rows[:-1]) for name, text in rest)
+    )
+
+
+class Entry(NamedTuple):
+    """A row to predict: its own columns, and its input or else what is wrong with it."""
+
+    cells: Mapping[str, object]
+    item: Input | DataError
+    place: str = "--text"
+
+
 def read_inputs(source: object, reading: Reading, trained: Columns | None = None) -> Iterator[Input]:
-    """One input for each row, in order, without holding the file in memory."""
-    with open_rows(source, reading, trained, labelled=False) as (table, task):
+    return (x.item for x in read_entries(source, reading, trained, False) if isinstance(x.item, Input))
+
+
+def read_entries(source: object, reading: Reading, trained: Columns | None, lenient: bool) -> Iterator[Entry]:
+    """One for each row, in order, without holding the file. Unless `lenient`, a row's fault is raised."""
+    with open_rows(source, reading, trained, False, lenient) as (table, task):
         if not (sample := table.peek()):
             if table.encoding:
                 raise DataError(f"There are no rows in {table.name}.")
@@ -59,7 +85,8 @@ def read_inputs(source: object, reading: Reading, trained: Columns | None = None
         if table.encoding:
             lines = len(table.names) == 1 and not table.has_header
             layout = "one text a line" if lines else describe(columns)
-            note(f"Reading {table.name} ({table.format}, {table.encoding}): {layout}.")
+            kind = f"sheet '{table.sheet.name}'" if table.sheet else f"{table.format}, {table.encoding}"
+            note(f"Reading {table.name} ({kind}): {layout}.")
         # The sample cannot show that no later row has a pair.
         pair_unseen = not (
             columns.pair or reading.text_column or "text_pair" in columns.text or task in _INPUTS
@@ -67,17 +94,25 @@ def read_inputs(source: object, reading: Reading, trained: Columns | None = None
         paired = Columns(text=columns.text, pair="text_pair")
         empty, unpaired = Places(table.unit), Places(table.unit)
         for number, cells in tag.sentences(table, table.rows, columns) if task == "tag" else table.rows:
-            if not cells.keys() & {*columns.text, "text", "tokens"}:
-                raise DataError(f"{table.place(number)}: this row has no '{columns.text[0]}'.")
             late_pair = pair_unseen and cells.get("text_pair")
             if late_pair and trained:
                 unpaired.add(number)
-            with located(table, number):
-                example = input_of(cells, paired if late_pair and not trained else columns)
+            try:
+                if isinstance(cells, Broken):
+                    raise DataError(cells.problem)
+                with located(table, number):
+                    if not cells.keys() & {*columns.text, "text", "tokens"}:
+                        raise Fault(f"no '{columns.text[0]}'")
+                    example = input_of(cells, paired if late_pair and not trained else columns)
+            except DataError as error:
+                if not lenient:
+                    raise
+                yield Entry(_own_cells(table, number, cells), error)
+                continue
             if is_empty(example, task == "qa" or bool(trained and trained.pair)):
                 empty.add(number)
             _flush(table)
-            yield example
+            yield Entry(_own_cells(table, number, cells), example, table.place(number))
         if unpaired.count:
             table.warnings.append(
                 f"{table.name}: the model takes one text, so only the first is used in "
@@ -88,6 +123,17 @@ def read_inputs(source: object, reading: Reading, trained: Columns | None = None
                 f"{table.name}: kept {empty.rows('an empty text')}, so that results line up with rows."
             )
         _flush(table)
+
+
+def _own_cells(table: Table, number: int, cells: dict[str, object]) -> Mapping[str, object]:
+    """As the user's file has them."""
+    if table.format == "plain text":
+        return dict(zip(["text"], cells.values(), strict=True))
+    if table.sheet and list(cells) == table.names:
+        return dict(zip(cells, table.sheet.values(number), strict=False))
+    return (
+        cells.original if isinstance(cells, Converted) else {k: x for k, x in cells.items() if k and x != []}
+    )
 
 
 def as_input(row: Mapping[Any, Any], trained: Columns | None, task: TaskName | None) -> Input:

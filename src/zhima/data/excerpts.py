@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from zhima.data.encodings import head_encoding
-from zhima.data.files import NotText
-from zhima.errors import DataError
+from zhima.errors import DataError, NotText
 
 HEAD = 1 << 18  # bytes that decide a file's encoding, format and layout
 _BLOCK, _REACH = 1 << 16, 1 << 13

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 
+from zhima.data.limits import LONGEST_LINE
 from zhima.errors import DataError
 
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).raw_decode
@@ -18,7 +19,14 @@ def json_values(blocks: Iterator[str], place: Callable[[int], str]) -> Iterator[
 
     def read_more() -> bool:
         nonlocal text, at, counted, line
-        parts, wanted = [], len(text) - at  # doubling keeps a very long row linear
+        if len(text) - at > LONGEST_LINE:
+            raise DataError(
+                f"{place(line)}: this JSON value has over {LONGEST_LINE:,} characters. Divide it."
+            )
+        parts, wanted = (
+            [],
+            min(len(text) - at, LONGEST_LINE - len(text) + at),
+        )  # doubling keeps a long row linear
         while wanted >= 0 and (block := next(blocks, None)) is not None:
             parts.append(block)
             wanted -= len(block)

@@ -16,6 +16,7 @@ def label_key(label: str) -> str:
 
 
 def tidy(label: str) -> str:
+    label = label.encode(errors="replace").decode()  # JSON can hold half a character, and no file of ours can
     return " ".join(label.replace("\u200b", "").replace("\ufeff", "").split())
 
 

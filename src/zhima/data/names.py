@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from itertools import permutations
 
 WHOLE_LINE = "whole-line"  # as a text column: split nothing
 
@@ -42,14 +41,17 @@ def names_text(name: str) -> bool:
 def named_pairs(names: Iterable[str]) -> list[list[str]]:
     """Names that say they are two sides of a pair, with the first side first."""
 
-    def sides(first: str, second: str) -> bool:
-        if second in _PAIRS.get(first, ()):
-            return True
-        numbered = "1" in first and first.replace("1", "2") == second
-        lettered = first.endswith("a") and first[:-1] + "b" == second
-        return (numbered or lettered) and (names_text(first) or first in ("s1", "q1"))
+    def seconds(first: str) -> list[str]:
+        numbered = [first.replace("1", "2")] if "1" in first else []
+        lettered = [first[:-1] + "b"] if first.endswith("a") else []
+        plain = names_text(first) or first in ("s1", "q1")
+        return [*_PAIRS.get(first, ()), *(numbered + lettered if plain else ())]
 
-    return [[a, b] for a, b in permutations(names, 2) if sides(name_key(a), name_key(b))]
+    keyed = [(name, name_key(name)) for name in names]
+    found: dict[str, list[str]] = {}
+    for name, key in keyed:
+        found.setdefault(key, []).append(name)
+    return [[a, b] for a, key in keyed for second in seconds(key) for b in found.get(second, ())]
 
 
 def names_label(name: str) -> bool:

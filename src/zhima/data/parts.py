@@ -1,7 +1,6 @@
 """One part of a corpus, a file or rows in memory, as paragraphs."""
 
 import codecs
-import gzip
 import io
 import re
 import zlib
@@ -18,13 +17,14 @@ from zhima.data.choosing import choose_columns
 from zhima.data.columns import Reading
 from zhima.data.encodings import guess_warnings, lines
 from zhima.data.excerpts import HEAD, Runs, aligned, blocks, can_seek, read_head
-from zhima.data.files import NotText, open_bytes
+from zhima.data.files import Source, open_source
+from zhima.data.formats import empty_table, read_file
 from zhima.data.json_rows import json_values
 from zhima.data.names import WHOLE_LINE
 from zhima.data.places import Places
 from zhima.data.prose import Division, Paragraph
-from zhima.data.tables import Row, Table, as_row, read_file
-from zhima.errors import DataError
+from zhima.data.table import Row, Table, as_row
+from zhima.errors import DataError, NotText
 from zhima.text.inputs import Input
 
 _PLAIN = "plain text"
@@ -79,7 +79,7 @@ class Part:
                 raise NotText(f"There is no text in {self.name}.")
         sample = [cells for _, cells in rows]
         if not table.names:
-            table.names = list(dict.fromkeys(name for cells in sample for name in cells))
+            table.name_columns(sample)
             table.has_header = not all(name.isdecimal() for name in table.names)
         try:
             chosen = choose_columns(table, sample, self.reading, None, labelled=False)
@@ -130,28 +130,29 @@ class File(Part):
     def __init__(self, path: Path, name: str, reading: Reading, documents: Division) -> None:
         super().__init__(name, reading, documents)
         self.path, self.size = path, path.stat().st_size
-        self._suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        with open_bytes(str(path), name) as stream:
-            head, self.encoding = read_head(stream, name, reading.encoding)
+        self._open = partial(open_source, str(path), name, reading.sheet)
+        with self._open() as source:
+            stream, self._suffix = source.stream, source.suffix
+            head, self.encoding = read_head(stream, name, "utf-8" if source.kind else reading.encoding)
             text = head.decode(self.encoding, "ignore").lstrip("\ufeff")
             if not reading.encoding:
                 self.warnings += guess_warnings(io.BytesIO(head), name, self.encoding)
-            self.format = self._find_format(stream, text)
+            self.format = source.kind or self._find_format(stream, text)
             self.seeks = self.format in (_PLAIN, "JSON Lines") and can_seek(self.encoding, head)
-            if isinstance(stream, gzip.GzipFile):
+            if source.unpacked:
                 self.seeks = False
                 estimate = self.size * len(head) // len(zlib.compress(head))
                 self.size = len(head) if len(head) < HEAD else max(estimate, HEAD)
             if self.format != _PLAIN:
                 # Telling how a TSV is quoted would otherwise take a pass over all of it.
-                table = self._table(stream, most_lines=None if self._suffix == ".csv" else 50_000)
+                table = self._table(source, most_lines=None if self._suffix == ".csv" else 50_000)
                 self._choose(table)
                 self.format = table.format
 
     @cached_property
     def _layout(self) -> prose.Layout:
-        with open_bytes(str(self.path), self.name) as stream:
-            text = stream.read(HEAD).decode(self.encoding, "ignore")
+        with self._open() as source:
+            text = source.stream.read(HEAD).decode(self.encoding, "ignore")
         return prose.find_layout(text.lstrip("\ufeff"), self.documents)
 
     def describe(self) -> str:
@@ -163,27 +164,28 @@ class File(Part):
     def paragraphs(self, runs: Runs | None) -> Iterator[Paragraph]:
         if runs and not (spans := runs.within(self.size)):
             return
-        with open_bytes(str(self.path), self.name) as stream:
+        with self._open() as source:
             if runs and self.seeks:
                 in_lines = self.format == _PLAIN and codecs.lookup(self.encoding).name == "utf-8"
-                for start, end in aligned(stream, spans, in_lines):
-                    yield from self._between(stream, start, end)
+                for start, end in aligned(source.stream, spans, in_lines):
+                    yield from self._between(source, start, end)
             else:
-                yield from self._thin(self._between(stream), runs)
+                yield from self._thin(self._between(source), runs)
 
-    def _between(self, stream: IO[bytes], start: int = 0, end: int = 1 << 62) -> Iterator[Paragraph]:
+    def _between(self, source: Source, start: int = 0, end: int = 1 << 62) -> Iterator[Paragraph]:
         if self.format == _PLAIN:
-            yield from prose.paragraphs(blocks(stream, self.name, self.encoding, start, end), self._layout)
+            text = blocks(source.stream, self.name, self.encoding, start, end)
+            yield from prose.paragraphs(text, self._layout)
         else:
-            table = self._table(stream, start, end)
+            table = self._table(source, start, end)
             yield from self._of_rows(table, table.rows)
             self.warnings += [text for text in map(_NO_PAIRS, table.warnings) if text not in self.warnings]
 
     def _table(
-        self, stream: IO[bytes], start: int = 0, end: int = 1 << 62, most_lines: int | None = None
+        self, source: Source, start: int = 0, end: int = 1 << 62, most_lines: int | None = None
     ) -> Table:
-        name = f"{self.name} after byte {start:,}" if start else self.name
-        table = Table(name, self.encoding, self.format)
+        stream, table = source.stream, empty_table(source, self.encoding)
+        table.name, table.format = f"{self.name} after byte {start:,}" if start else self.name, self.format
         if self.format.startswith("JSON"):
             values = json_values(blocks(stream, self.name, self.encoding, start, end), table.place)
             table.rows = (as_row(table, number, value) for number, value in values)
@@ -191,7 +193,7 @@ class File(Part):
 
         def read() -> Iterator[str]:
             try:
-                yield from islice(lines(stream, self.encoding), most_lines)
+                yield from islice(lines(stream, self.name, self.encoding), most_lines)
             except UnicodeError:
                 for _ in blocks(stream, self.name, self.encoding):  # fails too, and names the line
                     pass

@@ -68,6 +68,17 @@ class Translation:
     translation: str
 
 
+RESULTS: dict[str, type] = {
+    "classify": Classification,
+    "multilabel": Labelling,
+    "regress": Regression,
+    "tag": Tagged,
+    "qa": Answer,
+    "choice": Choice,
+    "translate": Translation,
+}
+
+
 @dataclass(frozen=True)
 class LabelScore:
     precision: float

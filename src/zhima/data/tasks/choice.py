@@ -9,7 +9,7 @@ from zhima.data.columns import Columns, Reading
 from zhima.data.labelled import Labelled
 from zhima.data.labels import label_key
 from zhima.data.names import name_key, names_id, names_label
-from zhima.data.tables import JsonNumber, Row, Table
+from zhima.data.table import JsonNumber, Row, Table
 from zhima.data.tasks.qa import CONTEXTS, QUESTIONS
 from zhima.data.tasks.rows import Cells, Fault, by_name, collect, flagged, structured, text_input
 from zhima.errors import DataError

@@ -8,10 +8,9 @@ from itertools import groupby, islice
 
 from zhima.data.choosing import named_column, quoted
 from zhima.data.columns import Columns, Reading
-from zhima.data.delimited import SAMPLE
 from zhima.data.labels import looks_tagged
 from zhima.data.names import NUMBER, count_words
-from zhima.data.tables import Lines, Row, Table
+from zhima.data.table import SAMPLE, Lines, Row, Table
 from zhima.data.tasks.rows import by_name
 from zhima.text.tags import OUTSIDE, scheme_of
 

@@ -8,7 +8,7 @@ from zhima.data.choosing import Profile, choose_columns, quoted
 from zhima.data.columns import Columns, Reading, TaskName
 from zhima.data.labels import is_list, label_key, looks_continuous, looks_tagged, mostly_continuous
 from zhima.data.names import count_words, names_id, names_label
-from zhima.data.tables import Row, Table
+from zhima.data.table import Row, Table
 from zhima.data.tasks import choice, conll, multilabel, qa, regress, tag, translate
 from zhima.data.tasks.rows import Cells, by_name, structured, texts_in
 from zhima.data.tasks.spans import holds_spans
@@ -59,7 +59,7 @@ def infer_task(
         return "multilabel"
     if labels and not chosen and looks_tagged(labels):
         return "tag"
-    if labels and not chosen and looks_continuous(labels):
+    if labels and not chosen and (looks_continuous(labels) or mostly_continuous(labels)):
         return "regress"
     found = attempt(translate.choose)
     if found and label in (None, found.label) and _is_translation(table, sample, found, bool(labels)):
@@ -155,6 +155,8 @@ def _is_translation(table: Table, sample: list[Cells], columns: Columns, classif
             or len(filled) == 2
             or len([name for name in filled if not names_id(name)]) == 2 == len(filled) - 1
         )
+    if named and target.distinct > max(100, 0.6 * target.filled):  # short sentences do repeat
+        return True
     # In a handful of rows every class may come only once.
     enough = named and (target.prose or target.filled >= 20 or not names_label(columns.label or ""))
     return target.distinct > 0.9 * target.filled and (enough or (target.prose and target.filled >= 10))

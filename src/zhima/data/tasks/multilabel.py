@@ -9,7 +9,7 @@ from zhima.data.columns import Columns, Reading
 from zhima.data.labelled import Labelled
 from zhima.data.labels import label_key, merge_spellings, tidy
 from zhima.data.names import names_id, names_label
-from zhima.data.tables import Row, Table
+from zhima.data.table import Row, Table
 from zhima.data.tasks.rows import Cells, Fault, by_name, collect, structured, text_input, texts_in
 from zhima.text.inputs import Input
 

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import islice
 
 from zhima.data.columns import Columns, Reading, TaskName
-from zhima.data.delimited import SAMPLE
+from zhima.data.formats import open_lines, read_file
+from zhima.data.json_tables import is_json
 from zhima.data.names import WHOLE_LINE
-from zhima.data.tables import Lines, Table, as_row, is_json, open_lines, open_table, read_file
+from zhima.data.table import SAMPLE, Lines, Table, as_row, in_memory
 from zhima.data.tasks import choice, conll, qa, translate
 from zhima.data.tasks.rows import Cells, by_name
 from zhima.errors import DataError
@@ -17,7 +18,7 @@ from zhima.errors import DataError
 
 @contextmanager
 def open_rows(
-    source: object, reading: Reading, trained: Columns | None, labelled: bool
+    source: object, reading: Reading, trained: Columns | None, labelled: bool, lenient: bool = False
 ) -> Iterator[tuple[Table, TaskName | None]]:
     if labelled and reading.target is not None:
         if reading.task not in (None, "translate") or not isinstance(source, str | os.PathLike):
@@ -25,11 +26,12 @@ def open_rows(
         if source == reading.target == "-":
             raise DataError("Standard input can be the source or the target, but not both.")
     if not isinstance(source, str | os.PathLike):
-        with open_table(source, reading) as table:
-            _unnest_rows(table, reading, labelled)
-            yield table, reading.task
+        table = Table("the data", unit="row")
+        table.take(as_row(table, number, value) for number, value in enumerate(in_memory(source), 1))
+        _unnest_rows(table, reading, labelled)
+        yield table, reading.task
         return
-    with open_lines(os.fsdecode(source), reading) as (table, read, suffix):
+    with open_lines(os.fsdecode(source), reading, lenient) as (table, read, suffix):
         yield table, _read(table, read, suffix, reading, trained, labelled)
 
 
@@ -53,10 +55,10 @@ def _read(
     open_to = {"tag", "qa", "choice", "translate"} if task is None and labelled else {task}
     titles = _titles(sample) if open_to & {"tag", "qa", "choice", "translate"} else []
     if sample and is_json(sample, suffix):
-        if "qa" in open_to and qa.is_squad(sample):
+        if "qa" in open_to and table.unit == "line" and qa.is_squad(sample):
             qa.read_squad(table, read)
             return "qa"
-    elif WHOLE_LINE not in reading.text_column:
+    elif WHOLE_LINE not in reading.text_column and not table.sheet:
         if "tag" in open_to and (layout := conll.find_layout(read, suffix, reading, labelled)):
             conll.read_conll(table, read, layout, reading, trained)
             return "tag"
@@ -72,13 +74,13 @@ def _read(
 
 
 def _unnest_rows(table: Table, reading: Reading, labelled: bool) -> None:
-    if not table.format.startswith(("JSON", "rows")):
+    if not table.format.startswith(("JSON", "Parquet", "rows")):
         return
     inferred = reading.task is None and labelled and not by_name(table.names, ["label", "text"])
     wrapped = reading.task or {"translation", "annotations"} & set(table.names)
     if wrapped and (inferred or reading.task in ("tag", "translate")):
         table.rows = ((number, unnest(cells)) for number, cells in table.rows)
-        table.names = list(dict.fromkeys(chain.from_iterable(table.peek())))
+        table.name_columns(table.peek())
 
 
 def _titles(sample: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from zhima.data.columns import Columns, Reading
 from zhima.data.json_rows import json_values
 from zhima.data.labelled import Answers, Labelled
 from zhima.data.names import count_words, names_id
-from zhima.data.tables import Lines, Row, Table, as_row
+from zhima.data.table import Lines, Row, Table, as_row
 from zhima.data.tasks.rows import (
     Cells,
     Fault,

@@ -9,7 +9,7 @@ from zhima.data.columns import Columns, Reading
 from zhima.data.labelled import Labelled
 from zhima.data.labels import mostly_continuous, tidy
 from zhima.data.names import NUMBER, names_id, names_label
-from zhima.data.tables import Row, Table
+from zhima.data.table import Row, Table
 from zhima.data.tasks.rows import Cells, Fault, by_name, collect, text_input, texts_in
 from zhima.text.inputs import Input
 

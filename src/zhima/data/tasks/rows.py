@@ -13,7 +13,7 @@ from zhima.data.columns import Columns, TaskName
 from zhima.data.labelled import Labelled, Truth
 from zhima.data.names import name_key
 from zhima.data.places import Places
-from zhima.data.tables import Row, Table
+from zhima.data.table import Row, Table
 from zhima.errors import DataError
 from zhima.text.inputs import Input
 

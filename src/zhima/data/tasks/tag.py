@@ -6,13 +6,13 @@ from itertools import accumulate, chain, islice
 
 from zhima.data.choosing import choose_columns, named_column, quoted, unclear
 from zhima.data.columns import Columns, Reading
-from zhima.data.delimited import SAMPLE
 from zhima.data.labelled import Labelled, Tagging
 from zhima.data.names import names_id, names_text
-from zhima.data.tables import Row, Table
+from zhima.data.table import SAMPLE, Broken, Row, Table
 from zhima.data.tasks.conll import TAGS, WORDS
 from zhima.data.tasks.rows import Cells, Fault, by_name, collect, flagged, structured, text_input
 from zhima.data.tasks.spans import holds_spans, span_items, spans_in
+from zhima.errors import DataError
 from zhima.text.alignment import places_of
 from zhima.text.inputs import Input
 from zhima.text.tags import Span, respelt, scheme_of, spans_of
@@ -97,6 +97,8 @@ def sentences(table: Table, rows: Iterable[Row], columns: Columns) -> Iterator[R
     tags: list[object] = []
     first, last, sentence = 0, 0, None
     for number, cells in chain(head, rows):
+        if isinstance(cells, Broken):  # which sentence it spoils is not known
+            raise DataError(cells.problem)
         if not any(str(cell).strip() for cell in cells.values()):
             continue
         # Some tables name a sentence only on its first word.

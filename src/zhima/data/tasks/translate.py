@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from zhima.data.choosing import Profile, find_column, named_column, unclear
 from zhima.data.columns import Columns, Reading
+from zhima.data.formats import open_lines
 from zhima.data.labelled import Labelled
 from zhima.data.names import name_key, names_id
-from zhima.data.tables import Lines, Row, Table, open_lines
+from zhima.data.table import Lines, Row, Table
 from zhima.data.tasks.rows import Cells, Fault, by_name, collect, flagged, text_input
 from zhima.errors import DataError
 from zhima.text.inputs import Input
@@ -94,6 +95,8 @@ def read_aligned(table: Table, read: Lines, target: str, reading: Reading) -> No
     sources = [line.rstrip("\r\n") for line in read()]
     with open_lines(target, reading) as (other, read_other, _):
         targets = [line.rstrip("\r\n") for line in read_other()]
+    if "row" in (table.unit, other.unit):
+        raise DataError("--target goes with two files of lines. A table has both languages in its columns.")
     # An editor may leave blank lines at the end of one file.
     shorter, longer = sorted((sources, targets), key=len)
     if any(map(str.strip, longer[len(shorter) :])):
