@@ -9,11 +9,18 @@ import storing
 from storing import EXPECTED, STORED
 
 import zhima
+from zhima.cli.output import PREDICTION_VERSION
 from zhima.data.corpus import CORPUS_VERSION
 from zhima.data.folder import EXPORT_VERSION, FORMAT_VERSION
 from zhima.training.run_folder import RUN_VERSION
 
-VERSIONS = {"model": FORMAT_VERSION, "export": EXPORT_VERSION, "run": RUN_VERSION, "corpus": CORPUS_VERSION}
+VERSIONS = {
+    "model": FORMAT_VERSION,
+    "export": EXPORT_VERSION,
+    "run": RUN_VERSION,
+    "corpus": CORPUS_VERSION,
+    "prediction": PREDICTION_VERSION,
+}
 
 
 def examples(*kinds):
@@ -110,3 +117,12 @@ def test_a_stored_run_resumes_to_the_same_end(copied, capsys, example):
 @examples("corpus")
 def test_a_stored_corpus_holds_what_it_held(copied, example):
     check(storing.contents(copied(example)), expected(example))
+
+
+@examples("prediction")
+def test_a_stored_prediction_goes_on(copied, run, example):
+    out = copied(example) / "out.jsonl"
+    begun = out.with_name("out.jsonl.partial").read_bytes()
+    run("predict", STORED / "model-2/classify", "inputs/classify.jsonl", "--out", out, "--resume")
+    assert begun and out.read_bytes().startswith(begun)
+    check(list(map(json.loads, out.read_bytes().splitlines())), expected(example))

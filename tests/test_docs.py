@@ -1,15 +1,21 @@
 """The examples and links in the docs."""
 
 import re
+import shlex
 from pathlib import Path
 
 import corpora
+import pandas as pd
 import pytest
+import tiny
+import typer
 
 import zhima
+from zhima.cli import app
 from zhima.deploy.settings import CompressSettings
 from zhima.objectives.part import Part
 from zhima.pretraining.settings import PretrainSettings
+from zhima.training import defaults
 from zhima.training.settings import OptimizerSettings, Settings
 
 ROOT = Path(__file__).parents[1]
@@ -44,3 +50,32 @@ def test_every_setting_is_described():
     kinds = [Settings, OptimizerSettings, PretrainSettings, CompressSettings]
     kinds += [part for part in parts if isinstance(part, type) and issubclass(part, Part)]
     assert [key for kind in kinds for key in kind.model_fields if key not in text] == []
+
+
+def commands(page):
+    blocks = re.findall(r"```\w*\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+    lines = (line for block in blocks for line in block.replace("\\\n", " ").splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("zhima ")]
+
+
+def test_every_command_in_the_docs_parses():
+    group = typer.main.get_command(app)
+    found = [line for page in [*PAGES, *ROOT.glob("docs/systems/*.md")] for line in commands(page)]
+    assert len(found) > 40
+    for name, *arguments in found:
+        if "FILE" not in arguments:  # a synopsis
+            group.commands[name].make_context(name, arguments)
+
+
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
+def test_the_readme_runs(page, bert, run, monkeypatch):
+    """Word for word, but that a tiny model and two steps stand in for the real ones."""
+    monkeypatch.setattr(defaults, "choose_model", lambda _: (str(bert), "tests"))
+    corpora.write(Path("notes.txt"))
+    for name in ("tickets", "tickets_test", "reviews", "reviews_test"):
+        pd.DataFrame(tiny.rows()).to_csv(f"{name}.csv", index=False)
+    *lines, (serve, shipped) = commands(ROOT / page)
+    for line in lines:
+        run(*shlex.split(re.sub(r"--minutes \d+", "--steps 2", shlex.join(line))))
+    exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)[1], {})
+    assert serve == "serve" and zhima.load(shipped).predict("herd")[0].label == "zebra"

@@ -68,7 +68,7 @@ def predict(
         lambda x: map(vars, loaded.predict(x, **asked)),
         keys,
         manifest,
-        model=identity(model, manifest),
+        model=identity(model),
         **asked,
     )
 

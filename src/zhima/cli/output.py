@@ -13,12 +13,11 @@ from filelock import FileLock, Timeout
 
 from zhima.console import note, warn
 from zhima.data.examples import Entry
-from zhima.data.folder import Manifest
 from zhima.data.spreadsheets import SUFFIXES, write_table
 from zhima.data.table import JsonNumber
 from zhima.errors import DataError, SettingsError
 
-FORMAT_VERSION = 1
+PREDICTION_VERSION = 1
 _AFRESH = "To start again, leave out --resume."
 
 
@@ -27,12 +26,14 @@ def json_line(record: Mapping[str, Any]) -> str:
     return line.encode(errors="replace").decode() + "\n"  # a broken row may hold bytes that are no character
 
 
-def identity(model: str, manifest: Manifest) -> str:
+def identity(model: str) -> str:
     """Changes if the model does, without a pass over its weights."""
-    folder = Path(model).expanduser()
-    weights = sorted(x for x in folder.glob("*") if x.suffix in (".safetensors", ".onnx", ".data", ".bin"))
-    digest = hashlib.sha256(manifest.model_dump_json().encode() + (b"" if weights else model.encode()))
-    for path in weights:
+    kinds = ".json", ".safetensors", ".onnx", ".data", ".bin"
+    files = sorted(
+        x for x in Path(model).expanduser().glob("*") if x.suffix in kinds and ".partial" not in x.name
+    )
+    digest = hashlib.sha256(b"" if files else model.encode())
+    for path in files:
         with path.open("rb") as file:
             for part in range(16):
                 file.seek(path.stat().st_size * part // 16)
@@ -44,7 +45,7 @@ class Output:
     """`keys` are those of a result. `job` is all that the results depend on but the rows."""
 
     def __init__(self, out: Path, keys: Sequence[str], job: Mapping[str, Any]) -> None:
-        self.out, self.keys, self.job = out, (*keys, "error"), {"format_version": FORMAT_VERSION, **job}
+        self.out, self.keys, self.job = out, (*keys, "error"), {"format_version": PREDICTION_VERSION, **job}
         self.journal, self.about, self.lock, self.table = (
             out.with_name(f"{out.name}.partial{end}") for end in ("", ".json", ".lock", ".table")
         )
