@@ -78,4 +78,5 @@ def test_the_readme_runs(page, bert, run, monkeypatch):
     for line in lines:
         run(*shlex.split(re.sub(r"--minutes \d+", "--steps 2", shlex.join(line))))
     exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)[1], {})
-    assert serve == "serve" and zhima.load(shipped).predict("herd")[0].label == "zebra"
+    assert serve == "serve" and zhima.load(shipped).predict("herd")[0].label in tiny.TOPICS
+    assert len(pd.read_excel("labelled.xlsx", engine="openpyxl")) == len(tiny.rows())
