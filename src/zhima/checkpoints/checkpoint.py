@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -13,7 +14,7 @@ from zhima.checkpoints.family import Family, Fields
 from zhima.checkpoints.names import Table, extract, link
 from zhima.checkpoints.task_heads import describe_head
 from zhima.checkpoints.weights import write_tensors
-from zhima.data.folder import INCOMING, Manifest, commit
+from zhima.data.folder import Manifest, commit, staging
 from zhima.nn.heads import Network
 from zhima.text.tokenizer import Tokenizer
 
@@ -61,10 +62,9 @@ class Checkpoint:
     def _names(self, head: str) -> Table:
         return self.family.pair if head == "pair" and self.family.pair else {"*": f"{PRETRAINING}{head}."}
 
-    def save(self, folder: Path) -> None:
-        """Call this inside `writing(folder)`."""
-        incoming = folder / INCOMING
-        incoming.mkdir(exist_ok=True)
+    def save(self, folder: Path, keep: Container[str] = ()) -> None:
+        """Call this inside `writing(folder)`. `keep` names a run's files, which move in with the model."""
+        incoming = staging(folder, keep)
         config, tensors = self._export()
         (incoming / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
         write_tensors(tensors, incoming / "model.safetensors")

@@ -31,7 +31,7 @@ def read_options(options: dict[str, Any]) -> Fields:
             "projection_clip": lstm.get("proj_clip"),
             "skip_connections": lstm.get("use_skip_connections", False),
         }
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError, AttributeError) as error:
         raise ModelError(f"options.json lacks {error}; only ELMo with a character CNN is supported") from None
     return {"model_type": "zhima-elmo", "backbone": fields}
 

@@ -101,8 +101,6 @@ class Family:
             return self.config(**{**ours, **self.read_more(theirs), **(overrides or {})})
         except ValidationError as error:
             raise ModelError(f"its config is not valid: {explain(error)}") from None
-        except TypeError:
-            raise ModelError("its config has a value of the wrong type") from None
 
     def head_names(self, task: TaskName | None, info: ClassifierInfo) -> HeadNames:
         """transformers' names if it has this kind of head, and else ours, which go with no architecture."""

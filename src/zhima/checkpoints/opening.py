@@ -24,6 +24,7 @@ from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.config import Config, StackConfig
 from zhima.nn.elmo import ElmoConfig
 from zhima.nn.heads import Classifier, Network, TokenPredictor
+from zhima.nn.transformer import TransformerConfig
 from zhima.text.tokenizer import Tokenizer
 from zhima.text.words import WORDS, WordTokenizer
 
@@ -39,16 +40,18 @@ def open_checkpoint(model: str | Path | Source, overrides: Mapping[str, Any] | N
     if isinstance(source, Folder) and not source.file("config.json"):
         return _original_elmo(source, overrides)
     theirs = source.json("config.json")
-    with _blaming(source):
+    with _typed(source), _blaming(source):
         family = _family_of(theirs)
         config = family.read_config(theirs, overrides)
-    embedding = Embedding() if manifest else read_embedding(source)
+    with _typed(source):
+        embedding = Embedding() if manifest else read_embedding(source)
+    manifest = manifest or Manifest(pooling=embedding.pooling, normalize=embedding.normalize)
+    if manifest.task is None:
+        with _typed(source), _blaming(source):
+            manifest = with_published_head(manifest, family, theirs)
     tokenizer = _tokenizer(config, source, family.model_type, embedding.lowercase)
     tensors = read_weights(source)
     with _blaming(source):
-        manifest = manifest or Manifest(pooling=embedding.pooling, normalize=embedding.normalize)
-        if manifest.task is None:
-            manifest = with_published_head(manifest, family, theirs)
         network, carried = _build(family, config, manifest, _plain_names(tensors, family))
     return Checkpoint(source.name, network, tokenizer, manifest, family, theirs, carried)
 
@@ -98,6 +101,15 @@ def _blaming(source: Source) -> Iterator[None]:
         raise ModelError(f"Cannot open {source.name}: {error}.") from None
 
 
+@contextmanager
+def _typed(source: Source) -> Iterator[None]:
+    """For code that picks values out of JSON as it was found."""
+    try:
+        yield
+    except (TypeError, AttributeError):
+        raise ModelError(f"Cannot open {source.name}: its config has a value of the wrong type.") from None
+
+
 def _original_elmo(source: Folder, overrides: Mapping[str, Any] | None) -> Checkpoint:
     if not source.file("options.json"):
         if (source.path / "run.toml").exists():
@@ -135,6 +147,8 @@ def _plain_names(stored: Mapping[str, Tensor], family: Family) -> dict[str, Tens
 def _build(
     family: Family, config: Config, manifest: Manifest, tensors: dict[str, Tensor]
 ) -> tuple[Network, dict[str, Tensor]]:
+    if manifest.task == "translate" and not isinstance(config, TransformerConfig):
+        raise ModelError("its zhima.json is a translator's, and its config.json is not")
     with torch.device("meta"):
         backbone = family.backbone(config)
     network = Network(backbone)

@@ -1,32 +1,55 @@
 """A model's files, from a folder or from the hub."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from zhima.data import model_limits as limits
 from zhima.data.folder import MANIFEST, Manifest, locate, read_json
 from zhima.errors import ModelError
+from zhima.text.words import WORDS
+
+_TRIES = 2
 
 
 class Source(ABC):
     name: str
     unreachable: tuple[str, ...] = ()  # files that could not be asked for, and so may exist
+    remedy = "Get a fresh copy of it."  # for a damaged file
 
     @abstractmethod
     def file(self, name: str) -> Path | None: ...
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Add what to do to the error for a damaged file."""
+        try:
+            yield
+        except ModelError as error:
+            raise ModelError(f"{error} {self.remedy}") from None
+
     def json(self, name: str, kind: type = dict) -> Any:
         """A JSON file's content, or an empty `kind` if there is no such file."""
         path = self.file(name)
-        return kind() if path is None else read_json(path, kind)
+        most = limits.TOKENIZER_BYTES if name == WORDS else limits.CONFIG_BYTES
+        with self.reading():
+            return kind() if path is None else read_json(path, kind, most)
 
     def manifest(self) -> Manifest | None:
         path = self.file(MANIFEST)
-        return Manifest.read(path) if path else None
+        if path is None:
+            return None
+        return Manifest.of(self.json(MANIFEST), path)
 
     def lacks(self, what: str) -> ModelError:
         if self.unreachable:
-            return ModelError(f"{self.name}: the cache has no {what}, and the hub cannot be reached for it.")
+            return ModelError(
+                f"{self.name}: the cache has no {what}, and the hub cannot be reached for it. "
+                "Check the network, HF_ENDPOINT and HF_HUB_OFFLINE."
+            )
         return ModelError(f"{self.name} has no {what}.")
 
 
@@ -43,11 +66,14 @@ class Hub(Source):
     """All files come from the commit that gave `config.json`, so a cached model needs one request at most."""
 
     def __init__(self, name: str) -> None:
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import constants, errors
 
         self.name = name
+        self.cache = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+        # Deleting the file alone would not do: it is a link, which would be made again to the same bytes.
+        self.remedy = f"Delete {self.cache} to download it again."
         try:
-            self.commit = Path(hf_hub_download(name, "config.json")).parent.name
+            self.commit = self._config().parent.name
         except errors.HFValidationError:
             raise ModelError(f"There is no model folder '{name}'.") from None
         except errors.GatedRepoError:
@@ -68,8 +94,10 @@ class Hub(Source):
         cached = try_to_load_from_cache(self.name, name, revision=self.commit)
         if cached is not None:  # a path, or a record that the file does not exist
             return Path(cached) if isinstance(cached, str) else None
+        # With one file unknown no other is fetched, or a model could open without its settings.
+        offline = bool(self.unreachable) or not self._answers
         try:
-            return Path(hf_hub_download(self.name, name, revision=self.commit))
+            return Path(hf_hub_download(self.name, name, revision=self.commit, local_files_only=offline))
         except errors.LocalEntryNotFoundError as error:
             # Some mirrors say 403 for a file that a model does not have.
             if getattr(getattr(error.__cause__, "response", None), "status_code", None) not in (403, 404):
@@ -80,9 +108,36 @@ class Hub(Source):
             raise self._failed(name, error) from None
         return None
 
+    def _config(self) -> Path:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        cached = try_to_load_from_cache(self.name, "config.json")
+        if not isinstance(cached, str):
+            return Path(hf_hub_download(self.name, "config.json", local_files_only=not self._answers))
+        try:
+            return Path(hf_hub_download(self.name, "config.json"))
+        except Exception:  # the client falls back on its cache itself, but not when a proxy refuses
+            return Path(cached)
+
+    @cached_property
+    def _answers(self) -> bool:
+        """Whether a hub is there. If none is, the client retries each file in silence for up to 7 minutes."""
+        from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_url
+
+        url = hf_hub_url(self.name, "config.json")
+        for _ in range(_TRIES):
+            with suppress(Exception):  # whatever its transport raises
+                with suppress(errors.HfHubHTTPError):  # a refusal is an answer
+                    get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+                return True
+        return False
+
     def _failed(self, name: str, error: Exception) -> ModelError:
         cause = str(error).partition("\n")[0] or type(error).__name__
-        return ModelError(f"Downloading {name} of {self.name} failed: {cause}. Try again.")
+        return ModelError(
+            f"Downloading {name} of {self.name} failed: {cause.rstrip('.')}. "
+            f"Check the network, and that {self.cache} has room and can be written. Then try again."
+        )
 
 
 def find(model: str | Path) -> Source:

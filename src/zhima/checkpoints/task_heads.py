@@ -1,6 +1,7 @@
 """How a transformers config names a task and its labels."""
 
 from zhima.checkpoints.family import Family, Fields
+from zhima.data import model_limits as limits
 from zhima.data.columns import TaskName
 from zhima.data.folder import Manifest
 from zhima.errors import ModelError
@@ -20,7 +21,9 @@ _PROBLEMS: dict[TaskName, str] = {
 def with_published_head(manifest: Manifest, family: Family, theirs: Fields) -> Manifest:
     """The manifest, with the task of the head that the config names, if zhima runs it."""
     names = {str(i): str(name) for i, name in (theirs.get("id2label") or {}).items()}
-    labels = tuple(names.get(str(i), f"LABEL_{i}") for i in range(len(names) or theirs.get("num_labels", 2)))
+    if (count := len(names) or theirs.get("num_labels", 2)) > limits.LABELS:
+        raise ModelError(f"it has {count:,} labels, and the limit is {limits.LABELS:,}")
+    labels = tuple(names.get(str(i), f"LABEL_{i}") for i in range(count))
     problem = theirs.get("problem_type") or _PROBLEMS["classify" if len(labels) > 1 else "regress"]
     for task, head in family.heads.items():
         named = any(name.endswith(head.architecture) for name in theirs.get("architectures") or ())

@@ -1,8 +1,12 @@
 """Finding a checkpoint's tokenizer among the files it may have."""
 
+from pathlib import Path
+
 from tokenizers import Tokenizer, normalizers
 
 from zhima.checkpoints.source import Source
+from zhima.data import model_limits as limits
+from zhima.data.folder import check_size
 from zhima.errors import ModelError, ZhimaError
 from zhima.text import vocabularies
 from zhima.text.subwords import SubwordTokenizer
@@ -21,23 +25,29 @@ def read_tokenizer(source: Source, model_type: str, lowercase: bool = False) -> 
             steps = [normalizers.Lowercase(), backend.normalizer]
             backend.normalizer = normalizers.Sequence([step for step in steps if step])
         return SubwordTokenizer(backend, options)
-    except ZhimaError:
+    except (ZhimaError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:  # tokenizers raises plain Exception
-        raise ModelError(f"{source.name}: its tokenizer cannot be read: {error}.") from None
+    except BaseException as error:  # tokenizers raises plain Exception, or a panic, which is not even that
+        raise ModelError(f"{source.name}: its tokenizer cannot be read: {error}. {source.remedy}") from None
+
+
+def _file(source: Source, name: str) -> Path | None:
+    if path := source.file(name):
+        check_size(path, limits.TOKENIZER_BYTES)
+    return path
 
 
 def _backend(source: Source, model_type: str, options: vocabularies.Options) -> Tokenizer:
-    if path := source.file("tokenizer.json"):
+    if path := _file(source, "tokenizer.json"):
         backend = Tokenizer.from_file(str(path))
         if isinstance(backend.normalizer, normalizers.BertNormalizer) and "do_lower_case" in options:
             backend.normalizer.lowercase = options["do_lower_case"]
         return backend
-    if path := source.file("vocab.txt"):
+    if path := _file(source, "vocab.txt"):
         backend = vocabularies.wordpiece(path, options)
-    elif (path := source.file("vocab.json")) and (merges := source.file("merges.txt")):
+    elif (path := _file(source, "vocab.json")) and (merges := _file(source, "merges.txt")):
         backend = vocabularies.byte_pairs(path, merges, model_type, options)
-    elif path := source.file("spiece.model"):
+    elif path := _file(source, "spiece.model"):
         backend = vocabularies.unigram(path, model_type, options)
     else:
         raise source.lacks("tokenizer.json, vocab.txt, vocab.json with merges.txt, or spiece.model")

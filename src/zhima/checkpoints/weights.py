@@ -1,5 +1,7 @@
 """Weight files: safetensors or torch's old format, whole or in shards."""
 
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,18 +17,26 @@ from zhima.errors import ModelError
 def read_weights(source: Source) -> dict[str, Tensor]:
     for name in ("model.safetensors", "pytorch_model.bin"):
         if path := source.file(name):
-            return read_tensors(path)
+            with source.reading():
+                return read_tensors(path)
         if index := source.json(f"{name}.index.json"):
             tensors = {}
-            for shard in sorted(set(index.get("weight_map", {}).values())):
+            if not isinstance(shards := index.get("weight_map"), dict):
+                raise source.lacks(f"weight_map in {name}.index.json")
+            for shard in sorted(set(map(str, shards.values()))):
                 if not (path := source.file(Path(shard).name)):
                     raise source.lacks(f"shard {shard}")
-                tensors.update(read_tensors(path))
+                with source.reading():
+                    tensors.update(read_tensors(path))
             return tensors
     raise source.lacks("model.safetensors or pytorch_model.bin")
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        path.open("rb").close()  # safetensors says that a file is missing if it may not be read
+    except OSError as error:
+        raise ModelError(f"{path} cannot be read: {error.strerror}.") from None
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -34,7 +44,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     except Exception:  # each reader has several errors for a damaged file
         tensors = None
     if not isinstance(tensors, dict) or not all(isinstance(value, Tensor) for value in tensors.values()):
-        raise ModelError(f"{path} is truncated, damaged or holds more than tensors. Get a fresh copy of it.")
+        raise ModelError(f"{path} is truncated, damaged or holds more than tensors.")
     return tensors
 
 
@@ -45,6 +55,7 @@ def write_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
         save_file(
             {name: x.detach().cpu().contiguous() for name, x in tensors.items()}, path, {"format": "pt"}
         )
-    except SafetensorError as error:
-        raise OSError(str(error)) from None
+    except SafetensorError as error:  # the system's reason is only in its text
+        code = re.search(r"(?:os error|code:) (\d+)", str(error)) if os.name == "posix" else None
+        raise (OSError(int(code[1]), os.strerror(int(code[1]))) if code else OSError(str(error))) from None
     path.chmod(mode)  # safetensors leaves a file that only its owner can read

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 
 import typer
@@ -55,6 +56,23 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="zhima")
     except ZhimaError as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:  # one that no command has words for, such as a full disk under stdout
+        print(
+            f"error: {error.filename or 'Input or output failed'}: {error.strerror or error}.",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+    except (MemoryError, RuntimeError) as error:
+        # torch has no class for this on a CPU.
+        if isinstance(error, RuntimeError) and not re.search(
+            "can't allocate memory|out of memory", str(error)
+        ):
+            raise
+        print(
+            "error: Out of memory. Use a smaller model, or lower micro_batch_tokens to train.",
+            file=sys.stderr,
+        )
         sys.exit(2)
     except ModuleNotFoundError as error:  # as in an install for serving
         print(

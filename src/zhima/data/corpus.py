@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel
 
+from zhima.data import cache
 from zhima.text.marks import LEVEL, Level
 from zhima.text.passage import Passage
 
@@ -86,15 +87,11 @@ class Corpus:
         """The start, stop and document of each run of whole sentences that fits in `room` tokens."""
         if room not in self._chunks:
             path = self.folder / f"{self.part}.chunks-{room}"
-            if not path.exists():
-                partial, found = path.with_name(f"{path.name}.{os.getpid()}"), self._divide(room)
-                with partial.open("wb") as file:
-                    while some := list(islice(found, 4096)):
-                        file.write(np.array(some, "<i8").tobytes())
-                    file.flush()
-                    os.fsync(file.fileno())
-                partial.replace(path)
-            self._chunks[room] = self._map(path.name, "<i8").reshape(-1, 3)
+            if (found := self._stored_chunks(path)) is None:
+                with cache.writing_to(self.folder):
+                    self._write_chunks(path, room)
+                found = self._map(path.name, "<i8").reshape(-1, 3)
+            self._chunks[room] = found
         return self._chunks[room]
 
     def release(self) -> None:
@@ -102,6 +99,29 @@ class Corpus:
         if hasattr(mmap, "MADV_DONTNEED"):
             for mapped in self._maps:
                 mapped.madvise(mmap.MADV_DONTNEED)
+
+    def _stored_chunks(self, path: Path) -> NDArray[np.int64] | None:
+        """They are made after the entry's checksums, so they are checked by whether they tile the corpus."""
+        try:
+            found = self._map(path.name, "<i8").reshape(-1, 3)
+        except (OSError, ValueError):
+            return None
+        start, stop, _ = found.T
+        if not len(found) or start[0] or stop[-1] != len(self) or (start[1:] != stop[:-1]).any():
+            return None
+        return found if (start < stop).all() else None
+
+    def _write_chunks(self, path: Path, room: int) -> None:
+        partial, found = path.with_name(f"{path.name}.{os.getpid()}"), self._divide(room)
+        try:
+            with partial.open("wb") as file:
+                while some := list(islice(found, 4096)):
+                    file.write(np.array(some, "<i8").tobytes())
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def _divide(self, room: int) -> Iterator[tuple[int, int, int]]:
         """A sentence that is too long is cut between units, and a unit that is too long anywhere."""

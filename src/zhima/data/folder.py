@@ -1,16 +1,18 @@
 """A model folder's `zhima.json`, and replacing a folder so that it opens whole at every moment."""
 
+import errno
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
+from zhima.data import model_limits as limits
 from zhima.data.columns import Columns, TaskName
 from zhima.errors import ModelError, explain
 from zhima.text.tags import Scheme
@@ -32,6 +34,7 @@ _MODEL_FILES = (
     HEAD,
 )
 _WRITTEN = "run.toml", "metrics.jsonl", *_MODEL_FILES, STATES
+_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 Pooling = Literal["first", "last", "mean", "max"]
 
@@ -54,7 +57,7 @@ class Answering(BaseModel):
 
     window: PositiveInt = 384
     overlap: NonNegativeInt = 128
-    longest_answer: PositiveInt = 30
+    longest_answer: int = Field(default=30, gt=0, le=limits.ANSWER_TOKENS)
     no_answer: bool | None = None  # whether training had unanswerable questions, if that is known
 
 
@@ -65,7 +68,7 @@ class Export(BaseModel):
 
     format_version: int = EXPORT_VERSION
     source: str
-    window: PositiveInt
+    window: int = Field(gt=0, le=limits.POSITIONS)
     reads_last: bool
     int8: bool
 
@@ -80,7 +83,7 @@ class Manifest(BaseModel):
 
     format_version: int = FORMAT_VERSION
     task: TaskName | None = None
-    labels: tuple[str, ...] = ()
+    labels: tuple[str, ...] = Field(default=(), max_length=limits.LABELS)
     columns: Columns | None = None
     pooling: Pooling = "mean"  # of `embed`
     normalize: bool = False
@@ -89,7 +92,7 @@ class Manifest(BaseModel):
     split_words: bool = False  # a tagger tokenises each word on its own
     answering: Answering | None = None
     longest_source: PositiveInt | None = None  # a translator takes a longer text by sentences
-    truncate: int | None = None
+    truncate: PositiveInt | None = None
     training: dict[str, Any] | None = None
     pretraining: dict[str, Any] | None = None
     export: Export | None = None
@@ -101,7 +104,10 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        fields = read_json(path)
+        return cls.of(read_json(path), path)
+
+    @classmethod
+    def of(cls, fields: dict[str, Any], path: Path) -> "Manifest":
         check_version(fields.get("format_version"), FORMAT_VERSION, path)
         try:
             return cls.model_validate(fields)
@@ -109,14 +115,33 @@ class Manifest(BaseModel):
             raise ModelError(f"{path} is damaged: {explain(error)}.") from None
 
 
-def read_json(path: Path, kind: type = dict) -> Any:
+def read_json(path: Path, kind: type = dict, most: int = limits.CONFIG_BYTES) -> Any:
+    too_deep = ModelError(f"{path} is nested past the limit of {limits.NESTING} levels.")
     try:
+        check_size(path, most)
         value = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ModelError(f"{path} cannot be read: {error}.") from None
+    except RecursionError:
+        raise too_deep from None
+    if _is_too_deep(value):  # it would overflow the stack when it is saved again
+        raise too_deep
     if not isinstance(value, kind):
         raise ModelError(f"{path} is damaged: it should hold a JSON {'object' if kind is dict else 'list'}.")
     return value
+
+
+def check_size(path: Path, most: int) -> None:
+    if path.stat().st_size > most:
+        raise ModelError(f"{path} is over the limit of {most >> 20} MB for such a file.")
+
+
+def _is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(limits.NESTING):
+        inside = (x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list))
+        level = [x for items in inside for x in items if isinstance(x, dict | list)]
+    return bool(level)
 
 
 def check_version(found: object, newest: int, path: Path) -> None:
@@ -145,6 +170,13 @@ def holds_run(folder: Path) -> bool:
 
 
 def check_destination(out: Path, resume: bool, overwrite: bool) -> None:
+    try:
+        _check_destination(out, resume, overwrite)
+    except OSError as error:
+        raise _unwritable(out, error) from None
+
+
+def _check_destination(out: Path, resume: bool, overwrite: bool) -> None:
     if out.is_file():
         raise ModelError(f"{out} is a file, and --out names a folder.")
     if overwrite:
@@ -179,21 +211,50 @@ def writing(folder: Path) -> Iterator[None]:
             f"Another run is writing to {folder}. Wait for it, or choose another --out."
         ) from None
     except OSError as error:
-        raise ModelError(
-            f"Cannot write to {folder}: {error.strerror or error}. Any model that was there is intact."
-        ) from None
+        raise _unwritable(folder, error) from None
+
+
+def _unwritable(folder: Path, error: OSError) -> ModelError:
+    remedy = "Check the folder and its permissions"
+    if error.errno in _FULL:
+        saved = any(any(x.glob(STATES)) for x in (folder, folder / INCOMING))
+        remedy = "Make room and add --resume" if saved else "Make room and try again"
+    return ModelError(
+        f"Cannot write to {folder}: {error.strerror or error}. Any model there still opens. "
+        f"{remedy}, or choose another --out."
+    )
+
+
+def staging(folder: Path, keep: Container[str] = ()) -> Path:
+    """Where to assemble a model, cleared of what an earlier attempt left, which would pass for part of it."""
+    incoming = folder / INCOMING
+    incoming.mkdir(exist_ok=True)
+    for path in [path for path in incoming.iterdir() if path.name not in keep]:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    return incoming
+
+
+def write_whole(path: Path, text: str) -> None:
+    """The file is as it was, or has all of `text`."""
+    partial = path.with_name(f"{path.name}.partial")
+    with partial.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
 
 
 def commit(folder: Path, manifest: Manifest) -> None:
     """Mark the files in `folder/.incoming` as a whole model, and move them in."""
     incoming = folder / INCOMING
-    partial = incoming / f"{MANIFEST}.partial"
     manifest = manifest.model_copy(update={"format_version": FORMAT_VERSION})
-    partial.write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
     flush(incoming)
     stale = [name for name in (*_MODEL_FILES, "config.json") if not (incoming / name).exists()]
     replaces_ours = (folder / MANIFEST).exists()
-    partial.replace(incoming / MANIFEST)
+    write_whole(incoming / MANIFEST, manifest.model_dump_json(indent=2))
     _promote(folder)
     for name in stale if replaces_ours else ():  # of another kind of model, which other tools would open
         (folder / name).unlink(missing_ok=True)
@@ -211,10 +272,23 @@ def _promote(folder: Path) -> None:
     incoming = folder / INCOMING
     if not (incoming / MANIFEST).exists():
         return
-    for path in sorted(incoming.iterdir(), key=lambda path: path.name == MANIFEST):
+    if (incoming / GRAPH).exists() and (incoming / WEIGHTS).exists():
+        # A graph reads the weights that lie beside it, so they are in both places while it moves.
+        (folder / WEIGHTS).unlink(missing_ok=True)
+        try:
+            os.link(incoming / WEIGHTS, folder / WEIGHTS)
+        except OSError:  # not every file system has links
+            shutil.copyfile(incoming / WEIGHTS, folder / WEIGHTS)
+        (incoming / GRAPH).replace(folder / GRAPH)
+    _move_into(incoming, folder)
+
+
+def _move_into(source: Path, target: Path) -> None:
+    for path in sorted(source.iterdir(), key=lambda path: path.name == MANIFEST):
         if path.is_dir():  # a rename cannot replace a folder, and the user may keep files in it
-            shutil.copytree(path, folder / path.name, copy_function=os.replace, dirs_exist_ok=True)
-            shutil.rmtree(path)
+            (target / path.name).mkdir(exist_ok=True)
+            _move_into(path, target / path.name)
         else:
-            path.replace(folder / path.name)
-    incoming.rmdir()
+            path.replace(target / path.name)
+            path.unlink(missing_ok=True)  # a rename onto another link to the same file does nothing
+    source.rmdir()

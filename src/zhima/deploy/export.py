@@ -13,7 +13,7 @@ import torch
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.source import Folder
 from zhima.console import note, warn
-from zhima.data.folder import GRAPH, HEAD, INCOMING, WEIGHTS, Export, Manifest, commit
+from zhima.data.folder import GRAPH, HEAD, WEIGHTS, Export, Manifest, commit, staging
 from zhima.deploy import trial
 from zhima.deploy.lowering import lower
 from zhima.deploy.runtime import Exported
@@ -50,8 +50,7 @@ def export(
     checkpoint: Checkpoint, out: Path, inputs: Sequence[Input] | None, threads: int | None
 ) -> dict[str, Any]:
     """Call this inside `writing(out)`. With `inputs` the export is in int8, and is tried on them."""
-    incoming, source = out / INCOMING, Runner(checkpoint, torch.device("cpu"))
-    shutil.rmtree(incoming, ignore_errors=True)
+    incoming, source = staging(out), Runner(checkpoint, torch.device("cpu"))
     try:
         exact = _write(source, incoming / "fp32" if inputs else incoming, False, threads)
         report = {"task": checkpoint.manifest.task, "int8": bool(inputs), "difference": _check(source, exact)}
@@ -76,9 +75,8 @@ def _write(source: Runner, folder: Path, int8: bool, threads: int | None) -> Exp
     folder.mkdir(parents=True, exist_ok=True)
     lower(backbone, head, manifest, int8).save(folder / GRAPH, {"labels": json.dumps(manifest.labels)})
     if head and head.info.pooling:
-        np.savez(
-            folder / HEAD, allow_pickle=False, **{name: x.numpy() for name, x in head.state_dict().items()}
-        )
+        # Before numpy 2.2, `allow_pickle=False` would be stored as one more array.
+        np.savez(folder / HEAD, **{name: x.numpy() for name, x in head.state_dict().items()})
     source.checkpoint.tokenizer.save(folder, backbone.window)
     info = Export(source=source.name, window=backbone.window, reads_last=source.reads_last, int8=int8)
     return Exported(Folder(folder), manifest.model_copy(update={"export": info}), None, threads)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from zhima.checkpoints.source import Source
 from zhima.checkpoints.tokenizer_files import read_tokenizer
-from zhima.data.folder import EXPORT_VERSION, GRAPH, HEAD, INCOMING, WEIGHTS, Manifest, check_version, commit
+from zhima.data.folder import EXPORT_VERSION, GRAPH, HEAD, WEIGHTS, Manifest, check_version, commit, staging
 from zhima.errors import ModelError, SettingsError, require
 from zhima.tasks.backend import Backend
 from zhima.tasks.batching import Batching
@@ -126,15 +126,15 @@ class Exported(Backend):
         try:
             with np.load(self._file(HEAD)) as stored:
                 return dict(stored)
-        except (ValueError, EOFError, BadZipFile):
+        except (OSError, ValueError, EOFError, BadZipFile):
             raise ModelError(f"{self._file(HEAD)} is damaged; export the model again.") from None
 
     def save(self, folder: Path) -> None:
-        (folder / INCOMING).mkdir(exist_ok=True)
+        incoming = staging(folder)
         for name in (GRAPH, WEIGHTS, HEAD):
             if path := self.source.file(name):
-                shutil.copyfile(path, folder / INCOMING / name)
-        self.windower.tokenizer.save(folder / INCOMING, self.info.window)
+                shutil.copyfile(path, incoming / name)
+        self.windower.tokenizer.save(incoming, self.info.window)
         commit(folder, self.manifest)
 
 

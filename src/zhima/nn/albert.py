@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from zhima.nn.attention import View
 from zhima.nn.backbone import Stack
 from zhima.nn.bert import BertConfig, Embeddings
 from zhima.nn.blocks import Block, through
-from zhima.nn.config import Activation, Probability
+from zhima.nn.config import Activation, Layers, Probability, Width
 from zhima.nn.kernels import Linear
 from zhima.nn.layout import Batch
 
@@ -19,13 +18,17 @@ class AlbertConfig(BertConfig):
     activation: Activation = "gelu_tanh"
     dropout: Probability = 0.0
     attention_dropout: Probability = 0.0
-    embedding_width: PositiveInt = 128
+    embedding_width: Width = 128
     sharing: Literal["all", "attention", "feed_forward", "none"] = "all"
-    groups: PositiveInt = 1  # under sharing="all", the number of distinct blocks
+    groups: Layers = 1  # under sharing="all", the number of distinct blocks
 
     @property
     def blocks(self) -> int:
         return self.groups if self.sharing == "all" else self.layers
+
+    def weights(self) -> int:
+        block = self.width * (4 * self.width + 2 * self.feed_forward)
+        return self.embedding_width * (self.vocab_size + self.positions) + self.blocks * block
 
 
 class Albert(Stack):

@@ -1,24 +1,30 @@
 """BERT (Devlin et al. 2019). ERNIE 1.0, SpanBERT, RoBERTa and DistilBERT are this backbone too."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import NonNegativeInt
+from pydantic import model_validator
 from torch import Tensor, nn
 
 from zhima.nn.attention import View
 from zhima.nn.backbone import Stack, table
 from zhima.nn.blocks import Block, through
-from zhima.nn.config import StackConfig
+from zhima.nn.config import Row, StackConfig
 from zhima.nn.kernels import Dropout
 from zhima.nn.layout import Batch
 
 
 class BertConfig(StackConfig):
     pre_norm: Literal[False] = False
-    segments: NonNegativeInt = 2  # DistilBERT has none
-    first_position: NonNegativeInt = 0  # RoBERTa leaves the first two rows of its table unused
-    task_types: NonNegativeInt = 0  # later ERNIEs add the vector of task 0
+    segments: Row = 2  # DistilBERT has none
+    first_position: Row = 0  # RoBERTa leaves the first two rows of its table unused
+    task_types: Row = 0  # later ERNIEs add the vector of task 0
+
+    @model_validator(mode="after")
+    def _has_a_window(self) -> Self:
+        if self.first_position >= self.positions:
+            raise ValueError(f"the first position, {self.first_position}, is past all {self.positions}")
+        return self
 
 
 class Embeddings(nn.Module):

@@ -2,31 +2,52 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+
+from zhima.data import model_limits as limits
 
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu", "tanh"]
 Architecture = Literal["bert", "albert", "gpt", "xlnet", "elmo"]  # those that can be pretrained
 Probability = Annotated[float, Field(ge=0, lt=1)]
+Layers = Annotated[int, Field(gt=0, le=limits.LAYERS)]
+Width = Annotated[int, Field(gt=0, le=limits.WIDTH)]
+FeedForward = Annotated[int, Field(gt=0, le=limits.FEED_FORWARD)]
+Positions = Annotated[int, Field(gt=0, le=limits.POSITIONS)]
+Row = Annotated[int, Field(ge=0, le=limits.POSITIONS)]  # of a table, or how many it has
 
 
 class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    def weights(self) -> int:
+        """Roughly how many the largest matrices hold, were none shared."""
+        return 0
+
+    @model_validator(mode="after")
+    def _not_absurd(self) -> Self:
+        if (count := self.weights()) > limits.WEIGHTS:
+            raise ValueError(f"these sizes make {count:,} weights, and the limit is {limits.WEIGHTS:,}")
+        return self
+
 
 class StackConfig(Config):
     """A stack of attention blocks. The defaults are the `base` size of BERT, GPT and XLNet."""
 
-    vocab_size: PositiveInt
-    width: PositiveInt = 768
-    layers: PositiveInt = 12
-    heads: PositiveInt = 12
-    feed_forward: PositiveInt = 3072
+    vocab_size: int = Field(gt=0, le=limits.VOCABULARY)
+    width: Width = 768
+    layers: Layers = 12
+    heads: Width = 12
+    feed_forward: FeedForward = 3072
     activation: Activation = "gelu"
     pre_norm: bool = False
     norm_eps: PositiveFloat = 1e-12
     dropout: Probability = 0.1
     attention_dropout: Probability = 0.1
-    positions: PositiveInt = 512
+    positions: Positions = 512
+
+    def weights(self) -> int:
+        block = 4 * self.width + 2 * self.feed_forward
+        return self.width * (self.vocab_size + self.positions + self.layers * block)
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

@@ -5,11 +5,12 @@ from typing import Literal, Self
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from zhima.data import model_limits as limits
 from zhima.nn.backbone import Backbone, table
-from zhima.nn.config import Config, Probability
+from zhima.nn.config import Config, Layers, Probability, Width
 from zhima.nn.kernels import ACTIVATIONS, Dropout, Linear, dropout
 from zhima.nn.layout import Batch, Layout
 from zhima.nn.lstm import ProjectedLstm, State, Timeline
@@ -21,19 +22,28 @@ _PUBLISHED_FILTERS = ((1, 32), (2, 32), (3, 64), (4, 128), (5, 256), (6, 512), (
 class ElmoConfig(Config):
     """The defaults are the published "original" model."""
 
-    characters: int = Field(50, ge=3)  # slots in a word
-    character_width: PositiveInt = 16
-    filters: tuple[tuple[PositiveInt, PositiveInt], ...] = _PUBLISHED_FILTERS  # (span, how many)
+    characters: int = Field(50, ge=3, le=limits.CHARACTERS)  # slots in a word
+    character_width: Width = 16
+    # Each is a span, and how many there are of it.
+    filters: tuple[tuple[PositiveInt, Width], ...] = Field(
+        default=_PUBLISHED_FILTERS, min_length=1, max_length=limits.FILTERS
+    )
     activation: Literal["relu", "tanh"] = "relu"
-    highways: NonNegativeInt = 2
-    layers: PositiveInt = 2
-    cell: PositiveInt = 4096
-    projection: PositiveInt = 512
+    highways: int = Field(default=2, ge=0, le=limits.LAYERS)
+    layers: Layers = 2
+    cell: Width = 4096
+    projection: Width = 512
     cell_clip: PositiveFloat | None = 3.0
     projection_clip: PositiveFloat | None = 3.0
     skip_connections: bool = True
     mix: Literal["layers", "vectors"] = "layers"  # L + 1 weights, or 2L + 1
     dropout: Probability = 0.5  # on the mix
+
+    def weights(self) -> int:
+        convolutions = self.character_width * sum(span * count for span, count in self.filters)
+        found = sum(count for _, count in self.filters)
+        lstms = 2 * self.layers * 9 * self.cell * self.projection
+        return convolutions + found * (2 * self.highways * found + self.projection) + lstms
 
     @model_validator(mode="after")
     def _filters_fit(self) -> Self:

@@ -8,14 +8,14 @@ from typing import cast
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from zhima.nn.attention import Attention, View
 from zhima.nn.backbone import Stack, normal, sinusoids
 from zhima.nn.blocks import Block, final_norm, through
 from zhima.nn.cache import Cache
-from zhima.nn.config import Activation, Probability, StackConfig
+from zhima.nn.config import Activation, FeedForward, Layers, Probability, StackConfig, Width
 from zhima.nn.kernels import Dropout
 from zhima.nn.layout import Batch
 
@@ -23,14 +23,17 @@ from zhima.nn.layout import Batch
 class TransformerConfig(StackConfig):
     """The paper's base model. `layers` counts the encoder's."""
 
-    width: int = Field(512, gt=0, multiple_of=2)
-    layers: PositiveInt = 6
-    decoder_layers: PositiveInt = 6
-    heads: PositiveInt = 8
-    feed_forward: PositiveInt = 2048
+    width: Width = Field(512, multiple_of=2)
+    layers: Layers = 6
+    decoder_layers: Layers = 6
+    heads: Width = 8
+    feed_forward: FeedForward = 2048
     activation: Activation = "relu"
     norm_eps: PositiveFloat = 1e-6
     attention_dropout: Probability = 0.0
+
+    def weights(self) -> int:
+        return super().weights() + self.decoder_layers * self.width * (8 * self.width + 2 * self.feed_forward)
 
 
 class Transformer(Stack):

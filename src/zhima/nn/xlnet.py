@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
 from zhima.nn.backbone import Stack, normal
 from zhima.nn.blocks import Block
-from zhima.nn.config import StackConfig
+from zhima.nn.config import Positions, StackConfig, Width
 from zhima.nn.kernels import Dropout
 from zhima.nn.layout import Batch, Layout
 from zhima.nn.relative import Context, RelativeAttention
@@ -19,9 +19,9 @@ from zhima.nn.relative import Context, RelativeAttention
 class XlnetConfig(StackConfig):
     """XLNet has no table of positions, so `positions` only sets the window for long texts."""
 
-    width: int = Field(768, gt=0, multiple_of=2)
+    width: Width = Field(768, multiple_of=2)
     pre_norm: Literal[False] = False
-    max_distance: PositiveInt | None = None  # tokens farther apart count as this far
+    max_distance: Positions | None = None  # tokens farther apart count as this far
 
 
 class Streams(NamedTuple):

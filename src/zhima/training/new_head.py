@@ -14,6 +14,7 @@ from zhima.console import listed, note, warn
 from zhima.data.columns import TaskName
 from zhima.data.folder import Answering, ClassifierInfo, Manifest
 from zhima.data.labelled import Answers, Labelled, Tagging
+from zhima.data.model_limits import ANSWER_TOKENS
 from zhima.nn.backbone import Stack
 from zhima.nn.heads import Classifier
 from zhima.tasks.classify import spellings
@@ -119,6 +120,7 @@ def _answering(checkpoint: Checkpoint, data: Labelled[Answers], settings: Settin
     usual, texts = Answering(), [Input(answers.texts[0]) for answers in data.labels if answers.texts]
     lengths = [len(ids) for (ids,) in checkpoint.tokenizer.split(texts)]
     longest = max(usual.longest_answer, int(np.quantile(lengths or [0], _ANSWERS_THAT_FIT)) + 1)
+    longest = min(longest, ANSWER_TOKENS)
     given = settings.model_dump(include={*Answering.model_fields}, exclude_none=True)
     return Answering(**{"longest_answer": longest, **given}, no_answer=len(texts) < len(data.labels))
 

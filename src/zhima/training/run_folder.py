@@ -23,20 +23,25 @@ from zhima.data.folder import (
     check_version,
     flush,
     holds_model,
+    locate,
     read_json,
+    write_whole,
     writing,
 )
 from zhima.errors import ModelError, SettingsError, TrainingError
-from zhima.explaining.reports import leave_report, run_report
+from zhima.explaining.reports import REPORT, leave_report, run_report
+from zhima.pages.page import is_someone_elses
 from zhima.training.group import Group
 from zhima.training.settings import RunSettings, Scores, read_config
 
 RUN_VERSION = 1
 _STATES_KEPT = 2
+_RUN_FILES = "run.toml", "metrics.jsonl", "checkpoints"
 _DIVERGED = "diverged"  # a file in the last state before a loss that was not a number
 # These may change from one machine to the next. What a file holds is checked, not where it is.
 _PATHS = "dev", "target", "dev_target", "terms"
 _FREE_TO_CHANGE = "save_every", "precision", "micro_batch_tokens", "shard", "recompute", "max_drop", *_PATHS
+_REMEDY = "Repeat the first command, choose another --out, or restart with --overwrite alone."
 
 Saved = tuple[dict[str, Any], dict[str, Tensor]]
 
@@ -104,7 +109,9 @@ class RunFolder:
         def save() -> None:
             if self.work != self.out:
                 _forget_states(self.out)
-            checkpoint.save(self.out)
+            checkpoint.save(self.out, _RUN_FILES if self.work != self.out else ())
+            if not is_someone_elses(self.out / REPORT):  # the old model's, which a failure below would leave
+                (self.out / REPORT).unlink(missing_ok=True)
             if not self.settings.save_every:
                 _forget_states(self.out)
             leave_report(
@@ -125,7 +132,9 @@ class RunFolder:
     def _save(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         whole = self.states / f"step-{state['step']:08}"
         partial = whole.with_suffix(".partial")
-        partial.mkdir(parents=True, exist_ok=True)
+        for path in self.work.glob(f"{STATES}.partial"):  # an earlier attempt's, which takes up room
+            shutil.rmtree(path)
+        partial.mkdir(parents=True)
         write_tensors(tensors, partial / "state.safetensors")
         self.attach(partial)
         logged = (self.work / "metrics.jsonl").stat().st_size
@@ -134,7 +143,7 @@ class RunFolder:
         flush(partial)
         shutil.rmtree(whole, ignore_errors=True)
         partial.rename(whole)
-        for path in [*saved_states(self.out)[:-_STATES_KEPT], *self.work.glob(f"{STATES}.partial")]:
+        for path in saved_states(self.out)[:-_STATES_KEPT]:
             shutil.rmtree(path)
 
     def diverged(self, step: int) -> TrainingError:
@@ -148,7 +157,10 @@ class RunFolder:
         return TrainingError(f"Training diverged at step {step}, where the loss is not a number. {remedy}")
 
     def base_changed(self) -> TrainingError:
-        return TrainingError(f"Cannot resume {self.out}: the model that it started from has changed.")
+        return TrainingError(
+            f"Cannot resume {self.out}: the model that it started from has changed. "
+            "Put that back, or restart with --overwrite alone."
+        )
 
     def latest(self) -> Saved | None:
         """The newest state that can be read. Metrics written after it are dropped, to be written again."""
@@ -184,21 +196,23 @@ class RunFolder:
 
     def _write_settings(self) -> None:
         fields = tomli_w.dumps(self.settings.model_dump(mode="json", exclude_none=True))
-        (self.work / "run.toml").write_text(f"{RUN_MARK}\n{fields}", encoding="utf-8")
+        write_whole(self.work / "run.toml", f"{RUN_MARK}\n{fields}")
 
     def _check_same(self, folder: Path, digest: str | None, free: tuple[str, ...] = ()) -> None:
-        remedy = "Repeat the first command, choose another --out, or restart with --overwrite alone."
         if digest != self.digest:
-            raise TrainingError(f"Cannot resume {self.out}: it was trained on other data. {remedy}")
+            raise TrainingError(f"Cannot resume {self.out}: it was trained on other data. {_REMEDY}")
         try:
             stored = self.settings.model_validate(read_config(folder / "run.toml"))
         except (SettingsError, ValueError):
-            raise TrainingError(f"Cannot resume {self.out}: its run.toml is missing or damaged.") from None
+            raise TrainingError(
+                f"Cannot resume {self.out}: its run.toml is missing or damaged. "
+                "Restart with --overwrite alone."
+            ) from None
         before, now = _flat(stored), _flat(self.settings)
         for key in now | before:
             if key not in (*_FREE_TO_CHANGE, *free) and before.get(key) != now.get(key):
                 raise TrainingError(
-                    f"Cannot resume {self.out}: {key} was {before.get(key)}, not {now.get(key)}. {remedy}"
+                    f"Cannot resume {self.out}: {key} was {before.get(key)}, not {now.get(key)}. {_REMEDY}"
                 )
 
 
@@ -233,7 +247,7 @@ def saved_states(out: Path) -> list[Path]:
 def stored_settings(out: Path) -> dict[str, Any]:
     """Those of the run that `--resume` would find, if there is one."""
     with suppress(SettingsError):
-        return read_config((work_folder(out) if saved_states(out) else out) / "run.toml")
+        return read_config(work_folder(out) / "run.toml" if saved_states(out) else locate(out, "run.toml"))
     return {}
 
 

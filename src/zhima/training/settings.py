@@ -15,9 +15,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
+from zhima.data import model_limits as limits
 from zhima.data.columns import Reading, TaskName
 from zhima.errors import SettingsError, validated
 from zhima.tasks.catalogue import TASKS
@@ -91,6 +93,14 @@ class RunSettings(BaseModel):
             raise ValueError("give only one of epochs, steps and minutes")
         return self
 
+    @field_validator("vocab_size", check_fields=False)
+    @classmethod
+    def _learnable(cls, size: int | None) -> int | None:
+        """A tokenizer's trainer makes room for this many at once, and aborts the process if it cannot."""
+        if size and size > limits.VOCABULARY:
+            raise ValueError(f"the limit is {limits.VOCABULARY:,}")
+        return size
+
     def filled(self, **defaults: object) -> Self:
         """These settings, with `defaults` wherever one is None."""
         return self.model_copy(update={key: x for key, x in defaults.items() if getattr(self, key) is None})
@@ -119,7 +129,7 @@ class Settings(RunSettings, Reading):
 
     window: int | None = Field(None, ge=8)
     overlap: NonNegativeInt | None = None
-    longest_answer: PositiveInt | None = None
+    longest_answer: int | None = Field(None, gt=0, le=limits.ANSWER_TOKENS)
 
     size: Size | None = None
     dev_target: str | None = None
@@ -191,7 +201,11 @@ def read_config(config: Config) -> dict[str, Any]:
         return {}
     path = Path(config).expanduser()
     try:
+        if path.stat().st_size > limits.CONFIG_BYTES:
+            raise SettingsError(f"{path} is over the limit of {limits.CONFIG_BYTES >> 20} MB for a config.")
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except RecursionError:
+        raise SettingsError(f"{path} is nested too deeply to be a config.") from None
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
