@@ -202,6 +202,7 @@ class Model:
         folder = Path(out).expanduser()
         check_destination(folder, resume=False, overwrite=overwrite)
         with writing(folder):
+            check_destination(folder, resume=False, overwrite=overwrite)  # another save may have come first
             self._backend.save(folder)
 
     def _writer(self, decoding: Mapping[str, Any]) -> Writer:
