@@ -170,3 +170,42 @@ def test_resuming_refuses_another_job(model, bert, run, killed):
     pd.read_csv("in.csv", index_col=0).drop(index=40).to_csv("in.csv")
     assert "Row 41 has changed" in run("predict", model, *line, status=2)
     assert Path("out.csv.partial").read_bytes() == before
+
+
+def test_a_row_with_a_stray_quote_keeps_its_id(model, run):
+    Path("in.csv").write_text('id,text\n1,good\n2,"Best" film, ever\n3,bad\n')
+    run("predict", model, "in.csv", "--out=out.jsonl")
+    broken = records("out.jsonl")[1]
+    assert (broken["id"], broken["text"]) == ("2", '"Best" film, ever') and "error" in broken
+
+
+def test_no_column_is_lost_to_a_name_that_is_a_number(model, run):
+    pd.DataFrame({"text": ["good", "bad"], 0: ["a", "b"], 1: ["c", "d"]}).to_csv("in.csv")
+    run("predict", model, "in.csv", "--out=out.jsonl")
+    assert [list(x.values())[:4] for x in records("out.jsonl")] == [
+        ["0", "good", "a", "c"],
+        ["1", "bad", "b", "d"],
+    ]
+
+
+def test_negative_numbers_are_left_as_they_are(tmp_path):
+    cells = ["-1e-05", "-.5", "-1,234.50", "-5%", "-", "-1e", "-1-1"]
+    spreadsheets.write_table(tmp_path / "a.csv", ".csv", ["a"], [{"a": x} for x in cells])
+    assert list(pd.read_csv(tmp_path / "a.csv").a) == [*cells[:4], "'-", "'-1e", "'-1-1"]
+
+
+def test_types_are_kept_by_every_command_and_around_a_wrapped_text(model, run):
+    own = {"seen": True, "note": None, "more": []}
+    tiny.write_rows(Path("in.jsonl"), [{"text": "good", **own}])
+    run("embed", model, "in.jsonl", "--out=out.jsonl")
+    assert records("out.jsonl")[0].items() >= own.items()
+    tiny.write_rows(Path("in.jsonl"), [{"translation": (pair := {"en": "herd", "de": "tree"}), **own}] * 2)
+    run("predict", Path(__file__).parent / "stored/model-2/translate", "in.jsonl", "--out=out.jsonl")
+    assert records("out.jsonl")[0].items() >= {"input_translation": pair, **own}.items()
+
+
+def test_errors_are_counted_over_the_whole_of_a_resumed_job(bert, run):
+    zhima.train(rows("choice", 30), "model", model=bert, epochs=0)
+    tiny.write_rows(Path("in.jsonl"), [{"text": "a", "choices": []}] * 3)
+    for _ in range(2):
+        assert "fewer than two" in run("predict", "model", "in.jsonl", "--out=o.csv", "--resume", status=2)

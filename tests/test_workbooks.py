@@ -125,3 +125,22 @@ def test_corpora_and_standard_input(tmp_path, monkeypatch, form):
         path.write_bytes(damaged)
         with pytest.raises(DataError, match=remedy):
             read(path)
+
+
+@pytest.mark.parametrize("orient", ["split", "index", "columns", "table", "described", "on one line"])
+def test_json_that_wraps_its_rows_serves_every_command(tmp_path, orient):
+    frame, path = pd.DataFrame(ROWS, columns=["text", "label"]), tmp_path / "a.json"
+    if orient in ("described", "on one line"):
+        whole = {"description": "Tickets for May", "data": frame.to_dict("records")}
+        path.write_text(json.dumps(whole, indent=1 if orient == "described" else None))
+    else:
+        frame.to_json(path, orient=orient)
+    assert read(path) == ROWS
+    assert [x.text for x in read_inputs(path, Reading())] == list(frame.text)
+    assert sum(x.opens_document for x in Documents(path, CorpusReading()).paragraphs()) == len(ROWS)
+
+
+def test_a_sheet_with_no_header_keeps_its_first_row_and_loses_its_totals(tmp_path):
+    lines = [["n/a", "Nobody labelled this one"], *(row[::-1] for row in ROWS), [3, "Total"]]
+    found = read_labelled(workbook(tmp_path / "a.xlsx", Sheet=lines), Reading(label_column=1))
+    assert found.labels == ["n/a", *(str(label) for _, label in ROWS)]

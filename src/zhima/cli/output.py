@@ -6,6 +6,7 @@ import math
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -41,6 +42,19 @@ def identity(model: str) -> str:
     return digest.hexdigest()
 
 
+@dataclass
+class Tally:
+    rows: int = 0
+    errors: int = 0
+    first_error: str = ""
+
+    def add(self, result: Mapping[str, Any]) -> None:
+        self.rows += 1
+        if "error" in result:
+            self.errors += 1
+            self.first_error = self.first_error or str(result["error"])
+
+
 class Output:
     """`keys` are those of a result. `job` is all that the results depend on but the rows."""
 
@@ -61,7 +75,7 @@ class Output:
         return kept
 
     @contextmanager
-    def writing(self, entries: Iterator[Entry], resume: bool) -> Iterator[IO[str]]:
+    def writing(self, entries: Iterator[Entry], resume: bool, tally: Tally) -> Iterator[IO[str]]:
         """Takes from `entries` those that are done. The file gets its name only when it is whole."""
         try:
             if self.out.exists() and not self.out.is_file():  # such as a pipe
@@ -72,7 +86,7 @@ class Output:
             with self._locked():
                 going_on = resume and self.journal.exists()
                 if going_on:
-                    self._pass_over(entries)
+                    self._pass_over(entries, tally)
                 else:
                     self._begin()
                 with self.journal.open("a" if going_on else "w", encoding="utf-8", newline="\n") as file:
@@ -112,24 +126,25 @@ class Output:
             self.journal.unlink()
         self.about.write_text(json.dumps(self.job), encoding="utf-8")
 
-    def _pass_over(self, entries: Iterator[Entry]) -> None:
+    def _pass_over(self, entries: Iterator[Entry], tally: Tally) -> None:
         try:
             before = dict(json.loads(self.about.read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             raise SettingsError(f"{self.about} is missing or damaged. {_AFRESH}") from None
         if changed := [key for key, x in json.loads(json.dumps(self.job)).items() if before.get(key) != x]:
             raise SettingsError(f"{self.journal} was begun with another {changed[0]}. {_AFRESH}")
-        count, size = 0, 0
+        size = 0
         with self.journal.open("r+b") as file:
             for record, length in _whole_records(file):
                 entry, own = next(entries, None), {k: x for k, x in record.items() if k not in self.keys}
                 if entry is None or json_line(self.own(entry)) != json_line(own):
                     raise DataError(
-                        f"Row {count + 1:,} has changed since {self.journal} was begun. {_AFRESH}"
+                        f"Row {tally.rows + 1:,} has changed since {self.journal} was begun. {_AFRESH}"
                     )
-                count, size = count + 1, size + length
+                tally.add(record)
+                size += length
             file.truncate(size)
-        note(f"Going on after row {count:,}.")
+        note(f"Going on after row {tally.rows:,}.")
 
     def _finish(self) -> None:
         done, suffix = self.journal, self.out.suffix.lower()

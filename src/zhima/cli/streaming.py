@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from zhima.cli.memory import keep_memory_level
-from zhima.cli.output import Output, json_line
+from zhima.cli.output import Output, Tally, json_line
 from zhima.console import warn
 from zhima.data.columns import Reading
 from zhima.data.examples import Entry, read_entries
@@ -70,18 +70,20 @@ class Job:
         """With a `trained` task, a file's bad row gets an error record. Otherwise it ends the job."""
         entries, lenient = self._entries(trained), bool(trained and self.file)
         depends_on |= self.reading.model_dump()
-        output, errors, count, first = self.out and Output(self.out, keys, depends_on), 0, 0, ""
-        with output.writing(entries, self.resume) if output else _stdout() as file:
+        output, tally = self.out and Output(self.out, keys, depends_on), Tally()
+        with output.writing(entries, self.resume, tally) if output else _stdout() as file:
             for chunk in _chunks(entries):
                 for entry, result in zip(chunk, _results(answer, chunk, lenient), strict=True):
                     file.write(json_line({**output.own(entry), **result} if output else result))
-                    errors, first = errors + ("error" in result), first or result.get("error", "")
-                count += len(chunk)
+                    tally.add(result)
                 file.flush()
-            if errors == count > 0 and not self.resume:
-                raise DataError(first)
-        if errors:
-            warn(f"{errors:,} of the {count:,} rows have an error in place of a result. The first: {first}")
+            if tally.errors == tally.rows > 0:
+                raise DataError(tally.first_error)
+        if tally.errors:
+            warn(
+                f"{tally.errors:,} of the {tally.rows:,} rows have an error in place of a result. "
+                f"The first: {tally.first_error}"
+            )
 
     def _entries(self, trained: Manifest | None) -> Iterator[Entry]:
         if self.given:

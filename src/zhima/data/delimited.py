@@ -20,9 +20,14 @@ _UNCLOSED = (
     "a quote opens a cell and does not close at the cell's end. "
     'Close it, and write a quote inside a cell as "".'
 )
-Record = tuple[int, list[str] | None]  # a line's number, and its cells unless it has an unclosed quote
+_NO_VALUE = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|[-?？]+")
+Record = tuple[int, list[str]]  # a line's number, and its cells
 
 csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
+
+
+class _Unclosed(list[str]):
+    """A line whose quote does not close, split as if it had no quotes."""
 
 
 def find_delimiter(
@@ -59,13 +64,17 @@ def read_delimited(
 ) -> None:
     """Each row gets its first line's number."""
     quoted = delimiter in IN_PROSE or _quoted(read(), delimiter)
-    filled = (x for x in _records(table, read(), delimiter, quoted) if any(map(str.strip, x[1] or ())))
-    sample = [(line, [cell.strip() for cell in cells or ()]) for line, cells in islice(filled, SAMPLE)]
+    filled = (
+        (line, [cell.strip() for cell in cells])
+        for line, cells in _records(table, read(), delimiter, quoted)
+        if any(map(str.strip, cells)) and not isinstance(cells, _Unclosed)
+    )
+    sample = list(islice(filled, SAMPLE))
     del filled  # ends that pass over the file
     start, titles = _titles(table, sample, header, expected)
     # pandas counts from 0 and flags count from 1, so its numbers cannot serve as names.
     table.has_header = bool(start) and not _numbers_columns(titles)
-    counts = Counter(titles)
+    counts = Counter(title or str(number) for number, title in enumerate(titles, 1))
     table.names = [
         f"{title} ({number})" if title and counts[title] > 1 else title or str(number)
         for number, title in enumerate(titles if table.has_header else [""] * len(titles), 1)
@@ -103,9 +112,13 @@ def _body(
     table: Table, records: Iterable[Record], delimiter: str, start: int, titles: list[str]
 ) -> Iterator[Row]:
     names, width, joined = list(table.names), len(titles), Places()
+
+    def salvaged(cells: list[str]) -> Iterator[tuple[str, str]]:
+        return zip(names, [*cells[: width - 1], delimiter.join(cells[width - 1 :])], strict=False)
+
     for line, cells in records:
-        if cells is None:
-            yield table.broken(line, _UNCLOSED)
+        if isinstance(cells, _Unclosed):
+            yield table.broken(line, _UNCLOSED, salvaged(cells))
         elif line <= start or (width > 1 and len(cells) < 2 and not "".join(cells).strip()):
             continue
         elif any(map(str.strip, cells[width:])):
@@ -116,7 +129,7 @@ def _body(
                 + (
                     "" if table.has_header else f" If each line is one text, pass --text-column {WHOLE_LINE}."
                 ),
-                zip(names, [*cells[: width - 1], delimiter.join(cells[width - 1 :])], strict=True),
+                salvaged(cells),
             )
         elif start and width > 1 and [cell.strip() for cell in cells[:width]] == titles:
             table.warnings.append(f"{table.place(line)}: the header is repeated, and is left out.")
@@ -171,7 +184,7 @@ def _records(table: Table, lines: Iterator[str], delimiter: str, quoted: bool) -
             # Many such quotes could each send it to the file's end and back.
             if not table.lenient or reread > 10 * (line + len(taken)):
                 raise DataError(f"{table.place(line)}: {_UNCLOSED}") from None
-        yield line, None
+        yield line, _Unclosed(taken[0].rstrip("\r\n").split(delimiter))
         again.extendleft(reversed(taken[1:]))
         line, reread = line + 1, reread + len(taken)
         taken.clear()
@@ -214,11 +227,14 @@ def _find_header(rows: list[list[str]], table: Table, certain: bool, expected: C
     first, rest = rows[at], rows[at + 1 :]
     if certain or all(_known(cell, expected) for cell in first if cell):
         return at
-    if _is_data(first, rest):
-        return None
+    if _is_data(first, rest):  # but columns may be named by numbers, such as years
+        named = any(name_key(cell) in ("text", *expected) for cell in first)
+        return at if named and rest and not _comes_again(first, rest) else None
     short = all(count_words(cell) <= 3 and not cell.endswith(tuple(".!?。！？")) for cell in first)
     if any(_known(cell, expected) for cell in first) and (short or len(rest) >= 10):
         return at
+    if any(map(_NO_VALUE.fullmatch, first)):
+        return None
 
     columns = [cells for index in range(len(first)) if (cells := list(filter(None, _column(rest, index))))]
     if any(len(cells) > 1 and all(map(NUMBER.fullmatch, cells)) for cells in columns) and all(first):
@@ -237,8 +253,12 @@ def _find_header(rows: list[list[str]], table: Table, certain: bool, expected: C
 
 def _is_data(row: list[str], rest: list[list[str]]) -> bool:
     """A header holds no number, and its cells do not come again in other rows of their columns."""
+    return any(map(NUMBER.fullmatch, row)) or _comes_again(row, rest)
+
+
+def _comes_again(row: list[str], rest: list[list[str]]) -> bool:
     others = [other for other in rest if other != row]
-    return any(NUMBER.fullmatch(cell) or cell in _column(others, at) for at, cell in enumerate(row) if cell)
+    return any(cell in _column(others, at) for at, cell in enumerate(row) if cell)
 
 
 def _column(rows: list[list[str]], index: int) -> list[str]:

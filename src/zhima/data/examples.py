@@ -51,8 +51,10 @@ def read_labelled(source: object, reading: Reading, trained: Columns | None = No
 
 
 def _is_totals(rows: list[Row]) -> bool:
-    """The last row has the word, then only numbers, and one of them is no other row's label."""
-    (_, first), *rest = ((name, text) for name, cell in rows[-1][1].items() if (text := str(cell).strip()))
+    """The last row has the word and else only numbers, and one of them is no other row's label."""
+    filled = [(name, text) for name, cell in rows[-1][1].items() if (text := str(cell).strip())]
+    label_first = len(filled) == 2 and NUMBER.fullmatch(filled[0][1])
+    (_, first), *rest = filled[::-1] if label_first else filled
     return (
         bool(_TOTAL.fullmatch(first))
         and all(NUMBER.fullmatch(text) for _, text in rest)

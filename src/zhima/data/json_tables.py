@@ -12,6 +12,7 @@ from zhima.errors import DataError
 
 _START = re.compile(r'\s*(\{(\s*".*\})?\s*(\n|$)|\[\s*(\{|"[^\n]*"\s*[,\]]))')
 _ROW_KEYS = {"tokens", "words", "choices", "endings", "options", "translation", "annotations"}
+_TABLE_KEYS = {"data", "rows", "records", "items", "examples"}
 _REMEDY = "Write one object a line, or one array of objects."
 
 # Numbers keep their spelling, so that the labels 1.1 and 1.10 stay apart.
@@ -31,7 +32,7 @@ def read_json(table: Table, read: Lines, sample: list[str]) -> None:
             whole = _parse("".join(line.rstrip("\r\n") + "\n" for line in read()).rstrip())
         except (json.JSONDecodeError, RecursionError) as error:
             raise DataError(f"{table.place(getattr(error, 'lineno', 1))}: {_problem(error)}") from None
-        rows = _unwrapped(table, whole) if isinstance(whole, dict) else whole if array else None
+        rows = unwrapped(table, whole) if isinstance(whole, dict) else whole if array else None
         if rows is not None or len(sample) > 1:
             table.format, table.unit = "JSON", "item"
             return table.take(as_row(table, *row) for row in enumerate([whole] if rows is None else rows, 1))
@@ -52,19 +53,38 @@ def _problem(error: Exception) -> str:
     return f"this is nested too deeply to be a row. The limit is {DEEPEST} levels."
 
 
-def _unwrapped(table: Table, whole: dict[str, Any]) -> Iterable[object] | None:
+def unwrapped(table: Table, whole: dict[str, Any]) -> Iterable[object] | None:
     """None if the object is itself a row. Otherwise it holds rows, or columns."""
     nested = {key: x for key, x in whole.items() if isinstance(x, list | dict)}
+    tables = [key for key, x in nested.items() if isinstance(x, list) and _are_objects(x)]
+    if len(tables) == 1 and tables[0] in _TABLE_KEYS and not whole.keys() & {"text", *_ROW_KEYS}:
+        return list(nested[tables[0]])  # a title or a description beside these is the file's, and no row's
     own_text = any(names_text(key) and isinstance(x, str) for key, x in whole.items())
     from_pandas = all(isinstance(x, dict) and all(map(str.isdecimal, x)) for x in whole.values())
     if not nested or own_text or (whole.keys() & _ROW_KEYS and not from_pandas):
         return None
-    tables = [x for x in nested.values() if isinstance(x, list) and x and all(isinstance(y, dict) for y in x)]
     if len(tables) == 1:
-        return tables[0]
+        return list(nested[tables[0]])
+    if (rows := _pandas_rows(whole)) is not None and not from_pandas:
+        return rows
     columns = [dict(enumerate(x)) if isinstance(x, list) else x for x in nested.values()]
     if (from_pandas or any(map(names_text, nested))) and all(x.keys() == columns[0].keys() for x in columns):
         return ({name: x[row] for name, x in zip(nested, columns, strict=True)} for row in columns[0])
     raise DataError(
         f"{table.name} is one JSON object, with its data nested under '{next(iter(nested))}'. {_REMEDY}"
     )
+
+
+def _pandas_rows(whole: dict[str, Any]) -> Iterable[object] | None:
+    """What pandas writes with orient="index" or "split"."""
+    if all(map(str.isdecimal, whole)) and _are_objects(list(whole.values())):
+        return whole.values()
+    names, rows = whole.get("columns"), whole.get("data")
+    if not (isinstance(names, list) and isinstance(rows, list)):
+        return None
+    fit = all(isinstance(row, list) and len(row) == len(names) for row in rows)
+    return (dict(zip(map(str, names), row, strict=True)) for row in rows) if fit else None
+
+
+def _are_objects(values: list[object]) -> bool:
+    return bool(values) and all(isinstance(x, dict) for x in values)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +20,7 @@ from zhima.data.excerpts import HEAD, Runs, aligned, blocks, can_seek, read_head
 from zhima.data.files import Source, open_source
 from zhima.data.formats import empty_table, read_file
 from zhima.data.json_rows import json_values
+from zhima.data.json_tables import unwrapped
 from zhima.data.names import WHOLE_LINE
 from zhima.data.places import Places
 from zhima.data.prose import Division, Paragraph
@@ -188,6 +189,8 @@ class File(Part):
         table.name, table.format = f"{self.name} after byte {start:,}" if start else self.name, self.format
         if self.format.startswith("JSON"):
             values = json_values(blocks(stream, self.name, self.encoding, start, end), table.place)
+            if self.format == "JSON":
+                values = _out_of_wrapping(table, values)
             table.rows = (as_row(table, number, value) for number, value in values)
             return table
 
@@ -201,6 +204,9 @@ class File(Part):
         read_file(table, read, self._suffix, self.reading, None, labelled=False)
         return table
 
+    def _values(self, stream: IO[bytes]) -> Iterator[tuple[int, object]]:
+        return json_values(blocks(stream, self.name, self.encoding), Table(self.name).place)
+
     def _find_format(self, stream: IO[bytes], text: str) -> str:
         if self.reading.text_column == (WHOLE_LINE,):
             return _PLAIN
@@ -208,11 +214,24 @@ class File(Part):
         is_json = self._suffix in (".json", ".jsonl", ".ndjson")
         if not is_json and re.match(r'\s*(\{\s*"|\[\s*[{"])', text):
             with suppress(DataError):  # prose may start that way too
-                values = list(islice(json_values(blocks(stream, self.name, self.encoding), str), 2))
-                is_json = bool(values)
+                is_json = bool(list(islice(self._values(stream), 2)))
         if is_json:
-            return "JSON Lines" if re.fullmatch(r'\s*(\{.+|".+)', filled[0] if filled else "") else "JSON"
+            in_lines = filled and re.fullmatch(r'\s*(\{.+|".+)', filled[0])
+            # A first line that fills the head may be the whole file.
+            several = len(filled) > 1 or len(list(islice(self._values(stream), 2))) > 1
+            return "JSON Lines" if in_lines and several else "JSON"
         tabs = Counter(line.strip().count("\t") for line in filled)
         count, alike = tabs.most_common(1)[0] if len(filled) > 1 else (0, 0)
         tabular = self._suffix in (".csv", ".tsv") or (count and alike >= 0.9 * len(filled))
         return "table" if tabular or self.reading.text_column else _PLAIN
+
+
+def _out_of_wrapping(table: Table, values: Iterator[tuple[int, object]]) -> Iterator[tuple[int, object]]:
+    """A file's only object may hold its rows."""
+    first = list(islice(values, 2))
+    if len(first) == 1 and isinstance(whole := first[0][1], dict):
+        with suppress(DataError):  # then it is a row, with a text of any name
+            if (rows := unwrapped(table, whole)) is not None:
+                table.unit = "item"
+                return enumerate(rows, 1)
+    return chain(first, values)

@@ -12,7 +12,7 @@ from zhima.console import warn
 
 SUFFIXES = ".csv", ".tsv", ".xlsx"
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_NEGATIVE = re.compile(r"-\d+([.,]\d+)?", re.ASCII)
+_NEGATIVE = re.compile(r"-[.,]?\d+([.,]\d+)*([eE][-+]?\d+)?%?", re.ASCII)
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_576, 32_767
 
 

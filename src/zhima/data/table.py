@@ -28,7 +28,11 @@ class Broken(dict[str, object]):
 class Converted(dict[str, object]):
     """Cells that remember the nulls, booleans and numbers that they were."""
 
-    original: Mapping[str, object]
+    __slots__ = ("original",)
+
+    def __init__(self, cells: Mapping[str, object], original: Mapping[str, object]) -> None:
+        super().__init__(cells)
+        self.original = original
 
 
 @dataclass
@@ -100,10 +104,7 @@ def as_row(table: Table, number: int, value: object) -> Row:
     if any(too_deep(cell) for cell in value.values() if not isinstance(cell, str)):
         return table.broken(number, f"this is nested too deeply to be a row. The limit is {DEEPEST} levels.")
     cells = {str(key).strip().encode(errors="replace").decode(): _cell(cell) for key, cell in value.items()}
-    if table.lenient:
-        cells = Converted(cells)
-        cells.original = value
-    return number, cells
+    return number, Converted(cells, value)
 
 
 def _cell(value: Any) -> object:
@@ -116,5 +117,5 @@ def _cell(value: Any) -> object:
     if value is None or (isinstance(value, float) and value != value):
         return ""
     # pandas turns a column of whole numbers into floats when one is missing.
-    kind = JsonNumber if isinstance(value, int | float) else str
+    kind = JsonNumber if isinstance(value, int | float) and not isinstance(value, bool) else str
     return kind(int(value) if isinstance(value, float) and value.is_integer() else value)

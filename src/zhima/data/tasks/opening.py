@@ -10,7 +10,7 @@ from zhima.data.columns import Columns, Reading, TaskName
 from zhima.data.formats import open_lines, read_file
 from zhima.data.json_tables import is_json
 from zhima.data.names import WHOLE_LINE
-from zhima.data.table import SAMPLE, Lines, Table, as_row, in_memory
+from zhima.data.table import SAMPLE, Converted, Lines, Table, as_row, in_memory
 from zhima.data.tasks import choice, conll, qa, translate
 from zhima.data.tasks.rows import Cells, by_name
 from zhima.errors import DataError
@@ -41,7 +41,8 @@ def unnest(cells: Cells) -> Cells:
     if not isinstance(inner, Mapping):
         return cells
     outer = {name: cell for name, cell in cells.items() if name != "translation"}
-    return outer | as_row(Table(""), 0, inner)[1]
+    original = cells.original if isinstance(cells, Converted) else cells
+    return Converted(outer | as_row(Table(""), 0, inner)[1], original)
 
 
 def _read(
