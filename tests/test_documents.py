@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from zhima.data import prose
 from zhima.data.documents import CorpusReading, Documents
 from zhima.data.excerpts import HEAD
-from zhima.data.json_rows import json_values
+from zhima.data.json_values import json_values
 from zhima.errors import DataError
 
 ENGLISH = (
@@ -287,3 +287,10 @@ def test_json_may_be_cut_into_blocks_anywhere(rows, array, step):
 )
 def test_real_corpora(data, name, count):
     assert len(grouped(Documents(data / name, CorpusReading()).paragraphs())) == count
+
+
+def test_a_corpus_under_a_tilde_is_known_by_its_real_folder(tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("Some text.")
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    assert Documents("~", CorpusReading()).named == {tmp_path.resolve()}

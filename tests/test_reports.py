@@ -122,3 +122,9 @@ def test_the_preview_command(corpus, bert, run, tmp_path):
         "albert",
     }
     assert "no recipe 'bart'" in run("preview", corpus, "--recipe=bart", "--out=page.html", status=2)
+
+
+def test_a_report_of_more_labels_than_top_k_lists(bert, tmp_path):
+    model = zhima.train(made := rows("multilabel", 30), tmp_path / "model", model=bert, epochs=0)
+    model.evaluate(made, top_k=1, threshold=0, report=tmp_path / "report.html")
+    assert (tmp_path / "report.html").exists()

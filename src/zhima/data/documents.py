@@ -77,7 +77,7 @@ class Documents:
             for paragraph in self._parts[0].paragraphs(None):
                 digest.update(repr(paragraph).encode())
         self.paths = {part.path for part in self._parts if isinstance(part, File)}
-        self.named = {Path(os.path.realpath(name)) for name in paths}
+        self.named = set(map(_real, paths))
         self.size = sum(part.size for part in self._parts)
         self.key = digest.hexdigest()
 
@@ -135,13 +135,17 @@ class Documents:
             warn(f"{len(new) - _MOST_WARNINGS:,} more warnings like these are not shown.")
 
 
+def _real(name: str) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 (Path raises on ~nobody)
+
+
 def _files(names: list[str], without: Iterable[str]) -> Iterator[tuple[Path, str, bool]]:
     """Each file once: its real path, its name in messages, and whether the user named it."""
     seen: set[Path] = set()
     others = {Path(name).expanduser().resolve() for name in without}
 
     def walk(name: str, named: bool) -> Iterator[tuple[Path, str, bool]]:
-        path = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 (Path raises on ~nobody)
+        path = _real(name)
         if path in seen:  # named twice, or a link that loops
             return
         if not named and (

@@ -50,15 +50,12 @@ def lines(stream: IO[bytes], name: str, encoding: str, errors: str = "strict") -
 def find_encoding(source: Source, stated: str | None, lenient: bool = False) -> str:
     """One in which the whole file decodes. `lenient` lets pass a few stray bytes in what is clearly UTF-8."""
     stream, name = source.stream, source.name
-    encoding = stated or _detect(stream, name)
+    encoding = _known(stated) if stated else _detect(stream, name)
     if lenient and encoding == "utf-8":
         return encoding
     try:
-        io.TextIOWrapper(io.BytesIO(), encoding)  # refuses codecs that are not for text
         for _ in codecs.iterdecode(_blocks(stream), encoding):
             pass
-    except LookupError:
-        raise _unknown(encoding) from None
     except UnicodeError:
         try:
             numbered = enumerate(lines(stream, name, encoding, "replace"), 1)
@@ -78,16 +75,17 @@ def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
 
 def head_encoding(start: bytes, name: str, stated: str | None) -> str:
     """The encoding of a file's leading bytes, without a pass over the rest."""
-    encoding = stated or _detect(io.BytesIO(start), name)
+    return _known(stated) if stated else _detect(io.BytesIO(start), name)
+
+
+def _known(encoding: str) -> str:
     try:
-        io.TextIOWrapper(io.BytesIO(), encoding)
+        io.TextIOWrapper(io.BytesIO(), encoding)  # refuses codecs that are not for text
     except LookupError:
-        raise _unknown(encoding) from None
+        raise DataError(
+            f"There is no encoding '{encoding}'. Try --encoding utf-8, gb18030 or cp1252."
+        ) from None
     return encoding
-
-
-def _unknown(encoding: str) -> DataError:
-    return DataError(f"There is no encoding '{encoding}'. Try --encoding utf-8, gb18030 or cp1252.")
 
 
 def guess_warnings(stream: IO[bytes], name: str, encoding: str) -> list[str]:

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from zhima.data import model_limits as limits
 from zhima.data.columns import Columns, TaskName
+from zhima.data.limits import too_deep
 from zhima.errors import ModelError, explain
 from zhima.text.tags import Scheme
 
@@ -116,16 +117,16 @@ class Manifest(BaseModel):
 
 
 def read_json(path: Path, kind: type = dict, most: int = limits.CONFIG_BYTES) -> Any:
-    too_deep = ModelError(f"{path} is nested past the limit of {limits.NESTING} levels.")
+    nested = ModelError(f"{path} is nested past the limit of {limits.NESTING} levels.")
     try:
         check_size(path, most)
         value = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ModelError(f"{path} cannot be read: {error}.") from None
     except RecursionError:
-        raise too_deep from None
-    if _is_too_deep(value):  # it would overflow the stack when it is saved again
-        raise too_deep
+        raise nested from None
+    if too_deep(value, limits.NESTING):  # it would overflow the stack when it is saved again
+        raise nested
     if not isinstance(value, kind):
         raise ModelError(f"{path} is damaged: it should hold a JSON {'object' if kind is dict else 'list'}.")
     return value
@@ -134,14 +135,6 @@ def read_json(path: Path, kind: type = dict, most: int = limits.CONFIG_BYTES) ->
 def check_size(path: Path, most: int) -> None:
     if path.stat().st_size > most:
         raise ModelError(f"{path} is over the limit of {most >> 20} MB for such a file.")
-
-
-def _is_too_deep(value: object) -> bool:
-    level = [value]
-    for _ in range(limits.NESTING):
-        inside = (x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list))
-        level = [x for items in inside for x in items if isinstance(x, dict | list)]
-    return bool(level)
 
 
 def check_version(found: object, newest: int, path: Path) -> None:

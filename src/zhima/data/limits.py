@@ -22,9 +22,9 @@ def check_width(name: str, columns: int) -> None:
         raise DataError(f"{name} has over {MOST_COLUMNS:,} columns. Keep only those that you need.")
 
 
-def too_deep(value: object) -> bool:
+def too_deep(value: object, deepest: int = DEEPEST) -> bool:
     level = [value]
-    for _ in range(DEEPEST + 1):
+    for _ in range(deepest + 1):
         inner = [x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)]
         if not inner:
             return False

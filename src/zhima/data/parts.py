@@ -19,8 +19,8 @@ from zhima.data.encodings import guess_warnings, lines
 from zhima.data.excerpts import HEAD, Runs, aligned, blocks, can_seek, read_head
 from zhima.data.files import Source, open_source
 from zhima.data.formats import empty_table, read_file
-from zhima.data.json_rows import json_values
 from zhima.data.json_tables import unwrapped
+from zhima.data.json_values import json_values
 from zhima.data.names import WHOLE_LINE
 from zhima.data.places import Places
 from zhima.data.prose import Division, Paragraph

@@ -64,9 +64,8 @@ def _verdicts(truth: Any, result: Any) -> Iterator[Verdict]:
         case results.Labelling():
             for label in dict.fromkeys((*result.labels, *truth)):
                 true, said = (label if label in side else _NOTHING for side in (truth, result.labels))
-                yield Verdict(
-                    true, said, true == said, result.scores[label] if label in result.labels else None
-                )
+                score = result.scores.get(label)  # top_k may have left it out
+                yield Verdict(true, said, true == said, score if label in result.labels else None)
         case results.Choice():
             yield Verdict(f"Choice {truth}", f"Choice {result.choice}", truth == result.choice, result.score)
         case results.Answer():

@@ -10,6 +10,7 @@ from typing import Any
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
+from zhima.data.limits import too_deep
 from zhima.serve.lanes import Full
 
 DEEPEST = 16
@@ -62,17 +63,13 @@ class Guard:
 
 
 def parsed(body: bytearray) -> Any:
-    too_deep = HTTPException(422, f"The JSON is nested more than {DEEPEST} deep.")
+    nested = HTTPException(422, f"The JSON is nested more than {DEEPEST} deep.")
     try:
         value = json.loads(body)
     except RecursionError:
-        raise too_deep from None
+        raise nested from None
     except ValueError as error:
         raise HTTPException(422, f"The body is not JSON: {error}.") from None
-    level = [value]
-    for _ in range(DEEPEST):
-        inner = (x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list))
-        level = [x for values in inner for x in values if isinstance(x, dict | list)]
-    if level:
-        raise too_deep
+    if too_deep(value, DEEPEST):
+        raise nested
     return value

@@ -18,15 +18,6 @@ from zhima.text.inputs import Input
 
 MOST_INPUTS, _MOST_CANDIDATES = 2048, 100_000
 _MOST = {"top_k": 1000, "beams": 16, "max_new_tokens": 1024}
-_RESULTS = {
-    "classify": results.Classification,
-    "multilabel": results.Labelling,
-    "regress": results.Regression,
-    "tag": results.Tagged,
-    "qa": results.Answer,
-    "choice": results.Choice,
-    "translate": results.Translation,
-}
 _EXAMPLES = {
     "qa": {"question": "Who flew?", "context": "Ada flew to Oslo."},
     "choice": {"text": "The street is wet. Why?", "choices": ["It rained.", "It was dark."]},
@@ -76,7 +67,7 @@ def routes_of(model: Model) -> dict[str, Route]:
         "predict": Route(
             f"Run the task {task}",
             _request("Predict", takes, _EXAMPLES.get(task or "", example)),
-            _RESULTS.get(task or ""),
+            results.RESULTS.get(task or ""),
             predict,
         ),
         "embed": Route(

@@ -1,1 +1,1 @@
-"""The trainer, and the steps from a labelled file to a saved classifier."""
+"""The trainer, and the steps from a labelled file to a saved model."""

@@ -1,4 +1,4 @@
-"""What every run of `zhima train` or `compress` is given besides its data and settings."""
+"""What every run of `zhima train` or `compress` is given besides its settings."""
 
 import hashlib
 import json

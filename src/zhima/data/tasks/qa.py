@@ -7,7 +7,7 @@ from typing import Any
 
 from zhima.data.choosing import named_column, unclear
 from zhima.data.columns import Columns, Reading
-from zhima.data.json_rows import json_values
+from zhima.data.json_values import json_values
 from zhima.data.labelled import Answers, Labelled
 from zhima.data.names import count_words, names_id
 from zhima.data.table import Lines, Row, Table, as_row
