@@ -92,6 +92,7 @@ class Output:
                 with self.journal.open("a" if going_on else "w", encoding="utf-8", newline="\n") as file:
                     yield file
                 self._finish()
+            note(f"Saved {self.out}.")
         except KeyboardInterrupt:
             note(f"The rows so far are in {self.journal}.{self._going_on()}")
             raise
