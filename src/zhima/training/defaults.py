@@ -72,6 +72,12 @@ def for_data(settings: Settings, data: Labelled[Any], has_dev: bool) -> Settings
     )
 
 
+def for_new_reader(settings: Settings) -> Settings:
+    """Its windows are long, and it learns more from many small steps than from a few large ones."""
+    chosen = "batch_size" in settings.model_fields_set
+    return settings if chosen else settings.model_copy(update={"batch_size": 8})
+
+
 def for_model(settings: Settings, backbone: Backbone, rows: int, tokens: int) -> Settings:
     if not settings.has_budget:
         epochs = affordable_epochs(backbone.device, backbone.cost * tokens, _epochs(settings, rows, _EPOCHS))

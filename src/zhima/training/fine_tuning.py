@@ -33,6 +33,8 @@ def fine_tune(checkpoint: Checkpoint, job: Job, settings: Settings) -> None:
             "If this data has any, give new rows with --dev."
         )
     settings = settings.filled(truncate=earlier.truncate if earlier.task == job.data.task else None)
+    if job.data.task == "qa" != earlier.task:
+        settings = defaults.for_new_reader(settings)
     settings = defaults.for_data(settings, job.data, job.dev is not None)
     base = checkpoint.fingerprint()
     head = attach_head(checkpoint, job.data, settings)
