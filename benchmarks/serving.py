@@ -79,7 +79,7 @@ def run(data: Path, scratch: Path) -> None:
         try:
             clients = Clients(int(re.search(r":(\d+);", server.stderr.readline())[1]), right)
             rate = throughput(clients, model, texts)
-            for _ in range(3):
+            for _ in range(6):
                 found = asyncio.run(clients.at_rate(OVERLOAD * rate))
                 refused = found.count(None)
                 peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]

@@ -133,6 +133,7 @@ async def _unless_gone(request: Request, work: Awaitable[Response]) -> Response:
     finally:
         answer.cancel()
         gone.cancel()
+        del answer  # its error refers to this frame, and a flood of 503s would pile up such cycles
 
 
 def _response(found: list[Any]) -> Response:
