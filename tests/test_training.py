@@ -266,3 +266,12 @@ def test_the_demo(tmp_path):
     labels = [json.loads(line)["label"] for line in output.splitlines() if line.startswith("{")]
     assert labels == ["billing", "shipping", "feature_request"]
     assert zhima.load(tmp_path / "runs/demo").evaluate(DEMO / "tickets_test.csv").accuracy > 0.85
+
+
+def test_chinese_questions_get_a_reader_of_their_own():
+    def chosen(context, answer):
+        rows = [{"question": f"{answer}?{i}", "context": context, "answer": answer} for i in range(3)]
+        return defaults.choose_model(read_labelled(rows, Reading(task="qa")))[0]
+
+    assert chosen("哈尔滨是黑龙江的省会。", "哈尔滨") == defaults.CHINESE_READER
+    assert chosen("わたしはとうきょうに住んでいます。", "とうきょう") == MULTILINGUAL_MODEL

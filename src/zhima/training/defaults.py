@@ -22,6 +22,7 @@ ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ENGLISH_PAIR_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 ENGLISH_TAGGER = "distilbert/distilroberta-base"
 ENGLISH_READER = "deepset/tinyroberta-squad2"
+CHINESE_READER = "google-bert/bert-base-chinese"
 
 _CPU_OPERATIONS = 1e14  # about a quarter of an hour on two cores
 _EPOCHS, _TIMED_EPOCHS = 4, 10
@@ -35,6 +36,8 @@ def choose_model(data: Labelled[Any]) -> tuple[str, str]:
     sample = data.inputs[:: max(len(data.inputs) // 2000, 1)]
     texts = (text[:500] for item in sample for text in (item.text, item.pair or "", *(item.choices or ())))
     letters = [c for text in texts for c in text if c.isalpha()]
+    if data.task == "qa" and sum("一" <= c <= "鿿" for c in letters) > 0.6 * len(letters):  # Japanese has fewer
+        return CHINESE_READER, "questions in Chinese"
     if sum(not c.isascii() for c in letters) > len(letters) / 100:
         return MULTILINGUAL_MODEL, "Chinese and other languages"
     if data.task == "tag":
