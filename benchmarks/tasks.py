@@ -61,7 +61,11 @@ def runs(data: Path, scratch: Path) -> dict[str, tuple[object, ...]]:
         ),
         "stsb": (stsb / "stsb-en-train.csv", stsb / "stsb-en-test.csv"),
         "squad2": (*squad_parts(data / "squad2_half_dev/dev-v2.0.json", scratch, 5), "--minutes=6"),
-        "cmrc2018": (*squad_parts(data / "cmrc2018/cmrc2018_trial.json", scratch, 4), "--minutes=8", "--threads=2"),
+        "cmrc2018": (
+            *squad_parts(data / "cmrc2018/cmrc2018_trial.json", scratch, 4),
+            "--minutes=8",
+            "--threads=2",
+        ),
         "ud_english_ewt": (ewt / "en_ewt-ud-dev.conllu", ewt / "en_ewt-ud-test.conllu"),
         "copa": copa_parts(data / "copa/balacopa-dev-all.xml", scratch),
     }
