@@ -74,7 +74,6 @@ def compress(
     """Distil a model into a smaller, faster one."""
     from zhima.api.deploying import run_compression
     from zhima.cli.printing import print_compression
-    from zhima.data.folder import MANIFEST, Manifest
 
     out = out.expanduser()
     settings = {
@@ -87,8 +86,7 @@ def compress(
     with options.stoppable():
         run_compression(data, out, dev, config, resume, overwrite, device, threads, settings)
     if leads():
-        manifest = Manifest.read(out / MANIFEST)
-        report = {"task": manifest.task, "out": str(out), **(manifest.training or {})}
+        report = options.run_summary(out)
         if as_json:
             print(json.dumps(report, ensure_ascii=False))
         else:

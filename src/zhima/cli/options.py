@@ -99,6 +99,14 @@ def assigned(assignments: list[str] | None) -> dict[str, Any]:
     return settings
 
 
+def run_summary(out: Path) -> dict[str, Any]:
+    """What `--json` prints for the model that `train` or `compress` saved."""
+    from zhima.data.folder import MANIFEST, Manifest
+
+    manifest = Manifest.read(out / MANIFEST)
+    return {"task": manifest.task, "out": str(out), **(manifest.training or {})}
+
+
 @contextmanager
 def stoppable() -> Iterator[None]:
     try:

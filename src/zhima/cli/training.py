@@ -49,7 +49,6 @@ def train(
 ) -> None:
     """Train a model on a labelled file: to classify, tag, answer, choose, score or translate."""
     from zhima.api.training import run_training
-    from zhima.data.folder import MANIFEST, Manifest
 
     out = out.expanduser()
     settings = {
@@ -64,6 +63,4 @@ def train(
     with options.stoppable():
         run_training(file, out, dev, config, resume, overwrite, device, threads, settings)
     if as_json and leads():
-        manifest = Manifest.read(out / MANIFEST)
-        summary = {"task": manifest.task, "out": str(out), **(manifest.training or {})}
-        print(json.dumps(summary, ensure_ascii=False))
+        print(json.dumps(options.run_summary(out), ensure_ascii=False))

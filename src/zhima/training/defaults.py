@@ -36,9 +36,8 @@ def choose_model(data: Labelled[Any]) -> tuple[str, str]:
     sample = data.inputs[:: max(len(data.inputs) // 2000, 1)]
     texts = (text[:500] for item in sample for text in (item.text, item.pair or "", *(item.choices or ())))
     letters = [c for text in texts for c in text if c.isalpha()]
-    if data.task == "qa" and sum("一" <= c <= "鿿" for c in letters) > 0.6 * len(
-        letters
-    ):  # Japanese has fewer
+    hanzi = sum("一" <= c <= "鿿" for c in letters)
+    if data.task == "qa" and hanzi > 0.6 * len(letters):  # Japanese has fewer
         return CHINESE_READER, "questions in Chinese"
     if sum(not c.isascii() for c in letters) > len(letters) / 100:
         return MULTILINGUAL_MODEL, "Chinese and other languages"
