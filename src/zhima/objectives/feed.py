@@ -12,6 +12,7 @@ from zhima.objectives.maskers import Masker
 from zhima.objectives.objective import Objective
 
 _FEISTEL_ROUNDS = 4
+_MEASURED = 200
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Feed:
         count = min(max(tokens // self.source.length, 1), self.epoch)
         last = len(self.stages) - 1
         return [self._make(i * self.epoch // count, 0, last, scoring=True) for i in range(count)]
+
+    def mean_length(self) -> float:
+        """In tokens, of some evenly spread examples. It is the same under any seed."""
+        rng, places = np.random.default_rng(0), range(0, self.epoch, -(-self.epoch // _MEASURED))
+        return float(np.mean([len(self.builder.build(self.source, i, rng).text) for i in places]))
 
     def _make(self, index: int, epoch: int, stage: int, scoring: bool) -> Example:
         rng, source = np.random.default_rng([self.seed, stage, epoch, index]), self.source

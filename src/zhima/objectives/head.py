@@ -1,6 +1,7 @@
 """Training a head, and the backbone under it."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,8 @@ from zhima.inference.batching import size
 from zhima.inference.packing import Packing, piece_vectors
 from zhima.nn.heads import Classifier, Network, pool, rows_read, summarise
 from zhima.nn.layout import Batch
-from zhima.objectives.losses import loss_for
+from zhima.objectives.adversarial import moved, worst_move
+from zhima.objectives.losses import Loss, loss_for
 from zhima.tasks.task import HeadTask, Piece, Target
 
 
@@ -26,12 +28,14 @@ class HeadObjective:
         head: Classifier,
         targets: Sequence[Target],
         lm_weight: float,
+        adversarial: float = 0.0,
     ) -> None:
         self.task, self.backbone, self.head, self.targets = task, network.backbone, head, targets
         auxiliary = lm_weight and network.backbone.causal and head.info.pooling
         self.predictor = network.predictor if auxiliary else None
         self.sizes = [sum(size(piece.windows) for piece in target.pieces) for target in targets]
         self.weights = {"label": 1.0} | ({"lm": lm_weight} if self.predictor else {})
+        self.adversarial = adversarial
         self.memory: dict[int, Tensor] = {}
 
     def begin(self, step: int, share: float) -> None:
@@ -48,27 +52,46 @@ class HeadObjective:
 
     def losses(self, rows: Sequence[int], budget: int) -> dict[str, Tensor]:
         targets, device = [self.targets[i] for i in rows], self.backbone.device
-        vectors, lm = self.vectors([piece for target in targets for piece in target.pieces], budget)
-        with torch.autocast(device.type, enabled=False):
-            return {"label": loss_for(self.task, targets, device)(self.head(vectors.float())), "lm": lm}
+        pieces, task_loss = [x for each in targets for x in each.pieces], loss_for(self.task, targets, device)
 
-    def vectors(self, pieces: Sequence[Piece], budget: int) -> tuple[Tensor, Tensor]:
+        def loss(vectors: Tensor) -> Tensor:
+            with torch.autocast(device.type, enabled=False):
+                return task_loss(self.head(vectors.float()))
+
+        vectors, lm = self.vectors(pieces, budget, loss if self.adversarial else None)
+        return {"label": loss(vectors), "lm": lm}
+
+    def vectors(
+        self, pieces: Sequence[Piece], budget: int, against: Loss | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """With `against`, the token vectors are first moved so as to raise that loss."""
         if self.head.info.pooling is None:
             vectors = piece_vectors(self.backbone, pieces, None, budget=budget)
             return vectors, vectors.new_zeros(())
         packing = Packing([piece.windows for piece in pieces], self.backbone.device, budget)
+        batches = list(packing.batches())
         # A document too long for one batch is computed again in the backward pass, so memory stays bounded.
-        read = partial(checkpoint, self._pool, use_reentrant=False) if len(packing.runs) > 1 else self._pool
-        pooled, lm = zip(*map(read, packing.batches()), strict=True)
-        return packing.average(torch.cat(pooled)), torch.stack(lm).sum()
+        one = partial(checkpoint, self._pool, use_reentrant=False) if len(batches) > 1 else self._pool
 
-    def _pool(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        def read(*moves: Sequence[Tensor], with_lm: bool = True) -> tuple[Tensor, Tensor]:
+            pooled, lm = zip(*map(partial(one, with_lm), batches, *moves), strict=True)
+            return packing.average(torch.cat(pooled)), torch.stack(lm).sum()
+
+        if against is None:
+            return read()
+        words = self.backbone.get_submodule("words")
+        still = [torch.zeros_like(words(batch.ids), requires_grad=True) for batch in batches]
+        gradients = torch.autograd.grad(against(read(still, with_lm=False)[0]), still)
+        return read([worst_move(words, *x, self.adversarial) for x in zip(batches, gradients, strict=True)])
+
+    def _pool(self, with_lm: bool, batch: Batch, move: Tensor | None = None) -> tuple[Tensor, Tensor]:
         pooling = self.head.info.pooling
         assert pooling
-        if self.predictor is None:
-            pooled = summarise(self.backbone, batch, pooling).float()
-            return pooled, pooled.new_zeros(())
-        states, rows = self.backbone(batch).float(), rows_read(batch.layout, pooling)
+        with nullcontext() if move is None else moved(self.backbone.get_submodule("words"), move):
+            if not (self.predictor and with_lm):
+                pooled = summarise(self.backbone, batch, pooling).float()
+                return pooled, pooled.new_zeros(())
+            states, rows = self.backbone(batch).float(), rows_read(batch.layout, pooling)
         targets = batch.layout.positions.nonzero().squeeze(1)
         lm = self.predictor.loss(states[targets - 1], batch.ids[targets])
         return pool(states if rows is None else states[rows], batch.layout, pooling), lm

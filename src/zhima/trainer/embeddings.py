@@ -47,11 +47,12 @@ def _used_embeddings_only(backbone: Backbone, examples: Iterable[Example], on: b
 
 @contextmanager
 def fine_tunable(
-    network: Network, head: nn.Module, examples: Iterable[Example], subset: bool
+    network: Network, head: nn.Module, examples: Iterable[Example], subset: bool, whole: bool = False
 ) -> Iterator[None]:
-    """Only the head and what the backbone lets a task change require a gradient."""
+    """Only the head and what the backbone lets a task change require a gradient, or all if `whole`."""
     with _used_embeddings_only(network.backbone, examples, subset):
         network.requires_grad_(False)
+        network.backbone.requires_grad_(whole)
         for parameter in (*network.backbone.task_parameters(), *head.parameters()):
             parameter.requires_grad_()
         yield

@@ -95,6 +95,8 @@ class Trainer:
             if self.state.averaged > 1:
                 self._set(self.mean)
                 self._score(lambda: {**score(), "averaged": self.state.averaged})
+            if self.state.step > self.schedule.last_scored:
+                self.keep_as_best(self.state.best)
             if self.best:
                 self._set(self.best)
 
@@ -121,12 +123,17 @@ class Trainer:
                 show(state.share)
                 due = state.step % (settings.eval_every or 1) == 0
                 due &= self._seconds_to_train() > 2 * state.scoring_seconds  # else wait for the last score
-                if due or state.share >= 1:
+                if state.step <= self.schedule.last_scored and (due or self._at_last_score()):
                     self._score(score)
+                if state.step == self.schedule.last_scored and state.best_step < state.step:
+                    state.share = 1  # an earlier step is better, so this one is not worth refitting
                 if state.step % settings.save_every == 0 if settings.save_every else due and not self._done():
                     self._save()
         if state.share < 1 and settings.patience and state.since_peak >= settings.patience:
             note("Stopping, as the held-out score is no longer improving.")
+
+    def _at_last_score(self) -> bool:
+        return self.state.share >= 1 or self.state.step == self.schedule.last_scored
 
     def _done(self) -> bool:
         stalled = 0 < (self.settings.patience or 0) <= self.state.since_peak
@@ -168,7 +175,7 @@ class Trainer:
             share = max(share, state.share + (1 - state.share) * spent / left) if left > 2 * spent else 1
         lr = (settings.lr or 0) * schedule.rate((state.share + share) / 2)
         for group in optimizer.param_groups:
-            group["lr"] = lr
+            group["lr"] = lr * group["scale"]
         optimizer.step()
         optimizer.zero_grad()
 
@@ -193,7 +200,7 @@ class Trainer:
         rose = state.peak is None or merit > state.peak
         state.peak, state.since_peak = (merit, 0) if rose else (state.peak, state.since_peak + 1)
         # The rate has fallen to nothing by the last step, so an earlier one must win by more than chance.
-        merit += settings.standard_error(scores) if state.share >= 1 and state.best_step else 0
+        merit += settings.standard_error(scores) if self._at_last_score() and state.best_step else 0
         if settings.keep == "last" or not self.best or merit > settings.merit(state.best):
             self.keep_as_best(scores)
 

@@ -13,10 +13,14 @@ def optimizer_for(
     parameters: Mapping[str, nn.Parameter], settings: OptimizerSettings
 ) -> torch.optim.Optimizer:
     """Matrices decay. Token vectors do not, so those of unused tokens stay as they were."""
-    decays = {name: p.ndim > 1 and ".words." not in name for name, p in parameters.items()}
+    alike: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, p in parameters.items():
+        words = ".words." in name
+        decay = settings.weight_decay if p.ndim > 1 and not words else 0.0
+        alike.setdefault((decay, settings.outer if words or name.startswith("heads.") else 1), []).append(p)
     groups = [
-        {"params": [p for name, p in parameters.items() if decays[name] == on], "weight_decay": rate}
-        for on, rate in ((True, settings.weight_decay), (False, 0.0))
+        {"params": alike[decay, scale], "weight_decay": decay, "scale": scale}
+        for decay, scale in sorted(alike, reverse=True)
     ]
     if settings.kind == "adamw":
         return torch.optim.AdamW(groups, 0.0, settings.betas, settings.eps, fused=True)

@@ -38,6 +38,8 @@ class Clock:
 class Schedule:
     """A step's rows depend on the seed and the step alone, so resuming stores no random state."""
 
+    last_scored: float = math.inf  # the step
+
     def __init__(
         self,
         settings: RunSettings,
@@ -69,6 +71,18 @@ class Schedule:
         left = max(1 - share, 0) / (1 - warmup)
         shapes = {"linear": left, "cosine": (1 - math.cos(math.pi * left)) / 2, "constant": 1.0}
         return shapes[self.settings.optimizer.decay]
+
+
+class Refitting(Schedule):
+    """The last `share` of the steps learn the held-out rows too, so the score is taken before them."""
+
+    def __init__(self, settings: RunSettings, rows: int, held: int, share: float) -> None:
+        super().__init__(settings, rows)
+        self.last_scored = math.ceil(self.steps * (1 - share))
+        self.then = Schedule(settings, rows + held)
+
+    def batch(self, step: int) -> Sequence[int]:
+        return super().batch(step) if step < self.last_scored else self.then.batch(step)
 
 
 class ByTokens(Schedule):

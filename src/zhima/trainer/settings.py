@@ -56,6 +56,7 @@ class OptimizerSettings(BaseModel):
     clip: PositiveFloat = 1.0
     betas: tuple[Share, Share] = (0.9, 0.999)
     eps: PositiveFloat = 1e-6
+    outer: PositiveFloat = 1.0  # the rate of the token vectors and the heads, as a multiple of lr
 
     @model_validator(mode="after")
     def _has_a_peak(self) -> Self:

@@ -1,6 +1,7 @@
 """What pretraining uses where the user has not chosen. docs/reference/settings.md lists it."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from zhima.checkpoints.checkpoint import Checkpoint
@@ -25,12 +26,15 @@ _CPU_OPERATIONS = 3e13  # about five minutes on two cores
 _CPU_OPERATIONS_A_SECOND = 1e11
 _SCORES, _SECONDS_TO_SCORE = 10, 10
 _ANCHOR = 100.0
+_FEWEST_STEPS_AN_EPOCH = 50
 DEV_TOKENS = 65_536
 
 
 def from_scratch(architecture: Architecture, size: Size, corpus_bytes: int) -> dict[str, Any]:
     fields, small = dict(_BY_SIZE[size]), size in ("tiny", "mini", "small")
     fields |= {"start": "local" if small else "normal", "optimizer": {"betas": (0.9, 0.98), "warmup": 0.05}}
+    if small and architecture != "elmo":
+        fields["optimizer"]["weight_decay"] = 0.1
     if architecture == "elmo":  # an LSTM's time goes by the length, and its vocabulary is of whole words
         length = min(fields["length"] // 2, 128)
         fields |= {"length": length, "vocab_size": 2 * fields["vocab_size"], "lr": 5 * fields["lr"]}
@@ -50,14 +54,45 @@ def continuing(base: Checkpoint) -> dict[str, Any]:
 
 def most_epochs(settings: PretrainSettings) -> int:
     """Past these, more of the same text does little. Fresh masks make it last longer."""
-    return (40 if settings.masker else 15) if settings.size else (10 if settings.masker else 3)
+    return (80 if settings.masker else 15) if settings.size else (10 if settings.masker else 3)
 
 
-def for_run(settings: PretrainSettings, backbone: Backbone, classes: int, examples: int) -> PretrainSettings:
-    softmax = classes * backbone.width // (6 if settings.masker else 1)
-    a_step = (
-        6 * (backbone.cost * (2 if settings.anchor else 1) + softmax) * settings.length * settings.batch_size
+def for_short_texts(
+    settings: PretrainSettings, asked: PretrainSettings, examples: int, tokens: float
+) -> PretrainSettings:
+    """A new model's batch holds about as many tokens as if its examples, of `tokens` each, were full."""
+    if settings.model or settings.preset == "paper" or "batch_size" in asked.model_fields_set:
+        return settings
+    most = examples // (_FEWEST_STEPS_AN_EPOCH * settings.batch_size)
+    times = max(min(round(settings.length / tokens), most), 1)
+    lr = asked.lr or round((settings.lr or 0) * math.sqrt(times), 6)
+    return settings.model_copy(update={"batch_size": times * settings.batch_size, "lr": lr})
+
+
+def as_begun(
+    settings: PretrainSettings, asked: PretrainSettings, stored: Mapping[str, Any]
+) -> PretrainSettings:
+    """A stored run keeps the defaults of the version that began it."""
+    if not stored or "outer" in stored.get("optimizer", ()):
+        return settings
+    before = PretrainSettings.model_validate(stored)
+    keys = {"anchor", "batch_size", "lr", "eval_every", *(() if asked.has_budget else ("steps",))}
+    update = before.model_dump(include=keys - asked.model_fields_set)
+    if "weight_decay" not in asked.optimizer.model_fields_set:
+        decay = {"weight_decay": before.optimizer.weight_decay}
+        update["optimizer"] = settings.optimizer.model_copy(update=decay)
+    return settings.model_copy(update=update)
+
+
+def for_run(
+    settings: PretrainSettings, backbone: Backbone, classes: int, examples: int, tokens: float
+) -> PretrainSettings:
+    """An epoch is of `examples`, each of about `tokens`."""
+    softmax, step_tokens = (
+        classes * backbone.width // (6 if settings.masker else 1),
+        tokens * settings.batch_size,
     )
+    a_step = 6 * (backbone.cost * (2 if settings.anchor else 1) + softmax) * step_tokens
     epoch = math.ceil(examples / settings.batch_size)
     steps = epoch * (most_epochs(settings) if settings.epochs is None else settings.epochs)
     if settings.minutes:

@@ -30,6 +30,7 @@ class Plan:
     documents: Documents
     terms: list[str]
     base: Checkpoint | None  # to continue from
+    asked: PretrainSettings  # with no defaults filled in
 
     def new_config(self, vocab_size: int) -> Config:
         """A model has no more positions than it is trained on, so longer texts are read in windows."""
@@ -63,7 +64,7 @@ def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | N
     )
     parts = {"examples": recipe.examples, "masker": recipe.masker, "objective": recipe.objective}
     settings = settings.model_copy(update={name: part.settings() for name, part in parts.items() if part})
-    plan = Plan(settings, recipe, documents, read_terms(own.terms) if own.terms else [], base)
+    plan = Plan(settings, recipe, documents, read_terms(own.terms) if own.terms else [], base, own)
     _check_parts(recipe)
     _check_backbone(plan)
     return plan

@@ -48,13 +48,17 @@ class Pretraining(Job):
         self.feed = feed = feed_for(self.plan, open_corpus(preparation, self.group), preparation.encoder)
         self.checkpoint = assemble(self.plan, feed)
         network = self.checkpoint.network.to(self.device)
-        if self.launch.resume and self.group.on_rank_zero(lambda: _predates_anchors(self.launch.out)):
-            self.plan = replace(self.plan, settings=self.plan.settings.model_copy(update={"anchor": 0.0}))
-        weight = self.plan.settings.anchor
+        examples, asked, tokens = feed.epoch, self.plan.asked, feed.mean_length()
+        stored = self.group.on_rank_zero(
+            lambda: stored_settings(self.launch.out) if self.launch.resume else {}
+        )
+        settings = defaults.for_short_texts(self.plan.settings, asked, examples, tokens)
+        settings = defaults.as_begun(settings, asked, stored)
+        self.plan, weight = replace(self.plan, settings=settings), settings.anchor
         anchor = Anchor(network.backbone, self.checkpoint.manifest.pooling, weight) if weight else None
         self.objective = RecipeObjective(network, feed, anchor)
         self.settings = defaults.for_run(
-            self.plan.settings, network.backbone, preparation.encoder.size, feed.epoch
+            settings, network.backbone, preparation.encoder.size, examples, tokens
         )
         self.held, self.digest = held_out(
             self.plan, feed, preparation, self.dev, self.settings.dev_tokens or 0
@@ -87,11 +91,6 @@ class Pretraining(Job):
         _summarise(self.plan, self.checkpoint, trainer, self.feed)
         record = self.source and self.source.record()
         return record.learned if record else NOTHING
-
-
-def _predates_anchors(out: Path) -> bool:
-    """A stored run goes on as it began."""
-    return bool(stored := stored_settings(out)) and "anchor" not in stored
 
 
 def _summarise(plan: Plan, checkpoint: Checkpoint, trainer: Trainer, feed: Feed) -> None:

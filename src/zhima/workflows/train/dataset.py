@@ -64,8 +64,8 @@ class Dataset:
             raise DataError(f"No row of {data.name} is left to train on.")
         return cls(task, reads, labels, targets, split, settings.calibrate and split.honest, units)
 
-    def taught(self) -> list[Target]:
-        return [target for row in self.split.train for target in self.targets[row] if target.weight]
+    def taught(self, rows: Sequence[int]) -> list[Target]:
+        return [target for row in rows for target in self.targets[row] if target.weight]
 
     def size(self, row: int) -> int:
         return sum(size(piece.windows) for piece in self.reads[row].pieces)

@@ -26,7 +26,8 @@ _MOSTLY, _IN_ONE_OTHER, _IN_ALL_OTHERS = 0.8, 0.05, 0.1  # of the texts; English
 _CPU_OPERATIONS = 1e14  # about a quarter of an hour on two cores
 _EPOCHS, _TIMED_EPOCHS = 4, 10
 _MOST_EPOCHS = 30
-_SMALL_COST, _SMALL_STEPS, _SMALL_EPOCHS = 5e6, 1500, 60  # multiply-adds a token: up to the size `mini`
+_SMALL_COST, _SMALL_STEPS, _SMALL_EPOCHS = 5e6, 750, 40  # multiply-adds a token: up to the size `mini`
+_OUTER, _REFIT = 6.0, 0.4
 
 
 def choose_model(data: Labelled[Any]) -> tuple[str, str]:
@@ -60,25 +61,33 @@ def for_base(settings: Settings, base: Manifest) -> Settings:
 
 
 def for_small_model(settings: Settings, checkpoint: Checkpoint, rows: int) -> tuple[Settings, int]:
-    """One that zhima pretrained from scratch has poor features: it needs a long run, and more dropout.
+    """One that zhima pretrained from scratch has poor features: it needs a long run, and much regularising.
 
     Also the epochs of that run, or 0 if the usual ones will do.
     """
     backbone, record = checkpoint.network.backbone, checkpoint.manifest.pretraining
-    small = isinstance(backbone, Stack) and backbone.cost < _SMALL_COST
-    if not (small and record) or record.get("anchor") or settings.cross_validate or settings.epochs == 0:
+    small = record and not record.get("anchor") and backbone.cost < _SMALL_COST
+    if not small or settings.cross_validate or settings.epochs == 0:
         return settings, 0
-    epoch = math.ceil(rows / settings.batch_size)
+    epoch, task = math.ceil(rows / settings.batch_size), _head_task(settings.task)
+    if not isinstance(backbone, Stack):
+        settings = settings.filled(tune_bilm=True)
+    else:
+        outer = {} if "outer" in settings.optimizer.model_fields_set else {"outer": _OUTER}
+        settings = settings.model_copy(update={"optimizer": settings.optimizer.model_copy(update=outer)})
+        settings = settings.filled(dropout=0.2, adversarial=None if task.by_token else 0.15)
     settings = settings.filled(
-        cross_validate=False if "cross_validate" in _head_task(settings.task).settings else None,
-        dropout=0.3,
-        lr=2 * backbone.fine_tuning_rate,
+        cross_validate=False if "cross_validate" in task.settings else None,
+        lr=3 * backbone.fine_tuning_rate,
         patience=0,
     )
     if (settings.has_budget and not settings.minutes) or epoch * _EPOCHS > _SMALL_STEPS:
         return settings, 0
     epochs = min(math.ceil(_SMALL_STEPS / epoch), _SMALL_EPOCHS)
-    return settings.filled(eval_every=epoch * math.ceil(epochs / 10)), epochs
+    if "keep" not in settings.model_fields_set:  # so few rows are held out that the best step is luck
+        settings = settings.model_copy(update={"keep": "last"})
+    refit = None if settings.minutes or settings.average or settings.dev else _REFIT
+    return settings.filled(eval_every=epoch * math.ceil(epochs / 10), refit=refit), epochs
 
 
 def for_data(settings: Settings, data: Labelled[Any], has_dev: bool) -> Settings:

@@ -11,7 +11,9 @@ from torch import Tensor
 
 from zhima.checkpoints.opening import open_checkpoint
 from zhima.console import note
+from zhima.errors import SettingsError
 from zhima.inference.torch_backend import TorchBackend
+from zhima.nn.backbone import Stack
 from zhima.nn.kernels import inference
 from zhima.objectives.head import HeadObjective
 from zhima.tasks.reader import Labelled
@@ -21,7 +23,7 @@ from zhima.trainer.loop import Trainer
 from zhima.trainer.run import Batches
 from zhima.trainer.run_folder import stored_settings
 from zhima.trainer.sampling import first_score
-from zhima.trainer.schedule import Schedule
+from zhima.trainer.schedule import Refitting, Schedule
 from zhima.trainer.settings import Launch, Scores
 from zhima.trainer.signals import Stop
 from zhima.workflows.train import defaults
@@ -58,7 +60,7 @@ class FineTuning(LabelledJob):
         self.start_from(checkpoint)
         settings = defaults.for_base(settings, checkpoint.manifest)
         stored = self.group.on_rank_zero(lambda: stored_settings(launch.out) if launch.resume else {})
-        if not stored or "use_names" in stored:  # a run from before these settings goes on as it began
+        if not stored or "outer" in stored.get("optimizer", ()):  # an older run goes on as it began
             settings, self.long_run = defaults.for_small_model(settings, checkpoint, len(data.inputs))
         settings = defaults.for_data(settings, data, dev is not None)
         unseen = bool(descriptions) and 0 in data.summary["labels"].values()
@@ -76,10 +78,17 @@ class FineTuning(LabelledJob):
         if continues and task.loss == "squared_error":
             spread, centre = self.dataset.units
             head.rescale(1 / spread, -centre / spread)
-        self.objective = HeadObjective(task, backend.network, head, self.dataset.taught(), settings.lm_weight)
-        self.settings = defaults.for_model(
-            settings, backbone, len(self.objective.sizes), sum(self.objective.sizes), self.long_run
+        if settings.adversarial and (task.by_token or not isinstance(backbone, Stack)):
+            raise SettingsError("adversarial is for a Transformer with a head that reads whole texts.")
+        split = self.dataset.split
+        taught = self.dataset.taught(split.train)
+        later = self.dataset.taught(split.held) if settings.refit and split.honest else []
+        self.objective = HeadObjective(
+            task, backend.network, head, taught + later, settings.lm_weight, settings.adversarial or 0
         )
+        self.rows = len(taught)
+        tokens = sum(self.objective.sizes[: self.rows])
+        self.settings = defaults.for_model(settings, backbone, self.rows, tokens, self.long_run)
         # With many rows a label, its name adds nothing. Nor can a name stand for a pair.
         few = settings.cross_validate or data.unlabelled or descriptions
         named = few and settings.tries_names and task.reader.uses_unlabelled and not data.columns.pair
@@ -90,12 +99,15 @@ class FineTuning(LabelledJob):
 
     @contextmanager
     def batches(self, stop: Stop) -> Iterator[Batches]:
-        network, rows = self.checkpoint.network, len(self.objective.sizes)
+        network, settings, rows = self.checkpoint.network, self.settings, self.rows
         examples = (piece.windows for read in self.dataset.reads for piece in read.pieces)
-        most_epochs = max(defaults.timed_epochs(self.settings, rows), self.long_run)
+        most_epochs = max(defaults.timed_epochs(settings, rows), self.long_run)
         subset = not network.backbone.causal  # GPT's softmax reads every row
-        with fine_tunable(network, network.heads, examples, subset):
-            yield self.objective, Schedule(self.settings, rows, most_epochs)
+        with fine_tunable(network, network.heads, examples, subset, bool(settings.tune_bilm)):
+            if later := len(self.objective.targets) - rows:
+                yield self.objective, Refitting(settings, rows, later, settings.refit or 0)
+            else:
+                yield self.objective, Schedule(settings, rows, most_epochs)
 
     def start(self, trainer: Trainer, stop: Stop) -> None:
         if self.dataset.task.by_token:

@@ -25,6 +25,9 @@ class Settings(RunSettings, Reading):
     calibrate: bool = True
     lm_weight: NonNegativeFloat = 0.5
     dropout: Share | None = None  # in this run, in place of the backbone's
+    adversarial: NonNegativeFloat | None = None  # how far token vectors are moved, for their length
+    tune_bilm: bool | None = None  # and not only ELMo's mix
+    refit: Share | None = None  # of the run
 
     unlabelled: str | None = None
     labels: str | None = None
@@ -47,6 +50,10 @@ class Settings(RunSettings, Reading):
         if self.cross_validate and (self.epochs or self.steps or self.minutes or self.dev):
             raise ValueError(
                 "cross_validate fits the head alone, so it takes no epochs, steps, minutes or dev"
+            )
+        if self.refit and (self.minutes or self.average or self.dev):
+            raise ValueError(
+                "refit ends by learning the held-out rows, so it takes no minutes, average or dev"
             )
         if self.metric not in (None, *(name for task in TASKS.values() for name in task.metrics)):
             raise ValueError(f"there is no metric '{self.metric}'")
@@ -85,6 +92,8 @@ def gather(config: Config, given: Mapping[str, Any]) -> Settings:
     asked = {key for key, x in given.items() if x is not None}
     if asked & {*BUDGETS, "dev"} and fields.pop("cross_validate", None):
         fields.pop("epochs", None)  # the 0 that came with it
+    if asked & {"minutes", "average", "dev"}:
+        fields.pop("refit", None)
     if "batch_size" in asked:
         fields.pop("batch_tokens", None)
     if "model" in asked:

@@ -17,6 +17,7 @@ def summarise(job: LabelledJob, trainer: Trainer, settings: Settings, split: Spl
     checkpoint = job.checkpoint
     state, best, metrics = trainer.state, trainer.state.best, TASKS[job.data.task].metrics
     refitted = not state.best_step and not settings.dev and "rows_read" in state.task
+    refitted |= state.step > trainer.schedule.last_scored
     rows = len(job.data.inputs) if state.best_step else state.task.get("rows_read", len(job.data.inputs))
     scored_by = "cross-validated" if settings.cross_validate else "dev" if settings.dev else "held-out"
     if "averaged" in best:
