@@ -24,7 +24,6 @@ NAMES = (
     "same_loss",
     "corpus_memory",
     "recipes",
-    "compare",
     "from_scratch",
     "domain",
     "tagging",

@@ -70,14 +70,12 @@ def for_small_model(settings: Settings, checkpoint: Checkpoint, rows: int) -> tu
     if not small or settings.cross_validate or settings.epochs == 0:
         return settings, 0
     epoch, task = math.ceil(rows / settings.batch_size), _head_task(settings.task)
-    if not isinstance(backbone, Stack):
-        settings = settings.filled(tune_bilm=True)
-    else:
-        outer = {} if "outer" in settings.optimizer.model_fields_set else {"outer": _OUTER}
-        settings = settings.model_copy(update={"optimizer": settings.optimizer.model_copy(update=outer)})
-        settings = settings.filled(dropout=0.2, adversarial=None if task.by_token else 0.15)
-    settings = settings.filled(
+    outer = {} if "outer" in settings.optimizer.model_fields_set else {"outer": _OUTER}
+    settings = settings.model_copy(update={"optimizer": settings.optimizer.model_copy(update=outer)}).filled(
         cross_validate=False if "cross_validate" in task.settings else None,
+        tune_bilm=None if isinstance(backbone, Stack) else True,
+        adversarial=0.15 if isinstance(backbone, Stack) and not task.by_token else None,
+        dropout=0.2,
         lr=3 * backbone.fine_tuning_rate,
         patience=0,
     )
