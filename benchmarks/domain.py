@@ -1,11 +1,17 @@
-"""MiniLM continued on Banking77's training texts, and fine-tuned on 1,000 of their labels."""
+"""Published models continued on Banking77's training texts, and fine-tuned on 1,000 of their labels."""
 
+import random
 from pathlib import Path
 
-from benchmarks.compare import compare
+from benchmarks.from_scratch import banking, compare
 from zhima.tasks.task import ENGLISH_MODEL
+
+STEPS = {"distilbert/distilbert-base-uncased": 400, ENGLISH_MODEL: 200}
 
 
 def run(data: Path, scratch: Path) -> None:
-    flags = "--recipe=bert", f"--model={ENGLISH_MODEL}", "--steps=600"
-    compare(data / "banking77/train.csv", data / "banking77/test.csv", 1000, scratch, *flags)
+    train, _, test = banking(data)
+    few = random.Random(0).sample(train, 1000)
+    for model, steps in STEPS.items():
+        print(f"  {model}")
+        compare(train, few, test, scratch / model, "bert", model=model, steps=steps)

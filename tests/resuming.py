@@ -7,15 +7,15 @@ from zhima.storage.runs import run_folder
 from zhima.workflows.pretrain.objective import RecipeObjective
 
 
-def interrupt_at(patch, step):
-    begin = RecipeObjective.begin
+def interrupt_at(patch, step, objective=RecipeObjective):
+    begin = objective.begin
 
     def interrupting(self, number, share):
         if number + 1 == step:
             signal.raise_signal(signal.SIGINT)
         begin(self, number, share)
 
-    patch.setattr(RecipeObjective, "begin", interrupting)
+    patch.setattr(objective, "begin", interrupting)
 
 
 def outcome(folder):

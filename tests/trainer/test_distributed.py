@@ -98,6 +98,8 @@ def task_settings(task, folder):
         "dev": task_data.rows(task, 4, seed=1),
         "calibrate": False,
     }
+    if task == "choice":
+        settings["adversarial"] = 0.1
     if task == "translate":
         settings |= {"model": None, "backbone": {"dropout": 0.0, "width": 16, "feed_forward": 16}}
     return settings

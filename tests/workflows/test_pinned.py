@@ -29,6 +29,7 @@ def outcome(name):
         model = storing.train(name, "out", eval_every=2, **{"objective.dropout": 0.0})
     elif name in RECIPES:
         own = {"length": 16, "dev_tokens": 32, "vocab_size": 60 + 240 * (name == "gpt2"), "backbone": SHAPE}
+        own["optimizer.weight_decay"] = 0.01
         model = zhima.pretrain(storing.rows("corpus"), "out", recipe=name, **STEPS | own)
     elif name == "translate":
         model = zhima.train(storing.rows(name), "out", task=name, backbone=SHAPE, **STEPS)

@@ -1,5 +1,7 @@
 """Keeping pretraining's gain: an anchor for a sentence encoder, and a long run for a small model."""
 
+import json
+
 import corpora
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ import tiny
 from resuming import interrupt_at, outcome
 
 import zhima
-from zhima.errors import Interrupted
+from zhima.errors import Interrupted, SettingsError
+from zhima.objectives.head import HeadObjective
 from zhima.trainer.settings import read_config
 
 QUICK = {"recipe": "bert", "steps": 40, "lr": 3e-3, "length": 32, "batch_size": 6, "dev_tokens": 256}
@@ -49,7 +52,7 @@ def test_a_run_from_before_anchors_resumes_without_one(encoder, corpus, tmp_path
         interrupt_at(patch, 3)
         zhima.pretrain(corpus, tmp_path / "part", anchor=0, **how)
     (settings,) = (tmp_path / "part.run").rglob("run.toml")
-    settings.write_text(settings.read_text().replace("anchor = 0.0\n", ""))
+    settings.write_text(settings.read_text().replace("anchor = 0.0\n", "").replace("outer = 1.0\n", ""))
     zhima.pretrain(corpus, tmp_path / "part", resume=True, **how)
     assert outcome(tmp_path / "part") == outcome(tmp_path / "whole")
 
@@ -59,6 +62,56 @@ def test_a_small_model_from_scratch_is_fine_tuned_for_long(corpus, bert, tmp_pat
     for name, model in (("small", tmp_path / "base"), ("published", bert)):
         zhima.train(tiny.rows(40), tmp_path / name, model=model)
     small, published = (read_config(tmp_path / f"{name}.run/run.toml") for name in ("small", "published"))
-    assert (small["epochs"], small["dropout"], small["patience"]) == (60, 0.3, 0)
+    assert (small["epochs"], small["dropout"], small["patience"]) == (40, 0.2, 0)
+    assert (small["adversarial"], small["optimizer"]["outer"]) == (0.15, 6)
     assert published["epochs"] == 0 and "dropout" not in published
     assert zhima.load(tmp_path / "small").backbone.config.dropout == 0.1
+
+
+def test_held_out_rows_are_learned_only_after_their_last_score(bert, tmp_path, monkeypatch):
+    drawn, scored, counts = [], [], HeadObjective.counts
+    monkeypatch.setattr(HeadObjective, "counts", lambda self, rows: drawn.append(rows) or counts(self, rows))
+    how = {"model": bert, "steps": 10, "refit": 0.4, "held_out": 0.2, "keep": "last", "eval_every": 4}
+    zhima.train(tiny.rows(40), tmp_path / "m", callback=scored.append, **how)
+    record = json.loads((tmp_path / "m/zhima.json").read_text())["training"]
+    train = 40 - record["scored_rows"]
+    assert max(map(max, drawn[:6])) == train - 1 and max(map(max, drawn[6:])) == 39
+    scores = {x["step"]: x["accuracy"] for x in scored if "accuracy" in x}
+    assert list(scores) == [0, 4, 6] and record["accuracy"] == scores[6]
+    assert (record["refitted"], record["best_step"]) == (True, 10)
+    assert zhima.load(tmp_path / "m").evaluate(tiny.rows(40)).seen_rows == 40
+
+
+@pytest.mark.parametrize("step", [5, 6, 8])
+def test_a_refit_resumes_with_the_same_bits(bert, tmp_path, monkeypatch, step):
+    how = {"model": bert, "steps": 10, "refit": 0.4, "keep": "last", "adversarial": 0.1, "optimizer.outer": 3}
+    zhima.train(tiny.rows(40), tmp_path / "whole", **how)
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        interrupt_at(patch, step, HeadObjective)
+        zhima.train(tiny.rows(40), tmp_path / "part", **how)
+    zhima.train(tiny.rows(40), tmp_path / "part", resume=True, **how)
+    assert outcome(tmp_path / "part") == outcome(tmp_path / "whole")
+
+
+def test_settings_that_cannot_apply_are_refused(bert, folder_of, tmp_path):
+    with pytest.raises(SettingsError, match="refit"):
+        zhima.train(tiny.rows(40), tmp_path / "m", model=bert, refit=0.3, minutes=1)
+    with pytest.raises(SettingsError, match="adversarial"):
+        zhima.train(tiny.rows(40), tmp_path / "m", model=folder_of("elmo"), adversarial=0.1)
+
+
+def test_only_a_small_elmo_from_scratch_has_its_lstms_tuned(corpus, tmp_path):
+    base = zhima.pretrain(corpus, tmp_path / "base", **corpora.small("elmo", steps=0)).backbone
+    for name, how, changed in (("whole", {}, True), ("mix", {"tune_bilm": False}, False)):
+        tuned = zhima.train(
+            tiny.rows(40), tmp_path / name, model=tmp_path / "base", steps=3, keep="last", **how
+        )
+        assert tuned.backbone.lstms[0].input.weight.equal(base.lstms[0].input.weight) != changed
+
+
+def test_short_texts_fill_a_batch_unless_its_size_is_given(tmp_path):
+    rows = [{"text": f"{row['text']} {i}"} for i, row in enumerate(tiny.rows(3600))]
+    for name, how, expected in (("filled", {}, (64, 0.002828)), ("given", {"batch_size": 32}, (32, 0.002))):
+        zhima.pretrain(rows, tmp_path / name, recipe="bert", steps=0, dev_tokens=64, **how)
+        settings = read_config(tmp_path / f"{name}.run/run.toml")
+        assert (settings["batch_size"], settings["lr"]) == expected

@@ -44,7 +44,7 @@ def metrics(folder):
     return [json.loads(line) for line in (run_folder(folder) / "metrics.jsonl").read_text().splitlines()]
 
 
-def objective_for(folder, lengths):
+def objective_for(folder, lengths, adversarial=0):
     checkpoint = open_checkpoint(folder)
     rows = [
         {"text": " ".join(tiny.WORDS[i % 24] for i in range(n)), "label": "ab"[row % 2]}
@@ -57,18 +57,20 @@ def objective_for(folder, lengths):
         task.targets(read, label)[0]._replace(weight=1 if label == "a" else 3)
         for read, label in zip(task.read(data.inputs), data.labels, strict=True)
     ]
-    return checkpoint, HeadObjective(task, checkpoint.network, head, targets, 0.5)
+    return checkpoint, HeadObjective(task, checkpoint.network, head, targets, 0.5, adversarial)
 
 
 def gradient(network):
     return torch.cat([p.grad.flatten() for p in network.parameters() if p.grad is not None])
 
 
-@pytest.mark.parametrize("kind", tiny.BACKBONES)
-def test_any_split_of_a_batch_gives_one_loss_and_one_gradient(folder_of, kind):
+@pytest.mark.parametrize(
+    ("kind", "adversarial"), [*((kind, 0) for kind in tiny.BACKBONES), ("bert", 0.2), ("gpt2", 0.2)]
+)
+def test_any_split_of_a_batch_gives_one_loss_and_one_gradient(folder_of, kind, adversarial):
     results = []
     for budget in (10_000, 20, 1):
-        checkpoint, objective = objective_for(folder_of(kind), [1, 2, 6, 12, 150])
+        checkpoint, objective = objective_for(folder_of(kind), [1, 2, 6, 12, 150], adversarial)
         results.append((accumulate(objective, range(5), budget)["loss"], gradient(checkpoint.network)))
     for result in results[1:]:
         assert_close(result[0], results[0][0], 1e-5)
@@ -82,6 +84,24 @@ def test_gpts_loss_adds_half_the_language_model_loss_of_transformers(folder_of, 
     output = hf.AutoModelForCausalLM.from_pretrained(tmp_path)(ids, labels=ids, output_hidden_states=True)
     label = F.cross_entropy(objective.head(output.hidden_states[-1][:, -1]), torch.tensor([0]))
     assert_close(accumulate(objective, [0], 100)["loss"], label + 0.5 * output.loss)
+
+
+def test_the_adversarial_loss_is_that_of_transformers_on_moved_vectors(bert, tmp_path):
+    checkpoint, objective = objective_for(bert, [9], 0.2)
+    checkpoint.save(tmp_path)
+    theirs = hf.AutoModel.from_pretrained(tmp_path)
+    ids = torch.from_numpy(objective.targets[0].pieces[0].windows[0].ids).long()[None]
+
+    def loss(x):
+        return F.cross_entropy(objective.head(theirs(inputs_embeds=x)[0].mean(1)), torch.tensor([0]))
+
+    x = theirs.get_input_embeddings()(ids)
+    (g,) = torch.autograd.grad(loss(x), x)
+    worst = loss(x + 0.2 * x.detach().norm() * g / g.norm())
+    assert worst > 1.01 * loss(x)
+    assert_close(accumulate(objective, [0], 100)["loss"], worst)
+    (expected,) = torch.autograd.grad(worst, theirs.get_input_embeddings().weight)
+    assert_close(checkpoint.network.backbone.words.weight.grad, expected)
 
 
 def test_training_only_the_used_token_vectors_changes_nothing(bert, tmp_path, monkeypatch):

@@ -80,7 +80,7 @@ def test_a_run_with_class_weights_resumes_from_before_names_were_tried(bert, tmp
 def test_a_small_models_long_run_keeps_to_the_budgets(corpus, tmp_path, monkeypatch):
     zhima.pretrain(corpus, base := tmp_path / "base", **corpora.small("bert", steps=0))
     timed = zhima.train(tiny.rows(20), tmp_path / "timed", model=base, minutes=60)
-    assert training(timed)["steps"] == 60
+    assert training(timed)["steps"] == 40
     monkeypatch.setattr(defaults, "_CPU_OPERATIONS", 1)
     zhima.train(tiny.rows(20), tmp_path / "costly", model=base, device="cpu")
     assert read_config(tmp_path / "costly.run/run.toml")["epochs"] == 1

@@ -49,7 +49,9 @@ def from_scratch(architecture: Architecture, size: Size, corpus_bytes: int) -> d
 
 def continuing(base: Checkpoint) -> dict[str, Any]:
     backbone, anchor = base.network.backbone, _ANCHOR * is_sentence_encoder(base)
-    return {"length": min(128, backbone.window), "lr": backbone.fine_tuning_rate, "anchor": anchor}
+    # BERT-base then has about the rate of its own pretraining, which Gururangan et al. (2020) keep too.
+    lr = backbone.fine_tuning_rate * (3 if backbone.fills_masks and not anchor else 1)
+    return {"length": min(128, backbone.window), "lr": round(lr, 6), "anchor": anchor}
 
 
 def most_epochs(settings: PretrainSettings) -> int:
