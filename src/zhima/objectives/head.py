@@ -14,8 +14,10 @@ from zhima.inference.packing import Packing, piece_vectors
 from zhima.nn.heads import Classifier, Network, pool, rows_read, summarise
 from zhima.nn.layout import Batch
 from zhima.objectives.adversarial import moved, worst_move
+from zhima.objectives.frozen_layers import FrozenLayers
 from zhima.objectives.losses import Loss, loss_for
 from zhima.tasks.task import HeadTask, Piece, Target
+from zhima.text.tokenizer import Window
 
 
 class HeadObjective:
@@ -36,10 +38,12 @@ class HeadObjective:
         self.sizes = [sum(size(piece.windows) for piece in target.pieces) for target in targets]
         self.weights = {"label": 1.0} | ({"lm": lm_weight} if self.predictor else {})
         self.adversarial = adversarial
+        self.frozen: FrozenLayers | None = None
         self.memory: dict[int, Tensor] = {}
 
     def begin(self, step: int, share: float) -> None:
-        """Every step is alike."""
+        if self.frozen:
+            self.frozen.train()
 
     def size(self, row: int) -> int:
         return self.sizes[row]
@@ -69,12 +73,15 @@ class HeadObjective:
             vectors = piece_vectors(self.backbone, pieces, None, budget=budget)
             return vectors, vectors.new_zeros(())
         packing = Packing([piece.windows for piece in pieces], self.backbone.device, budget)
-        batches = list(packing.batches())
+        batches, windows = (
+            list(packing.batches()),
+            [[packing.windows[i] for i in run] for run in packing.runs],
+        )
         # A document too long for one batch is computed again in the backward pass, so memory stays bounded.
         one = partial(checkpoint, self._pool, use_reentrant=False) if len(batches) > 1 else self._pool
 
         def read(*moves: Sequence[Tensor], with_lm: bool = True) -> tuple[Tensor, Tensor]:
-            pooled, lm = zip(*map(partial(one, with_lm), batches, *moves), strict=True)
+            pooled, lm = zip(*map(partial(one, with_lm), batches, windows, *moves), strict=True)
             return packing.average(torch.cat(pooled)), torch.stack(lm).sum()
 
         if against is None:
@@ -84,10 +91,15 @@ class HeadObjective:
         gradients = torch.autograd.grad(against(read(still, with_lm=False)[0]), still)
         return read([worst_move(words, *x, self.adversarial) for x in zip(batches, gradients, strict=True)])
 
-    def _pool(self, with_lm: bool, batch: Batch, move: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def _pool(
+        self, with_lm: bool, batch: Batch, windows: Sequence[Window], move: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         pooling = self.head.info.pooling
         assert pooling
-        with nullcontext() if move is None else moved(self.backbone.get_submodule("words"), move):
+        with (
+            nullcontext() if move is None else moved(self.backbone.get_submodule("words"), move),
+            self.frozen.skipped(windows) if self.frozen else nullcontext(),
+        ):
             if not (self.predictor and with_lm):
                 pooled = summarise(self.backbone, batch, pooling).float()
                 return pooled, pooled.new_zeros(())

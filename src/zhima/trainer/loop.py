@@ -79,17 +79,27 @@ class Trainer:
         self.state.best, self.state.best_step = scores, self.state.step
         self.best = {name: self._whole(p).clone() for name, p in self.parameters.items()}
 
-    def train(self, start: Callable[[], None], score: Callable[[], Scores], stop: Stop) -> None:
+    def train(
+        self,
+        start: Callable[[], None],
+        ready: Callable[[State], None],
+        score: Callable[[], Scores],
+        stop: Stop,
+    ) -> None:
         """Run to the end of the budget, and leave the best weights in the network.
 
-        `start` is called in rank zero alone, and only if there is no state to resume.
+        `start` is called in rank zero alone, and only if there is no state to resume. Then every process
+        calls `ready` with the state, and may narrow the parameters to train.
         """
         saved = self.group.on_rank_zero(lambda: self._begin(start))
+        if saved:
+            self.state = State(**{x.name: saved[0][x.name] for x in fields(State) if x.name in saved[0]})
+        ready(self.state)
         with distributed(
             self.network, self.group, self.settings.shard, self.settings.recompute
         ) as self.strategy:
             if saved:
-                self._restore(*saved)
+                self._restore(saved[1])
             del saved
             self._loop(score, stop)
             if self.state.averaged > 1:
@@ -229,14 +239,16 @@ class Trainer:
         self.state.seconds = self.clock.used
         return asdict(self.state), {**tensors, **more}
 
-    def _restore(self, state: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
-        self.state = State(**{item.name: state[item.name] for item in fields(State) if item.name in state})
+    def _restore(self, tensors: Mapping[str, Tensor]) -> None:
         parts: dict[str, dict[str, Tensor]] = {}
         for key, x in tensors.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = x.clone()
         weights, parameters = parts.pop("weights"), self.parameters
-        if {n: x.shape for n, x in weights.items()} != {n: p.shape for n, p in parameters.items()}:
+        if (
+            not {n: p.shape for n, p in parameters.items()}.items()
+            <= {n: x.shape for n, x in weights.items()}.items()
+        ):
             raise self.run.base_changed()
         self._set(weights)
         self.best = parts.pop("best", weights if self.state.best_step else {})

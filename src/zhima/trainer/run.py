@@ -9,7 +9,7 @@ from zhima.checkpoints.source import Source
 from zhima.nn.devices import own_randomness
 from zhima.text.learned import Keys
 from zhima.trainer.group import join
-from zhima.trainer.loop import Trainer
+from zhima.trainer.loop import State, Trainer
 from zhima.trainer.run_folder import RunFolder, claiming
 from zhima.trainer.schedule import Clock, Schedule
 from zhima.trainer.settings import Launch, RunSettings, Scores
@@ -43,6 +43,9 @@ class Job(ABC):
     @abstractmethod
     def start(self, trainer: Trainer, stop: Stop) -> None:
         """Before the first step, on rank zero."""
+
+    def ready(self, state: State) -> None:
+        """In every process, once the run has started or been resumed."""
 
     @abstractmethod
     def score(self, trainer: Trainer) -> Scores: ...
@@ -79,7 +82,7 @@ def run(job: Job) -> None:
         with stopping() as stop:
             with job.batches(stop) as (objective, schedule):
                 trainer = Trainer(job.checkpoint.network, objective, schedule, folder, job.clock)
-                trainer.train(lambda: job.start(trainer, stop), lambda: job.score(trainer), stop)
+                trainer.train(lambda: job.start(trainer, stop), job.ready, lambda: job.score(trainer), stop)
             learned = job.finish(trainer)
             folder.finish(job.checkpoint, job.data_name, trainer.state.best, learned)
             group.on_rank_zero(lambda: job.leave(folder.folder))

@@ -10,13 +10,14 @@ from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.inference.packing import token_budget
 from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.devices import fast_at_bf16
+from zhima.objectives.frozen_layers import freezable
 from zhima.storage.manifest import Manifest
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS, head_task_named
 from zhima.tasks.task import ENGLISH_MODEL, ENGLISH_PAIR_MODEL, HeadTask
 from zhima.text.languages import other_languages
 from zhima.text.windows import MULTILINGUAL_MODEL
-from zhima.trainer.settings import RunSettings
+from zhima.trainer.settings import RunSettings, Scores
 from zhima.workflows.train.settings import Settings
 
 Some = TypeVar("Some", bound=RunSettings)
@@ -27,6 +28,7 @@ _CPU_OPERATIONS = 1e14  # about a quarter of an hour on two cores
 _EPOCHS, _TIMED_EPOCHS = 4, 10
 _MOST_EPOCHS = 30
 _SMALL_COST, _SMALL_STEPS, _SMALL_EPOCHS = 5e6, 750, 40  # multiply-adds a token: up to the size `mini`
+_GOOD_WHILE_FROZEN, _FEWEST_LAYERS = 0.9, 6
 _OUTER, _REFIT = 6.0, 0.4
 
 
@@ -108,6 +110,13 @@ def for_model(settings: Settings, backbone: Backbone, rows: int, tokens: int, lo
     return for_device(settings, backbone.device).filled(
         lr=backbone.fine_tuning_rate, eval_every=epoch * math.ceil(20 / epoch)
     )
+
+
+def layers_to_freeze(settings: Settings, backbone: Backbone, head_alone: Scores) -> int:
+    """Where the head alone does well, the lower layers already give what the task needs."""
+    layers, scores = freezable(backbone), (head_alone.get(name, 0) for name in ("accuracy", "macro_f1"))
+    good = settings.task == "classify" and min(scores) >= _GOOD_WHILE_FROZEN
+    return 2 * layers // 3 if good and layers >= _FEWEST_LAYERS else 0
 
 
 def for_device(settings: Some, device: torch.device) -> Some:

@@ -15,11 +15,12 @@ from zhima.errors import SettingsError
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.backbone import Stack
 from zhima.nn.kernels import inference
+from zhima.objectives.frozen_layers import FrozenLayers, freezable
 from zhima.objectives.head import HeadObjective
 from zhima.tasks.reader import Labelled
 from zhima.text.learned import Keys
 from zhima.trainer.embeddings import fine_tunable
-from zhima.trainer.loop import Trainer
+from zhima.trainer.loop import State, Trainer
 from zhima.trainer.run import Batches
 from zhima.trainer.run_folder import stored_settings
 from zhima.trainer.sampling import first_score
@@ -80,6 +81,10 @@ class FineTuning(LabelledJob):
             head.rescale(1 / spread, -centre / spread)
         if settings.adversarial and (task.by_token or not isinstance(backbone, Stack)):
             raise SettingsError("adversarial is for a Transformer with a head that reads whole texts.")
+        if settings.frozen_layers and settings.frozen_layers >= freezable(backbone):
+            raise SettingsError(
+                "frozen_layers must leave a layer to train, in a Transformer other than ALBERT."
+            )
         split = self.dataset.split
         taught = self.dataset.taught(split.train)
         later = self.dataset.taught(split.held) if settings.refit and split.honest else []
@@ -114,6 +119,20 @@ class FineTuning(LabelledJob):
             _start_on_tokens(trainer, self.objective, self.dataset, stop)
         else:
             _start_on_texts(trainer, self.objective, self.dataset, self.extras, stop)
+        depth = self.settings.frozen_layers
+        if depth is None and self.dataset.split.honest and not self.settings.adversarial:
+            depth = defaults.layers_to_freeze(self.settings, self.objective.backbone, trainer.state.best)
+        if depth and trainer.schedule.steps and trainer.state.share < 1:
+            note(f"The lowest {depth} layers stay frozen. --set frozen_layers=0 fine-tunes them too.")
+            trainer.state.task["frozen_layers"] = depth
+
+    def ready(self, state: State) -> None:
+        objective, settings, backbone = self.objective, self.settings, self.objective.backbone
+        if (depth := state.task.get("frozen_layers")) and isinstance(backbone, Stack):
+            objective.frozen = FrozenLayers(backbone, depth)
+            again = (settings.epochs or 0) > 1 or (settings.steps or 0) * settings.batch_size > self.rows
+            if again and not (self.dataset.task.by_token or settings.adversarial):
+                objective.frozen.remember([x.windows for target in objective.targets for x in target.pieces])
 
     def score(self, trainer: Trainer) -> Scores:
         held = trainer.state.task.get("held", self.dataset.split.held)
@@ -129,7 +148,11 @@ class FineTuning(LabelledJob):
         self.suspects = trainer.state.task.get("suspects", [])
         if self.suspects:
             trainer.state.best["review"]["suspects"] = for_report(self.data, self.suspects)
-        more = {"temperature": temperature, "gains": self.gains | trainer.state.task.get("gains", {})}
+        more = {
+            "frozen_layers": trainer.state.task.get("frozen_layers", 0),
+            "temperature": temperature,
+            "gains": self.gains | trainer.state.task.get("gains", {}),
+        }
         return summarise(self, trainer, self.settings, self.dataset.split, **more)
 
     def leave(self, folder: Path) -> None:
