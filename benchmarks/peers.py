@@ -41,14 +41,14 @@ class StepTimes(hf.TrainerCallback):
         self.times[state.global_step] = time.perf_counter()
 
 
-def stock_trainer(texts: Sequence[str], labels: Sequence[str], scratch: Path, **arguments: Any) -> hf.Trainer:
-    """A new head on MiniLM, with `Trainer`'s defaults but for a batch of 32."""
+def stock_trainer(
+    texts: Sequence[str], labels: Sequence[str], scratch: Path, name: str = ENGLISH_MODEL, **arguments: Any
+) -> hf.Trainer:
+    """A new head on a model, with `Trainer`'s defaults but for a batch of 32."""
     hf.set_seed(0)
     names = sorted(set(labels))
-    tokenizer = hf.AutoTokenizer.from_pretrained(ENGLISH_MODEL)
-    model = hf.AutoModelForSequenceClassification.from_pretrained(
-        ENGLISH_MODEL, id2label=dict(enumerate(names))
-    )
+    tokenizer = hf.AutoTokenizer.from_pretrained(name)
+    model = hf.AutoModelForSequenceClassification.from_pretrained(name, id2label=dict(enumerate(names)))
     rows = [
         {**tokenizer(text), "label": names.index(label)} for text, label in zip(texts, labels, strict=True)
     ]

@@ -89,6 +89,7 @@ def fine_tuning(folder):
         "micro_batch_tokens": 16,
         "backbone": rates,
         "dev": tiny.rows(8),
+        "frozen_layers": int("xlnet" in folder.name),
     }
 
 

@@ -224,8 +224,8 @@ def test_xlnet_resumes_differently_without_its_memory(corpus, tmp_path, monkeypa
         zhima.pretrain(corpus, tmp_path / "broken", **settings)
     restore = loop.Trainer._restore
 
-    def forgetting(self, state, tensors):
-        restore(self, state, {key: x * ("memory" not in key) for key, x in tensors.items()})
+    def forgetting(self, tensors):
+        restore(self, {key: x * ("memory" not in key) for key, x in tensors.items()})
 
     monkeypatch.setattr(loop.Trainer, "_restore", forgetting)
     zhima.pretrain(corpus, tmp_path / "broken", **settings)
