@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zhima.nn import Layout
+from zhima.nn import Layout, kernels
 from zhima.nn.attention import Attention, View, attend, attention_weights
 from zhima.nn.config import StackConfig
 from zhima.nn.kernels import Linear, dropout, inference
@@ -61,3 +61,18 @@ def test_prepacked_weights_give_the_same_product_and_do_not_go_stale(rows):
         with inference(layer):
             torch.testing.assert_close(layer(x), expected)
         layer.weight.data.mul_(2)
+
+
+@pytest.mark.skipif(not kernels._HAS_ONEDNN, reason="this CPU has no oneDNN kernels")
+@pytest.mark.parametrize("biased", [True, False])
+@pytest.mark.parametrize("strided", [True, False])
+def test_learning_by_onednn_gives_torchs_outputs_and_gradients(monkeypatch, biased, strided):
+    monkeypatch.setattr(kernels, "_LEARNS_WITH_ONEDNN", True)
+    torch.manual_seed(0)
+    layer, whole = Linear(128, 72, biased), torch.randn(301, 256, requires_grad=True)
+    x, change = whole[:, :128] if strided else whole[:, :128].contiguous(), torch.randn(72, 301).T
+    ours, theirs = layer(x), F.linear(x, layer.weight, layer.bias)
+    assert type(ours.grad_fn) is not type(theirs.grad_fn)
+    torch.testing.assert_close(ours, theirs)
+    gradients = [torch.autograd.grad(y, [x, *layer.parameters()], change) for y in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)

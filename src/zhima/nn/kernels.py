@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -22,6 +23,13 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cp
     "AVX2",
     "AVX512",
 )
+# torch multiplies with MKL, which leaves an AMD chip's AVX-512 unused. Anywhere else it is the faster.
+_LEARNS_WITH_ONEDNN = (
+    _HAS_ONEDNN
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+)
+_FEWEST_NUMBERS = 1 << 15  # under this, setting a product up takes longer than it saves
 
 
 class Linear(nn.Linear):
@@ -40,12 +48,41 @@ class Linear(nn.Linear):
         if x.ndim == 2 and x.is_cpu and torch.is_autocast_enabled("cpu"):
             x, rows = in_few_shapes(x.to(torch.get_autocast_dtype("cpu"))), len(x)
             return F.linear(x, self.weight, self.bias)[:rows]
+        if _LEARNS_WITH_ONEDNN and torch.is_grad_enabled() and _suits_onednn(x):
+            return cast(Tensor, _Product.apply(x, self.weight, self.bias))  # type: ignore[no-untyped-call]
         if not (self.prepacks and torch.is_inference_mode_enabled() and len(x)):
             return F.linear(x, self.weight, self.bias)
         if self._packed is None:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
-        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._packed, self.bias, "none", [], "")
-        return y
+        return _linear(x, self._packed, self.bias)
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], ""))
+
+
+def _suits_onednn(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.float32 and x.ndim == 2 and x.numel() >= _FEWEST_NUMBERS
+
+
+class _Product(torch.autograd.Function):
+    """x Wᵀ + b and its gradients, all by oneDNN."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _linear(x, weight, bias)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, change: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        change = change.contiguous()
+        return (
+            _linear(change, weight.T) if for_x else None,
+            _linear(change.T, x.contiguous().T) if for_weight else None,
+            change.sum(0) if for_bias else None,
+        )
 
 
 def in_few_shapes(x: Tensor) -> Tensor:
