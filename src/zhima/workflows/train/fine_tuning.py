@@ -81,6 +81,9 @@ class FineTuning(LabelledJob):
             head.rescale(1 / spread, -centre / spread)
         if settings.adversarial and (task.by_token or not isinstance(backbone, Stack)):
             raise SettingsError("adversarial is for a Transformer with a head that reads whole texts.")
+        if settings.adversarial and settings.shard:  # FSDP frees the weights after any backward pass
+            note("Adversarial training cannot be sharded, so each process holds the whole model.")
+            settings = settings.model_copy(update={"shard": False})
         if settings.frozen_layers and settings.frozen_layers >= freezable(backbone):
             raise SettingsError(
                 "frozen_layers must leave a layer to train, in a Transformer other than ALBERT."
