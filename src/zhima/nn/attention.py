@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from zhima.nn.cache import Cache
 from zhima.nn.config import StackConfig
 from zhima.nn.kernels import Linear, dropout
-from zhima.nn.layout import Layout
+from zhima.nn.layout import Layout, hide_unless
+from zhima.nn.varlen import CAUSAL, EVERYTHING, Band, attend_unpadded, can_attend_unpadded
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +37,6 @@ class View:
                 seen = seen & (keys.pad(keys.positions)[:, None] <= queries.pad(queries.positions)[..., None])
             masks.append(None if keys.even and not self.causal else hide_unless(seen))
         return masks
-
-
-def hide_unless(seen: Tensor) -> Tensor:
-    """[B, Q, K] of bool -> [B, 1, Q, K] to add to the scores."""
-    return torch.where(seen, 0.0, -math.inf)[:, None]
 
 
 def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
@@ -86,14 +82,18 @@ class Attention(nn.Module):
         else:
             if view.causal:
                 view.cache.append(self, *self.keys_and_values(x), view.keys)
-            k, v, seen = view.cache.read(self, view.queries)
-            mixed = view.queries.unpad(attend(view.queries.pad(q), k, v, hide_unless(seen)))
+            k, v, mask = view.cache.read(self, view.queries)
+            q, mask = view.queries.pad(q).transpose(1, 2), None if mask is None else mask.to(q.dtype)
+            mixed = view.queries.unpad(F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2))
         y: Tensor = self.output(mixed.flatten(1))
         return y
 
     def mix(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:
-        """[T, H, D] each -> [T, H, D]. Sequences of like length are padded and computed together."""
+        """[T, H, D] each -> [T, H, D]. Unless a kernel needs no padding, like lengths are padded together."""
         p = self.dropout if self.training else 0
+        band = self.band(view) if q.is_cuda and not p else None
+        if band and can_attend_unpadded(q, k, v, view.queries, band):
+            return attend_unpadded(q, k, v, view.queries, view.keys, band)
         padded = view.queries.pad_parts(q), view.keys.pad_parts(k), view.keys.pad_parts(v)
         groups = zip(*padded, self.biases(q, view), strict=True)
         return view.queries.unpad_parts([attend(*group, p) for group in groups])
@@ -101,3 +101,9 @@ class Attention(nn.Module):
     def biases(self, q: Tensor, view: View) -> list[Tensor | None]:
         """What each group adds to its scores."""
         return view.masks
+
+    def band(self, view: View) -> Band | None:
+        """How far a query sees, if that is all that `biases` says."""
+        if type(self).biases is not Attention.biases:  # a subclass that adds to the scores
+            return None
+        return CAUSAL if view.causal else EVERYTHING

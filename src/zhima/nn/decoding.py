@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from zhima.nn.cache import Cache
+from zhima.nn.devices import upload
 from zhima.nn.layout import Batch, Layout
 
 Choose = Callable[[Tensor, list[int]], Tensor]  # logits [B, V] and whose they are -> tokens [B]
@@ -19,19 +20,18 @@ class Decoder:
 
     def __init__(self, step: Callable[[Batch, Cache], Tensor], prompts: Batch, cache: Cache) -> None:
         self._step, self._cache = step, cache
-        self._positions = prompts.layout.counts
+        self._lengths, self._device = prompts.layout.lengths, prompts.ids.device
         self.logits = step(prompts, cache).float()
 
     def advance(self, parents: list[int], tokens: list[int]) -> None:
         """Replace the sequences by `parents[i]` followed by `tokens[i]`."""
-        if parents != list(range(len(self._positions))):
-            kept = self._positions.new_tensor(parents)
-            self._cache.keep(kept)
-            self._positions = self._positions[kept]
-        ids = self._positions.new_tensor(tokens)
-        layout = Layout((1,) * len(tokens), self._positions, (len(tokens),))
-        self.logits = self._step(Batch(ids, torch.zeros_like(ids), layout), self._cache).float()
-        self._positions = self._positions + 1
+        if parents != list(range(len(self._lengths))):
+            self._cache.keep(parents, self._device)
+        before = [self._lengths[i] for i in parents]
+        ids, positions, segments = upload([tokens, before, [0] * len(tokens)], self._device)
+        layout = Layout((1,) * len(tokens), positions, (len(tokens),))
+        self.logits = self._step(Batch(ids, segments, layout), self._cache).float()
+        self._lengths = tuple(n + 1 for n in before)
 
 
 def greedy(logits: Tensor, owners: list[int]) -> Tensor:
@@ -91,9 +91,10 @@ def beam_search(
     live: list[tuple[int, float, list[int]]] = [(owner, 0.0, []) for owner in range(len(limits))]
     for length in range(1, max(limits) + 1):
         top = decoder.logits.log_softmax(-1).topk(min(beams + 1, decoder.logits.shape[-1]))
+        log_ps, tokens = top.values.tolist(), top.indices.tolist()
         offers: dict[int, list[tuple[float, int, int]]] = {}
         for row, (owner, score, _) in enumerate(live):
-            for log_p, token in zip(top.values[row].tolist(), top.indices[row].tolist(), strict=True):
+            for log_p, token in zip(log_ps[row], tokens[row], strict=True):
                 offers.setdefault(owner, []).append((score + log_p, row, token))
         going: list[tuple[float, int, int]] = []
         for owner, offered in offers.items():

@@ -3,13 +3,16 @@
 from contextlib import AbstractContextManager
 
 import joblib
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from zhima.errors import SettingsError
 
 
 def choose_device(name: str | None, threads: int | None = None) -> torch.device:
-    """The named device, or else CUDA or the CPU. Also sets torch's threads, for the whole process."""
+    """The named device, or else CUDA or the CPU. Also sets torch's threads and kernels, for the process."""
     if threads is not None and threads < 1:
         raise SettingsError(f"--threads must be at least 1, not {threads}.")
     # torch counts the host's cores; joblib also knows a container's quota.
@@ -21,7 +24,17 @@ def choose_device(name: str | None, threads: int | None = None) -> torch.device:
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError):
         raise SettingsError(f"The device '{name}' is not available here. Try --device cpu.") from None
+    if device.type == "cuda":  # cuDNN's attention builds a plan for each shape, and few batches have the same
+        torch.backends.cuda.enable_cudnn_sdp(False)
     return device
+
+
+def upload(values: ArrayLike, device: torch.device | str, dtype: type[np.generic] = np.int64) -> Tensor:
+    """Numbers from the host. On CUDA the copy joins the queue, where a plain one waits for it to empty."""
+    x = torch.from_numpy(np.asarray(values, dtype))
+    if torch.device(device).type == "cuda":
+        return x.pin_memory().to(device, non_blocking=True)
+    return x.to(device)
 
 
 def own_randomness(device: torch.device) -> AbstractContextManager[None]:

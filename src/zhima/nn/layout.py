@@ -6,6 +6,7 @@ W model width, H heads, D width of a head, V vocabulary.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from zhima.errors import DataError
+from zhima.nn.devices import upload
 
 # Neighbours share an attention call while padding them wastes fewer scores than another call costs.
 _SPARE_SCORES_CPU = 2048
@@ -25,7 +27,10 @@ _SPARE_SCORES_ACCELERATOR = 1 << 21
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Sequences laid end to end. Build it with `Layout.of`, once for a batch."""
+    """Sequences laid end to end. Build it with `Layout.of`, once for a batch.
+
+    Whatever decides a shape is worked out from `lengths`, on the host, so nothing waits for the device.
+    """
 
     lengths: tuple[int, ...]
     positions: Tensor  # [T]: each token's place in its sequence
@@ -34,14 +39,19 @@ class Layout:
 
     @classmethod
     def of(cls, lengths: Sequence[int], device: torch.device | str = "cpu") -> Layout:
-        positions = torch.from_numpy(np.concatenate([np.arange(n) for n in lengths])).to(device)
+        positions = upload(np.concatenate([np.arange(n) for n in lengths]), device)
         spare = _SPARE_SCORES_CPU if positions.is_cpu else _SPARE_SCORES_ACCELERATOR
         return cls(tuple(lengths), positions, _group(lengths, spare))
 
     @cached_property
     def counts(self) -> Tensor:
         """[B]: the lengths, on the device."""
-        return torch.tensor(self.lengths, device=self.positions.device)
+        return upload(self.lengths, self.positions.device)
+
+    @cached_property
+    def bounds(self) -> Tensor:
+        """[B + 1] of int32: where each sequence starts, and where the last ends."""
+        return upload(np.cumsum([0, *self.lengths]), self.positions.device, np.int32)
 
     @cached_property
     def first(self) -> Tensor:
@@ -74,7 +84,8 @@ class Layout:
 
     @cached_property
     def _to_packed(self) -> Tensor:
-        return self.filled.flatten().nonzero().squeeze(1)
+        filled = np.arange(max(self.lengths)) < np.array(self.lengths)[:, None]
+        return upload(np.flatnonzero(filled), self.positions.device)
 
     def pad(self, x: Tensor) -> Tensor:
         """[T, ...] -> [B, L, ...]. Padding repeats a real row, so mask it with `filled`."""
@@ -87,13 +98,22 @@ class Layout:
         return rows if self.even else rows.index_select(0, self._to_packed)
 
     def select(self, rows: Tensor | None) -> Layout:
-        """The layout of some of the tokens, given as ascending rows. None selects them all."""
+        """The layout of some of the tokens, given as ascending rows. None selects them all.
+
+        Give them on the CPU, or as `first` or `last`: any others have to be fetched from the device.
+        """
         if rows is None:
             return self
-        if bool((rows.diff() < 0).any()):
+        if any(rows is vars(self).get(name) for name in ("first", "last")) and min(self.lengths):
+            if max(self.lengths) == 1 and self.rows is None:
+                return self
+            return Layout((1,) * len(self.lengths), self.positions[rows], self.groups, rows)
+        chosen = rows.cpu().numpy()
+        if (np.diff(chosen) < 0).any():
             raise ValueError("rows must be in ascending order")
-        lengths = torch.bincount(self.sequence[rows], minlength=len(self.lengths))
-        return Layout(tuple(lengths.tolist()), self.positions[rows], self.groups, rows)
+        lengths = np.diff(chosen.searchsorted(np.cumsum([0, *self.lengths])))
+        rows = upload(chosen, self.positions.device)
+        return Layout(tuple(lengths.tolist()), self.positions.index_select(0, rows), self.groups, rows)
 
     def take(self, x: Tensor) -> Tensor:
         """This selection's rows of a tensor that has all the tokens."""
@@ -118,6 +138,11 @@ class Layout:
     def unpad_parts(self, padded: Sequence[Tensor]) -> Tensor:
         pieces = [part.unpad(x) for part, x in zip(self.parts, padded, strict=True)]
         return torch.cat(pieces) if len(pieces) > 1 else pieces[0]
+
+
+def hide_unless(seen: Tensor) -> Tensor:
+    """[B, Q, K] of bool -> [B, 1, Q, K] to add to the scores."""
+    return torch.where(seen, 0.0, -math.inf)[:, None]
 
 
 def _group(lengths: Sequence[int], spare: int) -> tuple[int, ...]:
@@ -149,13 +174,13 @@ class Batch:
         device: torch.device | str = "cpu",
     ) -> Batch:
         """Pack sequences of ids. Any order is right; sorted by length is fastest."""
-
-        def packed(sequences: Sequence[ArrayLike]) -> Tensor:
-            return torch.from_numpy(np.concatenate(sequences).astype(np.int64)).to(device)
-
         layout = Layout.of([np.shape(sequence)[0] for sequence in ids], device)
-        kinds = torch.zeros_like(layout.positions) if segments is None else packed(segments)
-        return cls(packed(ids), kinds, layout)
+        kinds = (
+            torch.zeros_like(layout.positions)
+            if segments is None
+            else upload(np.concatenate(segments), device)
+        )
+        return cls(upload(np.concatenate(ids), device), kinds, layout)
 
 
 def pack(ids: Tensor, mask: Tensor | None, segments: Tensor | None, spelled: bool) -> tuple[Batch, Tensor]:

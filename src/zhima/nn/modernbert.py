@@ -9,12 +9,13 @@ import torch
 from pydantic import PositiveFloat, model_validator
 from torch import Tensor, nn
 
-from zhima.nn.attention import Attention, View, hide_unless
+from zhima.nn.attention import Attention, View
 from zhima.nn.backbone import Stack
 from zhima.nn.blocks import Block, layer_norm, through
 from zhima.nn.config import FeedForward, Layers, Positions, Probability, Row, StackConfig
 from zhima.nn.kernels import Dropout
-from zhima.nn.layout import Batch
+from zhima.nn.layout import Batch, hide_unless
+from zhima.nn.varlen import EVERYTHING, Band
 
 
 class ModernBertConfig(StackConfig):
@@ -87,6 +88,10 @@ class RotaryAttention(Attention):
     def biases(self, q: Tensor, view: View) -> list[Tensor | None]:
         assert isinstance(view, LocalView)
         return view.local_masks if self.local else view.masks
+
+    def band(self, view: View) -> Band:
+        assert isinstance(view, LocalView)
+        return (view.reach, view.reach) if self.local else EVERYTHING
 
 
 class ModernBert(Stack):

@@ -11,6 +11,7 @@ from zhima.nn.backbone import Stack, table
 from zhima.nn.bert import BertConfig, Embeddings
 from zhima.nn.blocks import Block, through
 from zhima.nn.config import Positions, Row
+from zhima.nn.devices import upload
 from zhima.nn.layout import Batch
 
 # Where each bucket of distances after the first begins: singly up to 8, and then at 8·√2ⁿ, rounded up.
@@ -26,7 +27,8 @@ class MpnetConfig(BertConfig):
 
 def buckets(offsets: Tensor) -> Tensor:
     """A key's position less its query's -> a row of the table. Later keys have the second half."""
-    return torch.bucketize(offsets.abs(), offsets.new_tensor(_EDGES), right=True) + _EACH_WAY * (offsets > 0)
+    edges = upload(_EDGES, offsets.device)
+    return torch.bucketize(offsets.abs(), edges, right=True) + _EACH_WAY * (offsets > 0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from zhima.nn.attention import Attention, View
 from zhima.nn.backbone import normal, sinusoids
 from zhima.nn.config import StackConfig
+from zhima.nn.devices import upload
 from zhima.nn.kernels import Linear
 from zhima.nn.layout import Batch, Layout
 
@@ -76,13 +78,15 @@ class Context:
         self.layout = layout = batch.layout
         device = layout.positions.device
         self.keys = Layout.of([remembered + n for n in layout.lengths], device).grouped_like(layout)
-        self.own = self.keys.positions >= remembered
+        own = np.concatenate([np.arange(n) >= remembered for n in self.keys.lengths])
+        self.own, self.old = upload(np.flatnonzero(own), device), upload(np.flatnonzero(~own), device)
         self.signs = torch.ones_like(layout.counts) if backward is None else 1 - 2 * backward.long()
 
         # Position, segment and rank of each token. Memory is segment 0, and ranks below everything.
         ranks = torch.zeros_like(layout.positions) if ranks is None else ranks
         self.facts = torch.stack([layout.positions + remembered, batch.segments, ranks], 1)
-        self.key_facts = torch.stack([self.keys.positions, 0 * self.own, 0 * self.own - 1], 1)
+        zeros = torch.zeros_like(self.keys.positions)
+        self.key_facts = torch.stack([self.keys.positions, zeros, zeros - 1], 1)
         self.key_facts[self.own] = self.facts
 
         self.reach = max(self.keys.lengths) - 1
@@ -93,8 +97,8 @@ class Context:
 
     def join(self, memory: Tensor, x: Tensor) -> Tensor:
         """memory [B, M, W] and states [T, W] -> what the keys are made from."""
-        source = x.new_empty(len(self.own), x.shape[1])
-        source[self.own], source[~self.own] = x, memory.flatten(0, 1).to(x.dtype)
+        source = x.new_empty(len(self.key_facts), x.shape[1])
+        source[self.own], source[self.old] = x, memory.flatten(0, 1).to(x.dtype)
         return source
 
     def view(self, rows: Tensor | None = None, query_stream: bool = False) -> RelativeView:

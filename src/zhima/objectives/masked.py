@@ -87,7 +87,8 @@ class MaskedLm(Objective):
         paired = [i for i, example in enumerate(examples) if example.pair_label is not None]
         wanted = targets, batch.layout.first[paired], *more
         rows, where = torch.cat(wanted).unique(return_inverse=True)
-        hidden, first, *others = network.backbone(batch, rows)[where].split([len(x) for x in wanted])
+        states = network.backbone(batch, rows.cpu())  # or the last block would wait for them
+        hidden, first, *others = states[where].split([len(x) for x in wanted])
 
         losses = {"tokens": network.predictor.loss(hidden, labels), "pair": hidden.new_zeros(()).float()}
         if "pair" in network.heads:

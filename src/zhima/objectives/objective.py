@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from zhima.errors import SettingsError
 from zhima.nn.backbone import Backbone
+from zhima.nn.devices import upload
 from zhima.nn.heads import Network
 from zhima.nn.layout import Batch
 from zhima.objectives.example import CorpusView, Example
@@ -75,7 +76,7 @@ def rows_of(batch: Batch, places: Iterable[Numbers]) -> Tensor:
 
 
 def joined(arrays: Iterable[Numbers], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.concatenate(list(arrays)).astype(np.int64)).to(device)
+    return upload(np.concatenate(list(arrays)), device)
 
 
 def choose(masker: Masker | None, text: Passage, rng: Generator) -> Indices:

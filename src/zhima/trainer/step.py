@@ -56,7 +56,7 @@ def accumulate(
             sums = objective.losses(some, strategy.within(budget))
         terms = torch.stack([sums[name] * real / (counts[name] or 1) for name in objective.weights])
         means.append(terms.detach())
-        return terms @ terms.new_tensor(list(objective.weights.values()))
+        return torch.stack([w * x for w, x in zip(objective.weights.values(), terms, strict=True)]).sum()
 
     runs = [[own[i] for i in run] for run in by_budget(sizes, budget)]
     passes = strategy.passes(len(runs))

@@ -1,0 +1,30 @@
+"""FlashAttention over sequences laid end to end, with no padding. It has no dropout and takes no biases."""
+
+from typing import cast
+
+from torch import Tensor
+from torch.backends import cuda
+
+from zhima.nn.layout import Layout
+
+Band = tuple[int, int]  # how many keys a query sees before and after its own; -1 is all
+EVERYTHING, CAUSAL = (-1, -1), (-1, 0)
+
+
+def can_attend_unpadded(q: Tensor, k: Tensor, v: Tensor, queries: Layout, band: Band) -> bool:
+    # The kernel takes a sequence's queries to be its last tokens, which a selection's need not be.
+    if (queries.rows is not None and band != EVERYTHING) or not min(queries.lengths):
+        return False
+    # torch knows which cards, types and head widths it serves, but counts on padding a head to eights.
+    as_one = (x.transpose(0, 1)[None] for x in (q, k, v))
+    return q.shape[-1] % 8 == 0 and cuda.can_use_flash_attention(
+        cuda.SDPAParams(*as_one, None, 0.0, False, False)
+    )
+
+
+def attend_unpadded(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, band: Band) -> Tensor:
+    """[T, H, D] each -> [T, H, D]."""
+    from torch.nn.attention.varlen import varlen_attn  # this imports torch's compiler, which takes a second
+
+    longest = max(queries.lengths), max(keys.lengths)
+    return cast(Tensor, varlen_attn(q, k, v, queries.bounds, keys.bounds, *longest, window_size=band))
