@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from zhima.inference.memory import within_memory
 from zhima.inference.packing import Packing
 from zhima.nn.backbone import Backbone
 from zhima.nn.elmo import Elmo
 from zhima.tasks.results import Encoding
 from zhima.text.inputs import Input
-from zhima.text.windows import Windower
+from zhima.text.windows import Example, Windower
 
 
 def encode(
@@ -18,14 +19,7 @@ def encode(
 ) -> list[Encoding]:
     """A long input's windows lie end to end, each with its own special tokens."""
     examples = windower.examples(inputs, truncate)
-    packing = Packing(examples, backbone.device)
-    pieces: list[Tensor] = []
-    for batch in packing.batches():
-        states = (
-            backbone.bilm(batch)[0] if isinstance(backbone, Elmo) else torch.stack([*backbone.layers(batch)])
-        )
-        pieces += states.cpu().split(list(batch.layout.lengths), 1)
-    by_window = (piece for _, piece in sorted(zip(packing.order, pieces, strict=True), key=lambda p: p[0]))
+    by_window = iter(within_memory(backbone, lambda budget: _states(backbone, examples, budget)))
 
     encodings = []
     for item, example in zip(inputs, examples, strict=True):
@@ -44,3 +38,14 @@ def encode(
             )
         )
     return encodings
+
+
+def _states(backbone: Backbone, examples: Sequence[Example], budget: int) -> list[Tensor]:
+    """[layers, tokens, W] for each window."""
+    packing, pieces = Packing(examples, backbone.device, budget), list[Tensor]()
+    for batch in packing.batches():
+        states = (
+            backbone.bilm(batch)[0] if isinstance(backbone, Elmo) else torch.stack([*backbone.layers(batch)])
+        )
+        pieces += states.cpu().split(list(batch.layout.lengths), 1)
+    return [piece for _, piece in sorted(zip(packing.order, pieces, strict=True), key=lambda p: p[0])]

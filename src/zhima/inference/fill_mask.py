@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zhima.errors import DataError
+from zhima.inference.memory import within_memory
 from zhima.inference.packing import Packing
 from zhima.nn.backbone import Backbone
 from zhima.nn.heads import TokenPredictor
@@ -30,11 +31,26 @@ def fill_masks(
         examples.append([window for window, _ in windows])
         wanted += [masks for _, masks in windows]
 
-    packing = Packing(examples, backbone.device)
+    return within_memory(
+        backbone,
+        lambda budget: _fill(
+            backbone, head, tokenizer, Packing(examples, backbone.device, budget), wanted, top_k
+        ),
+    )
+
+
+def _fill(
+    backbone: Backbone,
+    head: TokenPredictor,
+    tokenizer: SubwordTokenizer,
+    packing: Packing,
+    wanted: Sequence[slice],
+    top_k: int,
+) -> list[FilledMasks]:
     vocabulary = tokenizer.backend.get_vocab_size()  # a table may have spare rows that no token uses
     found: list[list[Candidate]] = []
     for batch in packing.batches():
-        rows = batch.ids.eq(tokenizer.mask or 0).nonzero().squeeze(1)
+        rows = batch.ids.eq(tokenizer.mask or 0).nonzero().squeeze(1).cpu()
         top = head(backbone(batch, rows)).softmax(-1)[:, :vocabulary].topk(min(top_k, vocabulary))
         for tokens, scores in zip(
             top.indices.tolist(), check_numbers(top.values.cpu().numpy()).tolist(), strict=True
@@ -47,7 +63,7 @@ def fill_masks(
         i: [next(in_order) for _ in range((packing.windows[i].ids == tokenizer.mask).sum())]
         for i in packing.order
     }
-    results = [FilledMasks([]) for _ in inputs]
+    results = [FilledMasks([]) for _ in range(packing.count)]
     for i, owner in enumerate(packing.owners):
         results[owner].masks.extend(by_window[i][wanted[i]])
     return results

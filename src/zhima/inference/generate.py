@@ -10,7 +10,7 @@ import torch
 from zhima.console import warn
 from zhima.errors import DataError
 from zhima.inference.batching import by_budget, check_wanted
-from zhima.inference.packing import token_budget
+from zhima.inference.memory import within_memory
 from zhima.nn.cache import Cache
 from zhima.nn.decoding import Choose, Decoder, Sampler, beam_search, greedy, unroll
 from zhima.nn.gpt import Gpt
@@ -36,11 +36,16 @@ class TextGenerator:
     def write(self, inputs: Sequence[Input]) -> list[Generation]:
         prompts = self._prompts(inputs)
         seeds = [self._seed(prompt) for prompt in prompts]
-        written: list[list[int]] = [[] for _ in prompts]
         sizes = [(len(prompt) + self._limit(prompt)) * self.how.beams for prompt in prompts]
-        for run in by_budget(sizes, 2 * token_budget(self.backbone.device)):
-            for i, token in self._tokens([prompts[i] for i in run], [seeds[i] for i in run]):
-                written[run[i]].append(token)
+
+        def write(budget: int) -> list[list[int]]:
+            written: list[list[int]] = [[] for _ in prompts]
+            for run in by_budget(sizes, 2 * budget):
+                for i, token in self._tokens([prompts[i] for i in run], [seeds[i] for i in run]):
+                    written[run[i]].append(token)
+            return written
+
+        written = within_memory(self.backbone, write)
         self._report_limit(prompts, written)
         return [
             Generation(self._text(prompt, ids), ids) for prompt, ids in zip(prompts, written, strict=True)

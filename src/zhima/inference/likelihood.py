@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from zhima.errors import SettingsError
+from zhima.inference.batching import by_budget
+from zhima.inference.memory import within_memory
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.elmo import Elmo
 from zhima.nn.kernels import Linear
@@ -64,6 +66,14 @@ class Likelihood:
     @torch.inference_mode()
     def nats(self, ids: Numbers, rare: Rare, spans: Sequence[Span]) -> float:
         """−Σ ln p(token), over the new tokens of the spans."""
+
+        def total(budget: int) -> float:
+            runs = by_budget([x.stop - x.start for x in spans], budget)
+            return sum(self._nats(ids, rare, [spans[i] for i in run]) for run in runs)
+
+        return within_memory(self.backbone, total)
+
+    def _nats(self, ids: Numbers, rare: Rare, spans: Sequence[Span]) -> float:
         windows = [self.encoder.inputs(ids[x.start : x.stop], rare).astype(np.int32) for x in spans]
         places = [np.arange(x.new, x.stop) - x.start for x in spans]
         if self.masked:

@@ -1,6 +1,7 @@
 """Running a backbone over batches of windows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -9,7 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from zhima.inference.batching import CPU_BUDGET, Batching
+from zhima.inference.memory import within_memory
 from zhima.nn.backbone import Backbone
+from zhima.nn.devices import upload
 from zhima.nn.heads import summarise
 from zhima.nn.layout import Batch
 from zhima.storage.manifest import Pooling
@@ -17,13 +20,9 @@ from zhima.tasks.task import Piece
 from zhima.text.windows import Example
 
 
-def token_budget(device: torch.device) -> int:
-    return CPU_BUDGET if device.type == "cpu" else 16384
-
-
 class Packing(Batching):
-    def __init__(self, examples: Sequence[Example], device: torch.device, budget: int | None = None) -> None:
-        super().__init__(examples, budget or token_budget(device))
+    def __init__(self, examples: Sequence[Example], device: torch.device, budget: int = CPU_BUDGET) -> None:
+        super().__init__(examples, budget)
         self.device = device
 
     def batches(self) -> Iterator[Batch]:
@@ -33,8 +32,11 @@ class Packing(Batching):
 
     def average(self, vectors: Tensor) -> Tensor:
         """A vector for each window -> one for each example, its windows weighted by their tokens."""
-        owners, shares = (torch.from_numpy(x).to(self.device) for x in self.shares())
-        return vectors.new_zeros(self.count, vectors.shape[1]).index_add(0, owners, vectors * shares[:, None])
+        owners, shares = self.shares()
+        weighted = vectors * upload(shares, self.device, np.float32)[:, None]
+        return vectors.new_zeros(self.count, vectors.shape[1]).index_add(
+            0, upload(owners, self.device), weighted
+        )
 
 
 def text_vectors(
@@ -43,9 +45,12 @@ def text_vectors(
     """[examples, W]."""
     if not examples:
         return torch.empty(0, backbone.width, device=backbone.device)
-    packing = Packing(examples, backbone.device)
-    pooled = [summarise(backbone, batch, pooling) for batch in packing.batches()]
-    vectors = packing.average(torch.cat(pooled))
+
+    def read(budget: int) -> Tensor:
+        packing = Packing(examples, backbone.device, budget)
+        return packing.average(torch.cat([summarise(backbone, x, pooling) for x in packing.batches()]))
+
+    vectors = within_memory(backbone, read)
     return F.normalize(vectors) if normalize else vectors
 
 
@@ -59,11 +64,13 @@ def piece_vectors(
     """What a head reads of the pieces, in their order. `then` shrinks each batch's vectors as they come."""
     if pooling or not pieces:
         return then(text_vectors(backbone, [piece.windows for piece in pieces], pooling or "mean"))
+    if budget is None:
+        return within_memory(backbone, partial(piece_vectors, backbone, pieces, None, then))
     packing = Packing([piece.windows for piece in pieces], backbone.device, budget)
     found: dict[int, Tensor] = {}
     for run, batch in zip(packing.runs, packing.batches(), strict=True):
         starts = accumulate(batch.layout.lengths, initial=0)
         rows = np.concatenate([np.asarray(pieces[i].rows) + at for i, at in zip(run, starts, strict=False)])
-        vectors = then(backbone(batch, torch.from_numpy(rows).to(backbone.device)))
+        vectors = then(backbone(batch, torch.from_numpy(rows)))
         found |= zip(run, vectors.split([pieces[i].vectors for i in run]), strict=True)
     return torch.cat([found[i] for i in range(len(pieces))])

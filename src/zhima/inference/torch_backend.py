@@ -1,6 +1,7 @@
 """A checkpoint on a device, ready for inference."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ from zhima.inference.batching import by_budget
 from zhima.inference.encode import encode
 from zhima.inference.fill_mask import fill_masks
 from zhima.inference.generate import TextGenerator
-from zhima.inference.packing import Packing, piece_vectors, text_vectors, token_budget
+from zhima.inference.memory import within_memory
+from zhima.inference.packing import Packing, piece_vectors, text_vectors
 from zhima.nn.backbone import Backbone
 from zhima.nn.cache import Cache
 from zhima.nn.decoding import Decoder, beam_search, greedy, unroll
@@ -67,10 +69,13 @@ class TorchBackend(Backend):
 
     @torch.inference_mode()
     def translate(self, sources: Sequence[Ids], beams: int, alpha: float) -> list[list[int]]:
+        return within_memory(self.network.backbone, partial(self._translate, sources, beams, alpha))
+
+    def _translate(self, sources: Sequence[Ids], beams: int, alpha: float, budget: int) -> list[list[int]]:
         backbone, tokenizer = self.network.eval().backbone, self.windower.tokenizer
         assert isinstance(backbone, Transformer) and isinstance(tokenizer, SubwordTokenizer)
         end, written = tokenizer.end or 0, [list[int]() for _ in sources]
-        for run in by_budget([(len(ids) + 1) * beams for ids in sources], 2 * token_budget(backbone.device)):
+        for run in by_budget([(len(ids) + 1) * beams for ids in sources], 2 * budget):
             # The paper has the first limit.
             limits = [min(len(sources[i]) + 50, 3 * len(sources[i]) + 10) for i in run]
             cache = Cache(16)
@@ -123,7 +128,8 @@ class TorchBackend(Backend):
             )
         if not inputs:
             raise DataError("Warming up needs at least one text.")
-        backbone.warm_up(list(Packing(self.windower.examples(inputs), backbone.device).batches()))
+        packing = partial(Packing, self.windower.examples(inputs), backbone.device)
+        within_memory(backbone, lambda budget: backbone.warm_up(list(packing(budget).batches())))
 
     def lacks(self, head: str, remedy: str) -> ModelError:
         kinds = ", ".join(self.checkpoint.config.get("architectures") or [self.checkpoint.family.model_type])

@@ -67,11 +67,17 @@ class _Service:
 
     def __init__(self, model: Model, guard: Guard, queue_tokens: int) -> None:
         self.model, self.guard = model, guard
-        # Threads that use MPS at once abort the process: https://github.com/pytorch/pytorch/issues/197805
-        on_mps = not model._manifest.export and model._torch_backend.network.backbone.device.type == "mps"
-        shared = ThreadPoolExecutor(1) if on_mps else None
+        self.budget, shared = CPU_BUDGET, None
+        if not model._manifest.export:
+            from zhima.inference.memory import token_budget
+
+            backbone = model._torch_backend.network.backbone
+            # The queue must have room for the next batch while one runs.
+            self.budget = min(token_budget(backbone), max(queue_tokens // 2, CPU_BUDGET))
+            # Threads that use MPS at once abort the process: https://github.com/pytorch/pytorch/issues/197805
+            shared = ThreadPoolExecutor(1) if backbone.device.type == "mps" else None
         self.queues = {
-            name: BatchQueue(CPU_BUDGET, queue_tokens, shared) for name in ("short", "long", "generate")
+            name: BatchQueue(self.budget, queue_tokens, shared) for name in ("short", "long", "generate")
         }
         self._counting = asyncio.Semaphore(1)
 
@@ -97,7 +103,7 @@ class _Service:
             async with self._counting:
                 options, inputs = await asyncio.to_thread(self._read, name, route, body)
         good, answer = [x for x in inputs if isinstance(x, tuple)], route.prepare(options)
-        long = sum(tokens for _, tokens in good) > CPU_BUDGET
+        long = sum(tokens for _, tokens in good) > self.budget
         queue = self.queues["generate" if name == "generate" else "long" if long else "short"]
         # A sample depends on how often its request has had that prompt, so such requests share no batch.
         samples = name == "generate" and options.keys() & {"temperature", "top_k", "top_p"}

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from zhima.console import note, progress
 from zhima.errors import Interrupted
+from zhima.inference.memory import halving
 from zhima.trainer.distributed import Strategy, distributed
 from zhima.trainer.optimizers import optimizer_for
 from zhima.trainer.run_folder import RunFolder, Saved
@@ -173,7 +174,13 @@ class Trainer:
         bf16 = self.device if settings.precision == "bf16" else None
         self.objective.begin(state.step, state.share)
         rows, budget = schedule.batch(state.step), settings.micro_batch_tokens or 1
-        measured = accumulate(self.objective, rows, budget, bf16, self.strategy)
+
+        def measure(budget: int) -> dict[str, float]:
+            optimizer.zero_grad()  # a try that ran out of memory leaves part of a gradient
+            return accumulate(self.objective, rows, budget, bf16, self.strategy)
+
+        # One process of several cannot start again: the others are already exchanging gradients with it.
+        measured = measure(budget) if self.group.size > 1 else halving(self, budget, measure)
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         norm = float(self._whole(nn.utils.clip_grad_norm_(parameters, settings.optimizer.clip)))
         if not math.isfinite(norm + measured["loss"]):

@@ -14,7 +14,7 @@ from zhima.console import note, progress, warn
 from zhima.corpus.documents import CorpusReading, Documents
 from zhima.errors import DataError
 from zhima.inference.likelihood import Likelihood
-from zhima.inference.packing import token_budget
+from zhima.inference.memory import token_budget
 from zhima.inference.torch_backend import TorchBackend
 from zhima.readers.decoding import Text
 from zhima.readers.files import open_file
@@ -35,7 +35,7 @@ def evaluate_text(model: TorchBackend, data: Any, reading: TextReading, stride: 
     stride, encoder = likelihood.stride(stride), likelihood.encoder
     note(f"{model.name} has no task, so it is scored as a language model.")
     ids, rare, words = _tokenised(_pieces(_blocks(data, reading)), encoder)
-    spans, at_once = likelihood.spans(len(ids), stride), token_budget(likelihood.backbone.device)
+    spans, at_once = likelihood.spans(len(ids), stride), token_budget(likelihood.backbone)
     nats, tokens, unknown = 0.0, 0, 0
     with progress("Scoring") as show:
         while words and (some := list(islice(spans, max(at_once // likelihood.window, 1)))):

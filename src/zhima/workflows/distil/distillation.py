@@ -165,7 +165,7 @@ def _filled(
         )
     epoch = math.ceil(len(rows) * passes / settings.batch_size)
     rate = backbone.fine_tuning_rate * (1 if settings.student and not settings.layers else _RATE_AFTER_CUT)
-    settings = defaults.for_device(settings, device).filled(
+    settings = defaults.for_device(settings, backbone).filled(
         lr=float(f"{rate:.2g}"), eval_every=max(epoch, 20), patience=0
     )
     # The score that is reported must not be one that chose the checkpoint.

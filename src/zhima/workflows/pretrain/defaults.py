@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from zhima.checkpoints.checkpoint import Checkpoint
-from zhima.inference.packing import token_budget
+from zhima.inference.memory import token_budget
 from zhima.nn import Architecture
 from zhima.nn.backbone import Backbone
 from zhima.nn.devices import fast_at_bf16
@@ -114,6 +114,6 @@ def for_run(
         dev_tokens=dev_tokens,
         eval_every=max(min((settings.steps or steps) // _SCORES, 2000), rarest),
         patience=0,
-        micro_batch_tokens=token_budget(backbone.device),
+        micro_batch_tokens=token_budget(backbone, training=True),
         precision="bf16" if fast_at_bf16(backbone.device) and not stepwise else "fp32",
     )

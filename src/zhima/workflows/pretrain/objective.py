@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from zhima.inference.batching import by_budget
-from zhima.inference.packing import token_budget
+from zhima.inference.memory import token_budget
 from zhima.nn.heads import Network
 from zhima.objectives.example import Example
 from zhima.objectives.feed import Feed
@@ -55,7 +55,7 @@ class RecipeObjective:
     def score(self, examples: Sequence[Example]) -> Scores:
         """Nats for each target, in fp32, beside what the training text's token counts alone would give."""
         self.network.eval()
-        runs = by_budget([len(x.text) for x in examples], token_budget(self.network.backbone.device))
+        runs = by_budget([len(x.text) for x in examples], token_budget(self.network.backbone))
         labels = np.concatenate([example.labels for example in examples])
         return {
             "dev_loss": sum(nats(self.network, [examples[i] for i in run]) for run in runs) / len(labels),

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 
 from zhima.checkpoints.checkpoint import Checkpoint
-from zhima.inference.packing import token_budget
+from zhima.inference.memory import token_budget
 from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.devices import fast_at_bf16
 from zhima.objectives.frozen_layers import freezable
@@ -107,7 +107,7 @@ def for_model(settings: Settings, backbone: Backbone, rows: int, tokens: int, lo
         epochs = affordable_epochs(backbone.device, backbone.cost * tokens, wanted)
         settings = settings.filled(epochs=0 if settings.cross_validate else epochs)
     epoch = math.ceil(rows / settings.batch_size)
-    return for_device(settings, backbone.device).filled(
+    return for_device(settings, backbone).filled(
         lr=backbone.fine_tuning_rate, eval_every=epoch * math.ceil(20 / epoch)
     )
 
@@ -119,9 +119,9 @@ def layers_to_freeze(settings: Settings, backbone: Backbone, head_alone: Scores)
     return 2 * layers // 3 if good and layers >= _FEWEST_LAYERS else 0
 
 
-def for_device(settings: Some, device: torch.device) -> Some:
-    precision = "bf16" if fast_at_bf16(device) else "fp32"
-    return settings.filled(micro_batch_tokens=token_budget(device), precision=precision)
+def for_device(settings: Some, backbone: Backbone) -> Some:
+    precision = "bf16" if fast_at_bf16(backbone.device) else "fp32"
+    return settings.filled(micro_batch_tokens=token_budget(backbone, training=True), precision=precision)
 
 
 def timed_epochs(settings: Settings, rows: int) -> int:

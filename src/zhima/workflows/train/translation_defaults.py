@@ -56,7 +56,7 @@ def for_model(settings: Settings, backbone: Transformer, pairs: int, tokens: int
     optimizer |= {"weight_decay": 0.0} | settings.optimizer.model_dump(exclude_unset=True)
     settings = settings.model_copy(update={"optimizer": settings.optimizer.model_copy(update=optimizer)})
     peak = (backbone.width * (4000 if paper else 1000)) ** -0.5 / (4 if settings.model else 1)
-    return defaults.for_device(settings, backbone.device).filled(
+    return defaults.for_device(settings, backbone).filled(
         lr=float(f"{peak:.2g}"),
         eval_every=min(epoch * math.ceil(250 / epoch), 2000),
         label_smoothing=0.1,
