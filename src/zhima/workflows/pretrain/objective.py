@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from zhima.inference.batching import by_budget
-from zhima.inference.memory import token_budget
+from zhima.inference.memory import within_memory
 from zhima.nn.heads import Network
 from zhima.objectives.example import Example
 from zhima.objectives.feed import Feed
@@ -55,10 +55,14 @@ class RecipeObjective:
     def score(self, examples: Sequence[Example]) -> Scores:
         """Nats for each target, in fp32, beside what the training text's token counts alone would give."""
         self.network.eval()
-        runs = by_budget([len(x.text) for x in examples], token_budget(self.network.backbone))
+
+        def total(budget: int) -> float:
+            runs = by_budget([len(x.text) for x in examples], budget)
+            return sum(nats(self.network, [examples[i] for i in run]) for run in runs)
+
         labels = np.concatenate([example.labels for example in examples])
         return {
-            "dev_loss": sum(nats(self.network, [examples[i] for i in run]) for run in runs) / len(labels),
+            "dev_loss": within_memory(self.network.backbone, total) / len(labels),
             "unigram_loss": float(-self.feed.source.corpus.log_unigram[labels].mean()),
             "dev_targets": len(labels),
         }
