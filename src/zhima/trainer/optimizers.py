@@ -45,9 +45,9 @@ class UncorrectedAdam(torch.optim.Optimizer):
                 if not state:
                     state.update(exp_avg=torch.zeros_like(p), exp_avg_sq=torch.zeros_like(p))
                 m = state["exp_avg"].lerp_(p.grad, 1 - beta1)
-                v = state["exp_avg_sq"].lerp_(p.grad.square(), 1 - beta2)
-                update = m / (v.sqrt() + self.settings.eps) + group["weight_decay"] * p
+                v = state["exp_avg_sq"].mul_(beta2).addcmul_(p.grad, p.grad, value=1 - beta2)
+                update = (group["weight_decay"] * p).addcdiv_(m, v.sqrt().add_(self.settings.eps))
                 if self.settings.kind == "lamb" and p.ndim > 1:
                     trust = p.norm() / update.norm()
                     update *= torch.where(trust.isfinite() & (trust > 0), trust, 1)
-                p -= group["lr"] * update
+                p.sub_(update, alpha=group["lr"])
