@@ -16,6 +16,8 @@ from zhima.nn.kernels import Linear, dropout
 from zhima.nn.layout import Layout, hide_unless
 from zhima.nn.varlen import CAUSAL, EVERYTHING, Band, attend_unpadded, can_attend_unpadded
 
+_FEW_KEYS = 64
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -47,9 +49,10 @@ def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
 
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float = 0) -> Tensor:
     """q [B, Q, H, D] and k, v [B, K, H, D] -> [B, Q, H, D], with dropout `p` on the weights."""
-    if q.is_cpu and not p and torch.is_autocast_enabled("cpu"):
-        with torch.autocast("cpu", enabled=False):  # in bf16 the fused backward pass is ten times slower
-            return attend(q.float(), k.float(), v.float(), bias)
+    # A CPU's fused backward pass is ten times slower in bf16, and each shape's plain product is compiled.
+    if q.is_cpu and torch.is_autocast_enabled("cpu") and (not p or k.shape[1] <= _FEW_KEYS):
+        with torch.autocast("cpu", enabled=False):
+            return attend(q.float(), k.float(), v.float(), bias, p)
     q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
     if p and not q.is_cuda:  # the fused kernels of the CPU and MPS have no dropout
         return (dropout(attention_weights(q, k, bias), p) @ v).transpose(1, 2)
