@@ -11,6 +11,7 @@ from typing import Any
 from zhima import __version__
 from zhima.console import warn
 from zhima.errors import DataError
+from zhima.pages.outcome import outcome
 from zhima.pages.page import Page, make_page
 from zhima.storage.manifest import Manifest
 from zhima.storage.runs import REPORT, is_someone_elses, run_folder
@@ -42,9 +43,19 @@ def report(title: str, facts: Mapping[str, object], scores: Mapping[str, Any], *
     return make_page("report", data | more)
 
 
-def run_report(folder: Path, manifest: Manifest, command: str, data: str, scores: Mapping[str, Any]) -> Page:
+def run_report(
+    folder: Path,
+    manifest: Manifest,
+    command: str,
+    settings: Mapping[str, Any],
+    data: str,
+    scores: Mapping[str, Any],
+) -> Page:
     record = manifest.training or manifest.pretraining or {}
-    teacher = record.get("teacher", {})
+    teacher, past = record.get("teacher", {}), history(folder)
+    agreement = record.get("scored_by") == "agreement"
+    scored_by = "held-out" if agreement else record.get("scored_by")
+    scored = record.get("scored_rows") and f"{record['scored_rows']:,} {scored_by} rows"
     facts = {
         "Task": manifest.task,
         "Recipe": record.get("recipe"),
@@ -53,20 +64,28 @@ def run_report(folder: Path, manifest: Manifest, command: str, data: str, scores
         "Teacher": teacher.get("model"),
         "Steps": record["steps"],
         "Tokens": record.get("tokens"),
-        "Kept": record.get("averaged") and f"the mean of {record['averaged']} checkpoints",
         "Time": _duration(record["seconds"]),
-        "Scored on": record.get("scored_by") and f"{record['scored_rows']:,} {record['scored_by']} rows",
+        "Scored on": scored or None,
         "Already learned, so not scored": record.get("seen_rows") or None,
     }
     words = [teacher["model"] if word == "TEACHER" else word for word in command.split()]
     # Rows in memory, and several files, have a name that is no path.
     words += [data if os.path.lexists(data) else "DATA", "--config", str(folder / "run.toml"), "--out", "NEW"]
-    line = shlex.join(["zhima", *words])
-    more = {"command": line, "kept": record.get("best_step"), "fitted": record.get("temperature", 1) != 1}
+    kept, last_scored = record["best_step"], past["curves"].get("dev_loss", [(0, None)])[-1][0]
+    marks = [["scored", last_scored]] if kept and record.get("refitted") else []
+    more = {
+        "command": shlex.join(["zhima", *words]),
+        "outcome": outcome(manifest, settings, last_scored),
+        "marks": [] if "averaged" in record else [*marks, ["kept", kept]],
+        "fitted": record.get("temperature", 1) != 1,
+        "agreement": agreement,
+        "teacher": teacher and {record["metric"]: teacher["score"]},
+    }
     scores = {name: x for name, x in scores.items() if name not in _ERRORS}  # a run's are standardised
-    if record.get("scored_rows") == 0:
+    if record.get("scored_rows") == 0:  # what was logged as held out is then of training rows
         scores = {}
-    return report(folder.resolve().stem, facts, scores, **history(folder), **more)
+        past["curves"] = {name: x for name, x in past["curves"].items() if name not in (*_SCORES, "dev_loss")}
+    return report(folder.resolve().stem, facts, scores, **past, **more)
 
 
 def _duration(seconds: float) -> str:
@@ -93,16 +112,19 @@ def history(folder: Path) -> dict[str, Any]:
             if name in _SCORES or name.endswith("loss"):
                 # A second score at the last step is of the checkpoints' mean, which is not on this curve.
                 curves.setdefault(name, {}).setdefault(record["step"], record[name])
-    thinned = {name: list(x.items())[:: len(x) // _MOST_POINTS + 1] for name, x in curves.items()}
     return {
-        "curves": {name: x for name, x in thinned.items() if _says_something(name, x)},
+        "curves": {name: _thinned([*x.items()]) for name, x in curves.items() if _is_a_curve(name, x)},
         "settings": settings,
     }
 
 
-def _says_something(name: str, points: list[tuple[int, float]]) -> bool:
+def _is_a_curve(name: str, points: dict[int, float]) -> bool:
     """A term of the loss that a recipe does not use is logged as zero."""
-    return name in _SCORES or any(value for _, value in points)
+    return len(points) > 1 and (name in _SCORES or any(points.values()))
+
+
+def _thinned(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    return [*points[: -1 : len(points) // _MOST_POINTS + 1], points[-1]]
 
 
 def leave_report(folder: Path, page: Page) -> None:

@@ -20,7 +20,7 @@ from zhima.storage.manifest import Manifest
 from zhima.tasks.abstention import coverage_curve, threshold_for
 from zhima.tasks.claims import Claim, label_claim
 from zhima.tasks.metrics import evaluate_labels
-from zhima.tasks.reader import Labelled, Reader
+from zhima.tasks.reader import Labelled, Origin, Reader
 from zhima.tasks.results import Evaluation
 from zhima.tasks.review import Verdict
 from zhima.tasks.task import Logits, Options, Read, Target, TextTask, no_labels, softmax
@@ -212,11 +212,15 @@ class Classify(TextTask[str, Classification]):
         yield Verdict(label, said := self.as_label(result), label == said, result.score)
 
     def review(
-        self, inputs: Sequence[Input], labels: Sequence[str], results: Sequence[Classification]
+        self,
+        inputs: Sequence[Input],
+        labels: Sequence[str],
+        results: Sequence[Classification],
+        places: Sequence[Origin],
     ) -> dict[str, Any]:
         rows = np.unique(groups(inputs), return_index=True)[1]  # copies of a text prove no more than one
         right = [self.as_label(results[i]) == labels[i] for i in rows]
-        return super().review(inputs, labels, results) | {
+        return super().review(inputs, labels, results, places) | {
             "coverage": coverage_curve([results[i].score for i in rows], right)
         }
 

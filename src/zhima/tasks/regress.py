@@ -19,7 +19,7 @@ from zhima.readers.table import Fault, JsonNumber, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.claims import Claim
 from zhima.tasks.metrics import bootstrap
-from zhima.tasks.reader import Labelled, Reader
+from zhima.tasks.reader import Labelled, Origin, Reader
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import Verdict
 from zhima.tasks.task import Logits, Read, Target, TextTask, no_labels
@@ -138,13 +138,18 @@ class Regress(TextTask[float, Regression]):
         return (data.columns.label or "").lower() in ((own or "label").lower(), "label", "score")
 
     def verdicts(self, label: float, result: Regression) -> Iterator[Verdict]:
-        yield Verdict(f"{label:.4g}", f"{result.value:.4g}", False, abs(label - result.value))
+        yield Verdict(f"{label:g}", f"{result.value:g}", False, abs(label - result.value))
 
     def review(
-        self, inputs: Sequence[Input], labels: Sequence[float], results: Sequence[Regression]
+        self,
+        inputs: Sequence[Input],
+        labels: Sequence[float],
+        results: Sequence[Regression],
+        places: Sequence[Origin],
     ) -> dict[str, Any]:
         points = [[a, b.value] for a, b in zip(labels, results, strict=True)]
-        return super().review(inputs, labels, results) | {"points": points[:: len(points) // _POINTS + 1]}
+        sample = points[:: len(points) // _POINTS + 1]
+        return super().review(inputs, labels, results, places) | {"points": sample}
 
     def claims(self, result: Regression) -> list[Claim]:
         return [Claim(f"{result.value:.4g}", None, "the value", lambda other, _: other.value)]

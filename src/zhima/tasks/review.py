@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zhima.tasks.reader import Origin
 from zhima.text.inputs import Input
 
 _MISTAKES, _PAIRS, _BINS, _CHARACTERS = 50, 12, 10, 400
@@ -24,22 +25,29 @@ class Verdict(NamedTuple):
 
 
 def review(
-    inputs: Sequence[Input], verdicts: Iterable[Iterable[Verdict]], weighed_by: str, labels: bool
+    inputs: Sequence[Input],
+    places: Sequence[Origin],
+    verdicts: Iterable[Iterable[Verdict]],
+    weighed_by: str,
+    labels: bool,
 ) -> dict[str, Any]:
     """`labels` says that the answers are from a short list, so that pairs of them can be counted."""
-    judged = [(item, verdict) for item, own in zip(inputs, verdicts, strict=True) for verdict in own]
-    wrong = [(item, verdict) for item, verdict in judged if not verdict.right]
+    judged = [(i, verdict) for i, own in enumerate(verdicts) for verdict in own]
+    wrong = [(i, verdict) for i, verdict in judged if not verdict.right]
     worst = heapq.nlargest(_MISTAKES, wrong, key=lambda pair: pair[1].weight or 0)
     data: dict[str, Any] = {
         "ranked_by": weighed_by,
+        "reviewed": {"rows": len(inputs), "mistakes": len(wrong)},
         "mistakes": [
             {
-                "texts": _excerpts(item, x.around),
+                "file": places[i].file,
+                "row": places[i].number,
+                "texts": _excerpts(inputs[i], x.around),
                 "truth": x.label[:_CHARACTERS],
                 "said": x.said[:_CHARACTERS],
                 "weight": x.weight,
             }
-            for item, x in worst
+            for i, x in worst
         ],
     }
     if labels:

@@ -22,7 +22,7 @@ from pydantic import (
 from zhima.errors import DataError, ModelError, SettingsError
 from zhima.storage.manifest import Manifest
 from zhima.tasks.claims import MOST_RIVALS, Claim
-from zhima.tasks.reader import Label, Labelled, Reader
+from zhima.tasks.reader import Label, Labelled, Origin, Reader
 from zhima.tasks.review import Verdict, review
 from zhima.text.atoms import Indices
 from zhima.text.inputs import Input, portions
@@ -156,9 +156,15 @@ class Task(ABC, Generic[Label, Result]):
         return ()
 
     def review(
-        self, inputs: Sequence[Input], labels: Sequence[Label], results: Sequence[Result]
+        self,
+        inputs: Sequence[Input],
+        labels: Sequence[Label],
+        results: Sequence[Result],
+        places: Sequence[Origin],
     ) -> dict[str, Any]:
-        return review(inputs, map(self.verdicts, labels, results), self.weighed_by, self.learns_labels())
+        return review(
+            inputs, places, map(self.verdicts, labels, results), self.weighed_by, self.learns_labels()
+        )
 
     @classmethod
     def learns_labels(cls) -> bool:

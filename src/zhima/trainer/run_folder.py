@@ -136,7 +136,8 @@ class RunFolder:
             settle(self.out, run)
             if not self.settings.save_every:
                 forget_states(self.folder)
-            report = run_report(self.folder, checkpoint.manifest, self.settings.command, data, scores)
+            command, settings = self.settings.command, self.settings.model_dump()
+            report = run_report(self.folder, checkpoint.manifest, command, settings, data, scores)
             leave_report(self.folder, report)
 
         self.group.on_rank_zero(save)

@@ -1,6 +1,7 @@
 """Scoring a model on a labelled file."""
 
-import json
+import os
+import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from zhima.tasks.task import Options
 from zhima.text.learned import rows_in
 
 _ROWS_AT_ONCE = 512
+_SWITCHES = {"header": ("--no-header", "--header"), "no_answer": ("--always-answer", "--allow-no-answer")}
+_PYTHON_ONLY = "top_k", "minus_one"
 
 
 def evaluate(
@@ -33,16 +36,34 @@ def evaluate(
     if unknown := bool(model.manifest.training and not record):
         warn(f"There is no record beside {model.name} of the rows it learned, so all count.")
     seen = rows_in(rows.inputs, record.learned) if record else set()
+    sides: list[list[Any]] = [rows.inputs, labels, results, rows.places]
     new, old = (
-        [[x for i, x in enumerate(side) if (i in seen) == which] for side in (rows.inputs, labels, results)]
-        for which in (False, True)
+        [[x for i, x in enumerate(side) if (i in seen) == which] for side in sides] for which in (False, True)
     )
-    evaluation = set_apart(*(task.evaluate(*part) if part[0] else None for part in (new, old)))
+    evaluation = set_apart(*(task.evaluate(*part[:3]) if part[0] else None for part in (new, old)))
     if page:
         facts = {"Task": rows.task, "Data": rows.name, "Rows": len(labels)}
         facts |= {"Learned in training, so not scored": len(seen)} if seen else {}
-        given = {**task.options.model_dump(exclude_unset=True), **asked.model_dump(exclude_unset=True)}
+        given = options.model_dump(exclude_unset=True) | asked.model_dump(
+            exclude_unset=True, exclude={"task"}
+        )
         scores = {**asdict(evaluation), "review": task.review(*new)} if new[0] else {}
-        settings = "\n".join(f"{key} = {json.dumps(x, ensure_ascii=False)}" for key, x in given.items())
-        reports.report(model.name, facts, scores, settings=settings).save(page)
+        command = _command(model.name, data, given | {"report": str(page)})
+        reports.report(model.name, facts, scores, command=command).save(page)
     return replace(evaluation, seen_rows=None) if unknown else evaluation
+
+
+def _command(model: str, data: object, given: dict[str, Any]) -> str:
+    """The line that repeats an evaluation: for the shell, unless a setting has no flag."""
+    file = os.fspath(data) if isinstance(data, str | os.PathLike) else "DATA"
+    if given.keys() & _PYTHON_ONLY:
+        keywords = ", ".join(f"{name}={x!r}" for name, x in given.items())
+        return f"zhima.load({model!r}).evaluate({file!r}, {keywords})"
+    words = ["zhima", "evaluate", model, file]
+    for name, x in given.items():
+        if name in _SWITCHES:
+            words.append(_SWITCHES[name][x])
+        else:
+            for value in x if isinstance(x, tuple) else [x]:
+                words += [f"--{name.replace('_', '-')}", str(value)]
+    return shlex.join(words)

@@ -100,6 +100,7 @@ class Distillation(LabelledJob):
             "published_head": teacher.manifest.published,
             "rows": len(self.inputs),
             "steps": trainer.state.step,
+            "best_step": trainer.state.best_step,
             "seconds": round(self.clock.used, 1),
             **evaluation.verdict(scores["score"], settings.max_drop),
             "teacher": {"model": teacher.name, **_facts(teacher, speeds[0], evaluation.teachers)},

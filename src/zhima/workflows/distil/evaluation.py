@@ -51,6 +51,7 @@ class StudentEvaluation:
         self.labels = (
             [file.labels[row] for row in rows[:done]] if labelled else list(map(task.as_label, found))
         )
+        self.places = [file.places[row] for row in rows[:done]]
         self.teachers = trial.score(task, self.inputs, self.labels, found)
         self.scored_by = ("dev" if job.dev else "held-out") if labelled else "agreement"
 
@@ -59,7 +60,7 @@ class StudentEvaluation:
         with inference(student.network.backbone):
             found = task.predict(self.inputs)
         scores = asdict(task.evaluate(self.inputs, self.labels, found))
-        mistakes = task.review(self.inputs, self.labels, found)
+        mistakes = task.review(self.inputs, self.labels, found, self.places)
         return {**scores, "metric": self.metric, "score": scores[self.metric], "review": mistakes}
 
     def verdict(self, score: float, max_drop: float) -> dict[str, Any]:

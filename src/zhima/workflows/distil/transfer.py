@@ -12,7 +12,7 @@ from zhima.errors import DataError
 from zhima.inference.backend import Backend
 from zhima.readers.reading import Reading
 from zhima.storage.manifest import Columns
-from zhima.tasks.examples import read_inputs, read_labelled
+from zhima.tasks.examples import read_entries, read_labelled
 from zhima.tasks.reader import Labelled
 from zhima.tasks.task import Options
 from zhima.text.inputs import Input
@@ -43,18 +43,21 @@ def read_transfer(source: Any, asked: Reading, teacher: Backend, scored: bool) -
     except DataError:
         if asked.label_column is not None and scored:
             raise
-        inputs = list(read_inputs(source, unlabelled, manifest.columns))
+        entries = list(read_entries(source, unlabelled, manifest.columns, lenient=False))
+        inputs = [x.item for x in entries if isinstance(x.item, Input)]
         if not inputs:
             raise
         name = str(source) if is_file else "the data"
         note(f"Taking the {len(inputs):,} rows of {name} as unlabelled. If they are not, see --label-column.")
-        return Labelled(name, inputs, [None] * len(inputs), Columns(text=()), manifest.task)
+        places = [x.origin for x in entries if x.origin]
+        return Labelled(name, inputs, [None] * len(inputs), Columns(text=()), manifest.task, places=places)
     note(data.sentence)
     for warning in data.warnings:
         warn(warning)
     if more := data.unlabelled:
         note(f"The student still learns from the texts of {len(more):,} rows that have no label.")
-    return replace(data, inputs=data.inputs + more, labels=[*labels, *[None] * len(more)])
+    places = data.places + [data.origins[item] for item in more]
+    return replace(data, inputs=data.inputs + more, labels=[*labels, *[None] * len(more)], places=places)
 
 
 def noisy_copies(inputs: Sequence[Input], copies: int, seed: int) -> list[Input]:

@@ -13,6 +13,7 @@ from zhima.errors import DataError, TrainingError
 from zhima.inference.batching import size
 from zhima.objectives.losses import loss_for
 from zhima.tasks.calibration import temperature_for
+from zhima.tasks.reader import Origin
 from zhima.tasks.task import HeadTask, Logits, Read, Target
 from zhima.trainer.settings import Scores
 from zhima.workflows.train.job import LabelledJob
@@ -27,6 +28,7 @@ class Dataset:
     task: HeadTask[Any, Any, Any]
     reads: list[Read[Any]]
     labels: list[Any]
+    places: list[Origin]
     targets: list[list[Target]]
     split: Split
     calibrates: bool
@@ -62,7 +64,9 @@ class Dataset:
             )
         if len(lost) == len(split.train):
             raise DataError(f"No row of {data.name} is left to train on.")
-        return cls(task, reads, labels, targets, split, settings.calibrate and split.honest, units)
+        return cls(
+            task, reads, labels, job.places, targets, split, settings.calibrate and split.honest, units
+        )
 
     def taught(self, rows: Sequence[int]) -> list[Target]:
         return [target for row in rows for target in self.targets[row] if target.weight]
@@ -97,4 +101,5 @@ class Dataset:
             for row in rows
         ]
         results = list(self.task.results(reads, logits * spread + centre))
-        return self.task.review([read.item for read in reads], labels, results)
+        places = [self.places[row] for row in rows]
+        return self.task.review([read.item for read in reads], labels, results, places)

@@ -24,6 +24,7 @@ class LabelledJob(Job):
 
     def read(self, data: Labelled[Any], dev: Labelled[Any] | None) -> None:
         self.data, self.dev, self.data_name = data, dev, data.name
+        self.places = data.places + (dev.places if dev else [])
         rows = [
             [(x.text, x.pair, y, *(x.choices or ())) for x, y in zip(file.inputs, file.labels, strict=True)]
             for file in (data, dev)

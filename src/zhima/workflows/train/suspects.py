@@ -33,6 +33,7 @@ def find_suspects(
 def for_report(data: Labelled[Any], suspects: Sequence[Suspect]) -> dict[str, Any]:
     rows = [
         {
+            "file": data.places[row].file,
             "row": data.places[row].number,
             "texts": [text[:400] for text in (data.inputs[row].text, data.inputs[row].pair) if text],
             "label": label if isinstance(label := data.labels[row], str) else ", ".join(label),

@@ -119,7 +119,8 @@ class TranslatorTraining(LabelledJob):
 
     def _score(self, rows: list[int], results: list[Translation]) -> Scores:
         held = [self.inputs[row] for row in rows], [self.labels[row] for row in rows], results
-        return {**asdict(self.task.evaluate(*held)), "review": self.task.review(*held)}
+        review = self.task.review(*held, [self.places[row] for row in rows])
+        return {**asdict(self.task.evaluate(*held)), "review": review}
 
 
 def _open(settings: Settings) -> Checkpoint:
