@@ -5,7 +5,7 @@ import pytest
 import tiny
 import torch
 import transformers as hf
-from browsing import data_of, weights_of
+from browsing import data_of, masks_of, weights_of
 from task_data import HEAD_TASKS, rows, tokenizer
 
 import zhima
@@ -14,10 +14,11 @@ from zhima.tasks.claims import Gap
 from zhima.tasks.tag import Entity, Tagged, _claim
 from zhima.text.inputs import Input
 from zhima.text.readable import readable
+from zhima.workflows.inspect.attention import _in_a_byte
 from zhima.workflows.inspect.attribution import _gap
 
 TEXT = "the herd is here and very good"
-EIGHT_BITS = 1 / 255 + 1e-5
+EIGHT_BITS = 2 / 255
 
 
 @pytest.mark.parametrize("kind", ["bert", "albert", "gpt2", "xlnet", "mpnet", "modernbert"])
@@ -28,7 +29,7 @@ def test_the_weights_are_those_of_transformers(folder_of, kind):
     expected = torch.cat(theirs(ids, output_attentions=True).attentions).detach().numpy()
     maps = data_of(model.inspect(TEXT))["attention"][0]
     np.testing.assert_allclose(weights_of(maps), expected, atol=EIGHT_BITS, rtol=0)
-    assert np.abs(weights_of(maps) - expected[:, ::-1]).max() > 10 * EIGHT_BITS
+    assert np.abs(weights_of(maps) - expected[:, ::-1]).max() > 5 * EIGHT_BITS
     assert maps["keys"] == model.encode(TEXT)[0].tokens
 
     own = maps["worked"]["1,2"]
@@ -36,19 +37,28 @@ def test_the_weights_are_those_of_transformers(folder_of, kind):
     np.testing.assert_allclose(torch.tensor(scores).softmax(-1), expected[1, 2], atol=1e-5)
 
 
+def test_a_weight_in_a_byte_is_right_to_two_decimals():
+    weights = torch.cat([torch.rand(100_000, generator=torch.Generator().manual_seed(0)), torch.arange(2)])
+    stored, exact = weights_of({"roots": _in_a_byte(weights).numpy()}), weights.double().numpy()
+    clear = np.abs(100 * exact % 1 - 0.5) > 1e-4  # of a tie, which float32 may round either way
+    np.testing.assert_array_equal(stored.round(2)[clear], exact.round(2)[clear])
+    assert np.abs(stored - exact).max() < EIGHT_BITS
+
+
 def test_xlnets_masks_are_those_of_the_papers_figure(tmp_path):
     spelling = tokenizer("xlnet-unigram")
     spelling.save(tmp_path, 64)
     config = nn.XlnetConfig(vocab_size=len(spelling), width=16, layers=2, heads=2, feed_forward=16)
     model = zhima.from_backbone(nn.Xlnet(config), tmp_path)
-    page = data_of(model.inspect("Oslo or Paris?", order=[3, 2, 4, 1], truncate=6))
+    drawn = model.inspect("Oslo or Paris?", order=[3, 2, 4, 1], truncate=6)
+    page, masks = data_of(drawn), masks_of(drawn)
     content = np.array([[1, 1, 1, 1], [0, 1, 1, 0], [0, 0, 1, 0], [0, 1, 1, 1]])
     for name, maps, expected in zip(
         ("content", "query"), page["attention"][1:], (content, content - np.eye(4)), strict=True
     ):
-        np.testing.assert_array_equal(page["order"][name][:4, :4], expected)
-        np.testing.assert_array_equal(maps["roots"] > 0, np.broadcast_to(page["order"][name], (2, 2, 6, 6)))
-        assert not page["order"][name][:4, 4:].any()
+        np.testing.assert_array_equal(masks[name][:4, :4], expected)
+        np.testing.assert_array_equal(maps["roots"] > 0, np.broadcast_to(masks[name], (2, 2, 6, 6)))
+        assert not masks[name][:4, 4:].any()
 
 
 def test_a_translator_has_cross_attention(tmp_path, monkeypatch):
@@ -160,4 +170,6 @@ def test_the_command_and_its_refusals(bert, folder_of, run, tmp_path):
     assert "Only XLNet" in run(*line, "a", "--order=1", status=2)
     assert "token numbers" in run(*line, "a", "--order=first", status=2)
     assert "ends in .html" in run(*line, "a", "--out=rows.csv", status=2)
-    assert "2:good" in run("inspect", folder_of("xlnet"), *line[2:], "good", "--order=2→2", status=2)
+    for order, problem in (("2→2", "Token 2 is named twice"), ("2,9", "no token 9")):
+        said = run("inspect", folder_of("xlnet"), *line[2:], "good", f"--order={order}", status=2)
+        assert problem in said and "2:good" in said

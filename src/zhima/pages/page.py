@@ -18,9 +18,9 @@ import numpy as np
 from zhima.errors import DataError
 
 _SCRIPTS = {
-    "inspect": ("attention", "steps", "orders", "words", "inspect"),
+    "inspect": ("drawings", "figures", "attention", "steps", "orders", "words", "inspect"),
     "preview": ("preview",),
-    "report": ("charts", "report"),
+    "report": ("drawings", "figures", "charts", "tables", "report"),
 }
 
 
@@ -53,7 +53,7 @@ def make_page(kind: Literal["inspect", "preview", "report"], data: Mapping[str, 
             title=html.escape(data["title"]),
             style=_asset("page.css"),
             data=json.dumps(_plain(data), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
-            script="\n".join(_asset(f"{name}.js") for name in ("elements", *_SCRIPTS[kind])),
+            script="\n".join(_asset(f"{name}.js") for name in ("elements", "choices", *_SCRIPTS[kind])),
         )
     )
 

@@ -1,84 +1,83 @@
 // Attention by layer and head: all heads as small maps, and one as a large map and as lines.
 
-const weightOf = (root) => (root / 255) ** 2;
+/** The weights of one head, a row for each query. They are stored in a byte, and are right to two decimals. */
+const headWeights = (maps, layer, head) =>
+  maps.queries.map((_, i) => Array.from(slice(maps.roots, layer, head, i), (root) => (root / 255) ** 2));
 
-/** The weights [queries × keys] of one head. */
-const headWeights = (maps, layer, head) => Float32Array.from(slice(maps.roots, layer, head), weightOf);
-
-function headGrid(maps, pick) {
-  const [layers, heads, queries, keys] = maps.roots.shape;
-  const size = Math.min(96, Math.floor(500 / heads), Math.floor(620 / layers)), left = 58, top = 36;
-  const place = (layer, head) => [left + head * size + 2, top + layer * size + 2];
+/** It is slow to draw, so `mark` shows another choice in the same picture. */
+function headGrid(room, maps, pick) {
+  const [layers, heads, queries, keys] = maps.roots.shape, left = widest([`Layer ${layers}`], 12) + 6, top = 36;
+  const size = Math.floor(clamp(Math.min((room - left - 2) / heads, 620 / layers), 18, 96));
+  const area = (layer, head) => [left + head * size + 1, top + layer * size + 1, size - 2, size - 2];
+  const spots = { lengths: range(layers).map(() => heads), area, pick, words: (i, j) => `Layer ${i + 1}, head ${j + 1}` };
   const frame = box(0, 0, size - 2, size - 2, { class: "chosen", rx: 3 });
-  const moves = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-  let at;
-  const keydown = (event) => {
-    if (!moves[event.key]) return;
-    event.preventDefault();
-    pick(...moves[event.key].map((by, axis) => Math.max(0, Math.min(at[axis] + by, maps.roots.shape[axis] - 1))));
-  };
-  const grid = drawing(left + heads * size + 2, top + layers * size + 2, { class: "fits", tabindex: 0, keydown },
+  const grid = drawing(left + heads * size + 2, top + layers * size + 2, spots,
     label(left + (heads * size) / 2, 8, "Head", { class: "faint", "text-anchor": "middle" }),
     range(heads).map((h) => label(left + (h + 0.5) * size, 26, `${h + 1}`, { class: "faint", "text-anchor": "middle" })),
     range(layers).map((layer) => [
       label(left - 4, top + (layer + 0.5) * size, `Layer ${layer + 1}`, { class: "faint", "text-anchor": "end" }),
       range(heads).map((head) => {
-        const [x, y] = place(layer, head), roots = slice(maps.roots, layer, head), peak = largest(roots) || 1;
-        return bitmap(queries, keys, (i) => roots[i] / peak, x, y, size - 4, size - 4,
-          { class: "picks", click: () => pick(layer, head) }, svg("title", {}, `Layer ${layer + 1}, head ${head + 1}`));
+        const [x, y] = area(layer, head), roots = slice(maps.roots, layer, head), peak = largest(roots) || 1;
+        return bitmap(queries, keys, (i) => roots[i] / peak, x + 1, y + 1, size - 4, size - 4);
       }),
     ]),
     frame);
   grid.mark = (...chosen) => {
-    const [x, y] = place(...(at = chosen));
-    filled(frame, { x: x - 1, y: y - 1 }, []);
+    const [x, y] = area(...(spots.chosen = chosen));
+    filled(frame, { x, y });
+    return grid;
   };
   return grid;
 }
 
-function headMap(maps, weights, token, pick) {
-  const cell = (i, j) => {
-    const weight = weights[i * maps.keys.length + j];
-    return [Math.sqrt(weight), weight.toFixed(3)];
-  };
-  return heatMap(maps.queries, maps.keys, cell, { room: 420, chosen: token, pick });
+const headMap = (room, maps, weights, chosen, pick) => heatMap(room, maps.queries, maps.keys, {
+  strength: (i, j) => Math.sqrt(weights[i][j]), value: (i, j) => fixed(weights[i][j]), chosen, pick,
+});
+
+/** As many names as fit in a row, the least `distance` first. Each has its `name`, `x` and `width`; a gap has no `i`. */
+function lineUp(names, room, size, distance) {
+  const slots = names.map((whole, i) => {
+    const name = clipped(whole, Math.min(room / 3, 170), size, 700);
+    return { i, name, width: Math.max(widthOf(name, size, 700) + 4, 32) };
+  });
+  const withGaps = (kept) => slots.flatMap((slot, i) =>
+    (kept.has(i) ? slot : i === 0 || kept.has(i - 1) ? { name: "…", width: 14 } : []));
+  const length = (row) => sum(row.map((slot) => slot.width));
+  const ranked = range(names.length).sort((a, b) => distance(a) - distance(b));
+  let count = clamp(Math.floor(room / 32), 1, names.length), row;
+  do row = withGaps(new Set(ranked.slice(0, count)));
+  while (length(row) > room && --count);
+  const spare = (room - length(row)) / row.length;
+  let right = 0;
+  return row.map((slot) => ({ ...slot, x: (right += slot.width + spare) - (slot.width + spare) / 2 }));
 }
 
-const MOST_LINES = 800;
-
-/** Queries above and keys below. The chosen query has all its lines, and the rest their heaviest. */
-function headLines(maps, weights, token, pick) {
-  const { queries, keys } = maps, gap = 150;
-  const widths = (names) => names.map((name) => Math.max(widthOf(clipped(name), 15) + 10, 32));
-  const sum = (xs) => xs.reduce((a, b) => a + b, 0), width = Math.max(sum(widths(queries)), sum(widths(keys)), 800);
-  const centres = (names) => {
-    const own = widths(names), spare = (width - sum(own)) / names.length;
-    let right = 0;
-    return own.map((w) => (right += w + spare) - (w + spare) / 2);
-  };
-  const above = centres(queries), below = centres(keys);
-  const floor = Math.max(weights.toSorted().at(-MOST_LINES) ?? 0, 0.01);
-  const line = (i, j, colour, strength) => {
-    const weight = weights[i * keys.length + j], middle = 30 + gap / 2;
-    return weight >= (i === token ? 0.002 : floor) && svg("path", {
-      d: `M${above[i]} 30C${above[i]} ${middle} ${below[j]} ${middle} ${below[j]} ${30 + gap}`,
+/** Queries above and keys below. The chosen query has all its lines, and the rest their heavier ones. */
+function headLines(room, maps, weights, token, pick) {
+  const gap = 150, middle = 30 + gap / 2, own = weights[token];
+  const natural = Math.max(...[maps.queries, maps.keys].map((names) => sum(names.map((name) => widthOf(name, 15) + 24))));
+  const width = Math.min(room, Math.max(natural, 800)), size = natural > room ? 13 : 15;
+  const above = lineUp(maps.queries, width, size, (i) => Math.abs(i - token));
+  const below = lineUp(maps.keys, width, size, (j) => -own[j]);
+  const [queries, keys] = [above, below].map((row) => row.filter((slot) => slot.i != null));
+  const lines = (query, colour, strength, least) => keys.map((key) => {
+    const weight = weights[query.i][key.i];
+    return weight >= least && svg("path", {
+      d: `M${query.x} 30C${query.x} ${middle} ${key.x} ${middle} ${key.x} ${30 + gap}`,
       fill: "none", stroke: colour, "stroke-width": (0.6 + 12 * strength * weight).toFixed(2),
       "stroke-opacity": Math.min(1.5 * strength * Math.sqrt(weight), 1).toFixed(3),
     });
+  });
+  const word = { "text-anchor": "middle", "font-size": size }, turn = queries.findIndex(({ i }) => i === token);
+  const spots = {
+    lengths: [queries.length], chosen: [0, turn], pick: (_, n) => pick(queries[n].i),
+    area: (_, n) => [queries[n].x - queries[n].width / 2, 2, queries[n].width, 24],
+    words: (_, n) => `Token ${queries[n].i + 1}: ${maps.queries[queries[n].i]}`,
   };
-  const word = { "text-anchor": "middle", "font-size": 15 };
-  // It shrinks to fit as long as it can be read, and scrolls after that.
-  return drawing(Math.ceil(width), gap + 76, { class: "fits", style: `min-width: ${Math.ceil(0.72 * width)}px` },
-    queries.map((_, i) => i !== token && keys.map((_, j) => line(i, j, "var(--blue)", 0.3))),
-    keys.map((_, j) => line(token, j, "var(--orange)", 1)),
-    queries.map((name, i) => label(above[i], 14, clipped(name), {
-      ...word, class: i === token ? "picks strong" : "picks", fill: i === token && "var(--orange)", click: () => pick(i),
-    })),
-    keys.map((name, j) => {
-      const weight = weights[token * keys.length + j];
-      return [
-        label(below[j], gap + 46, clipped(name), word),
-        weight >= 0.01 && label(below[j], gap + 66, weight.toFixed(2), { class: "faint", "text-anchor": "middle" }),
-      ];
-    }));
+  return drawing(width, gap + 76, spots,
+    queries.map((query) => query.i !== token && lines(query, "var(--blue)", 0.3, 0.01)),
+    lines(queries[turn], "var(--orange)", 1, 0.002),
+    above.map(({ i, name, x }) => label(x, 14, name, { ...word, class: i === token && "strong own" })),
+    below.map(({ name, x }) => label(x, gap + 46, name, word)),
+    keys.map(({ i, x }) => own[i] >= 0.005 && label(x, gap + 66, fixed(own[i]), { class: "faint", "text-anchor": "middle" })));
 }

@@ -1,98 +1,120 @@
-// Charts and tables for reports.
+// Charts for reports.
 
 const COLOURS = ["blue", "orange", "green", "purple", "pink", "faint"].map((name) => `var(--${name})`);
+const WIDEST_CHART = 760;
 
-/** Round ticks that cover the values, and the place of a value between two ends. */
-function axis(values, from, to, whole = false) {
-  const low = Math.min(...values), high = Math.max(...values);
-  const rough = (high - low || Math.abs(high) || 1) / 5, power = 10 ** Math.floor(Math.log10(rough));
+// Kinds of axis. One spans at least `least`, so that noise is not drawn as a trend, and never passes `most`.
+const STEPS = { name: "Step", whole: true };
+const SHARES = { least: 0.05, most: 1, shares: true };
+
+/** The place of a value between two ends, with round `ticks` that cover the values, about `apart` pixels apart. */
+function axis(values, from, to, apart, { least = 0, most = Infinity, whole, shares }) {
+  let low = Math.min(...values), high = Math.max(...values);
+  if (high - low < least) {
+    low = clamp((low + high - least) / 2, low < 0 ? -Infinity : 0, most - least);
+    high = Math.max(high, low + least);
+  }
+  const parts = clamp(Math.floor(Math.abs(to - from) / apart), 2, 5);
+  const rough = (high - low || Math.abs(high) || 1) / parts, power = 10 ** Math.floor(Math.log10(rough));
   const step = Math.max(power * [1, 2, 5, 10].find((n) => n * power >= rough * 0.999), whole ? 1 : 0);
   const first = Math.floor(low / step + 1e-9), count = Math.max(Math.ceil(high / step - 1e-9) - first, 1);
   const place = (x) => from + ((x / step - first) / count) * (to - from);
-  place.ticks = range(count + 1).map((i) => Number(((first + i) * step).toPrecision(12)));
+  place.write = (x, digits = 4) =>
+    (x + 0).toLocaleString("en", { maximumSignificantDigits: whole ? 21 : digits, style: shares ? "percent" : "decimal" })
+      .replace("-", "−");
+  place.ticks = range(count + 1).map((i) => [place((first + i) * step), place.write((first + i) * step, 12)]);
+  place.widest = widest(place.ticks.map(([, name]) => name), 12);
   return place;
 }
 
-const tickName = (x) => (x + 0).toLocaleString("en", { maximumSignificantDigits: 12 }).replace("-", "−");
+/** An axis from `left` whose names neither touch nor run past `width`. */
+function axisAcross(values, left, width, kind) {
+  const { widest: name } = axis(values, left, width, 1, kind);
+  return axis(values, left, width - name / 2 - 6, 1.5 * name + 16, kind);
+}
 
-/** A series has a `name` and `points` [x, y, radius], and may be `dashed`, `loose` (unjoined) or `dense`. */
-function chart(series, { x: xName, y: yName, steps, marked }) {
-  series = series.map((x) => ({ ...x, points: x.points.filter((p) => p[1] != null) })).filter((x) => x.points.length);
-  const width = 540, points = series.flatMap((x) => x.points);
-  const left = widest(axis(points.map((p) => p[1]), 0, 1).ticks.map(tickName)) + (yName ? 28 : 12);
+const around = (x, y, radius) => [x - radius - 3, y - radius - 3, 2 * radius + 6, 2 * radius + 6];
+
+/**
+ * A series has a `name` and `points` [x, y, radius, words], and may be `dashed`, `loose` (unjoined) or `dense`.
+ * `marks` are [name, x].
+ */
+const chart = (given, { x: across, y: up, marks = [] }) => (room) => {
+  const series = given.map((x) => ({ ...x, points: x.points.filter((p) => p[1] != null) })).filter((x) => x.points.length);
+  if (!series.length) return note("There is nothing to draw.");
+  const width = Math.min(room, WIDEST_CHART), points = series.flatMap((x) => x.points), heights = points.map((p) => p[1]);
+  const left = Math.max(axis(heights, 240, 0, 40, up).widest + (up.name ? 28 : 12), 24);
   let [keyX, keyY] = [left, 8];
   const keys = series.map(({ name }) => {
-    const size = widthOf(clipped(name, 30), 12) + 34;
+    const text = clipped(name, width - left - 22, 12), size = widthOf(text, 12) + 21;
     if (keyX + size > width) [keyX, keyY] = [left, keyY + 18];
-    return [(keyX += size) - size, keyY];
+    return [(keyX += size + 14) - size - 14, keyY, text];
   });
-  const top = keyY + 28, bottom = top + 240;
-  const x = axis(points.map((p) => p[0]), left, width - 16, steps), y = axis(points.map((p) => p[1]), bottom, top);
+  const top = keyY + 38, bottom = top + 240, y = axis(heights, bottom, top, 40, up);
+  const x = axisAcross([...points.map((p) => p[0]), ...marks.map(([, at]) => at)], left, width - 6, across);
   const middle = { class: "faint", "text-anchor": "middle" };
-  return drawing(width, bottom + 44, { class: "fits" },
-    y.ticks.map((tick) => [
-      box(left, y(tick), width - 16 - left, 1, { fill: "var(--rule)" }),
-      label(left - 8, y(tick), tickName(tick), { class: "faint", "text-anchor": "end" }),
+  const spots = {
+    lengths: series.map(({ points }) => points.length),
+    area: (i, j) => {
+      const [a, b, radius = 3] = series[i].points[j];
+      return around(x(a), y(b), radius);
+    },
+    words: (i, j) => {
+      const [a, b, , words] = series[i].points[j];
+      return words ?? `${series[i].name}: ${y.write(b)}. ${across.name}: ${x.write(a)}`;
+    },
+  };
+  return drawing(width, bottom + 44, spots,
+    y.ticks.map(([at, name]) => [
+      box(left, at, x.ticks.at(-1)[0] - left, 1, { fill: "var(--rule)" }),
+      label(left - 8, at, name, { class: "faint", "text-anchor": "end" }),
     ]),
-    x.ticks.map((tick) => label(x(tick), bottom + 14, tickName(tick), middle)),
-    label((left + width) / 2, bottom + 34, xName, middle),
-    yName && label(0, 0, yName, { ...middle, transform: `translate(8 ${(top + bottom) / 2}) rotate(-90)` }),
-    marked != null && [
-      box(x(marked), top, 1, bottom - top, { fill: "var(--faint)" }),
-      label(x(marked), top - 10, "kept", middle),
-    ],
-    series.map(({ name, points, dashed, loose, dense }, i) => {
-      const colour = dashed ? "var(--faint)" : COLOURS[i % COLOURS.length];
+    x.ticks.map(([at, name]) => label(at, bottom + 14, name, middle)),
+    label((left + width) / 2, bottom + 34, across.name, middle),
+    up.name && label(0, 0, up.name, { ...middle, transform: `translate(8 ${(top + bottom) / 2}) rotate(-90)` }),
+    marks.map(([name, at], i) => [
+      box(x(at), top, 1, bottom - top, { fill: "var(--faint)" }),
+      // An earlier mark's name keeps clear of the next one's.
+      i < marks.length - 1
+        ? label(Math.max(Math.min(x(at) + 8, x(marks[i + 1][1]) - 20), 48), top - 14, name, { class: "faint", "text-anchor": "end" })
+        : label(x(at), top - 14, name, middle),
+    ]),
+    series.map(({ points, dashed, loose, dense }, i) => {
+      const colour = dashed ? "var(--faint)" : COLOURS[i % COLOURS.length], [keyX, keyY, name] = keys[i];
       const stroke = { fill: "none", stroke: colour, "stroke-width": dense || dashed ? 1.3 : 2, "stroke-dasharray": dashed && "4 4" };
       return [
-        svg("path", { d: `M${keys[i]}h16`, ...stroke }),
-        label(keys[i][0] + 21, keys[i][1], clipped(name, 30), { class: "faint" }),
+        svg("path", { d: `M${keyX} ${keyY}h16`, ...stroke }),
+        label(keyX + 21, keyY, name, { class: "faint" }),
         !loose && svg("polyline", { points: points.map((p) => [x(p[0]), y(p[1])]).join(" "), ...stroke }),
-        !dashed && (!dense || points.length < 2) && points.map(([a, b, r = 3, hint]) =>
-          svg("circle", { cx: x(a), cy: y(b), r, fill: colour, "fill-opacity": loose ? 0.5 : 1 },
-            svg("title", {}, hint ?? `${name}: ${b.toPrecision(4)} at ${a}`))),
+        (!(dashed || dense) || points.length < 2) && points.map(([a, b, r = 3]) =>
+          svg("circle", { cx: x(a), cy: y(b), r, fill: colour, "fill-opacity": loose ? 0.5 : 1 })),
       ];
     }));
-}
+};
 
 /** For each arm, a dot for each seed and a stroke at their mean. */
-function spreads(arms) {
-  const left = widest(arms.map((arm) => arm.name)) + 20, row = Math.max(36, Math.min(268 / arms.length, 72));
-  const bottom = row * arms.length;
-  const x = axis(arms.flatMap((arm) => arm.accuracy.each), left, 520);
-  return drawing(540, bottom + 24, { class: "fits" },
-    x.ticks.map((tick) => [
-      box(x(tick), 0, 1, bottom, { fill: "var(--rule)" }),
-      label(x(tick), bottom + 14, `${tickName(100 * tick)}%`, { class: "faint", "text-anchor": "middle" }),
+const spreads = (arms) => (room) => {
+  const width = Math.min(room, WIDEST_CHART), names = arms.map((arm) => clipped(arm.name, width / 2.5));
+  const left = widest(names) + 20, row = clamp(268 / arms.length, 36, 72), bottom = row * arms.length;
+  const seeds = arms.map((arm) => arm.accuracy.each), x = axisAcross(seeds.flat(), left, width, SHARES);
+  // Each seed has its own height, so that equal scores do not hide one another.
+  const dot = (i, seed) => [x(seeds[i][seed]), row * (i + 0.2 + (0.6 * (seed + 0.5)) / seeds[i].length)];
+  const spots = {
+    lengths: seeds.map(({ length }) => length),
+    area: (i, seed) => around(...dot(i, seed), 5),
+    words: (i, seed) => `${arms[i].name}, seed ${seed}: ${percent(seeds[i][seed])}`,
+  };
+  return drawing(width, bottom + 24, spots,
+    x.ticks.map(([at, name]) => [
+      box(at, 0, 1, bottom, { fill: "var(--rule)" }),
+      label(at, bottom + 14, name, { class: "faint", "text-anchor": "middle" }),
     ]),
-    arms.map(({ name, accuracy }, i) => [
-      label(left - 14, row * (i + 0.5), clipped(name), { "text-anchor": "end" }),
-      // Each seed has its own height, so that equal scores do not hide one another.
-      accuracy.each.map((own, seed, { length }) => svg("circle", {
-        cx: x(own), cy: row * (i + 0.2 + (0.6 * (seed + 0.5)) / length), r: 5,
-        fill: COLOURS[i % COLOURS.length], "fill-opacity": 0.75,
-      }, svg("title", {}, `Seed ${seed}: ${percent(own)}`))),
+    arms.map(({ accuracy }, i) => [
+      label(left - 14, row * (i + 0.5), names[i], { "text-anchor": "end" }),
+      seeds[i].map((_, seed) => {
+        const [cx, cy] = dot(i, seed);
+        return svg("circle", { cx, cy, r: 5, fill: COLOURS[i % COLOURS.length], "fill-opacity": 0.75 });
+      }),
       box(x(accuracy.mean) - 1, row * (i + 0.2), 2, row * 0.6),
     ]));
-}
-
-/** A column is [name, a row's value, how to write a number]. Its heading sorts the rows. */
-function table(title, caption, rows, fields) {
-  const body = html("tbody");
-  const fill = (sorted) => body.replaceChildren(...sorted.map((row) => html("tr", {}, fields.map(([, value, write]) =>
-    html("td", { class: write && "number" },
-      write ? (value(row) == null ? "" : write(value(row))) : [value(row)].flat().map((text) => html("p", {}, text)))))));
-  const headings = fields.map(([name, value, write]) => {
-    const click = () => {
-      const sign = cell.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-      for (const other of headings) other.removeAttribute("aria-sort");
-      cell.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-      fill(rows.toSorted((a, b) => sign * (write ? value(a) - value(b) : `${value(a)}`.localeCompare(value(b)))));
-    };
-    const cell = html("th", { class: write && "number" }, html("button", { click }, name));
-    return cell;
-  });
-  fill(rows);
-  return html("section", { "aria-label": title }, html("h2", {}, title), note(caption),
-    html("div", { class: "scroll short" }, html("table", {}, html("thead", {}, html("tr", {}, headings)), body)));
-}
+};

@@ -1,40 +1,66 @@
-// XLNet's two masks. Another order of the same tokens only moves the rows and columns of the model's own.
+// XLNet's two masks, for the order that the page was made with or for one that is typed on it.
 
-function orderCards({ rows, content, query }, tokens) {
-  const names = tokens.map((token, i) => `${i + 1} ${token}`);
-  const cards = [
-    [content, figure("Content mask", "A row's content sees itself, and the tokens before it in the order.")],
-    [query, figure("Query mask", "A row's query, which predicts it, sees only the tokens before it in the order.")],
+const orderWritten = (rows) => rows.map((row) => row + 1).join(" → ");
+
+/** The `rows` that a text such as "3, 2, 4" names, or else its `fault`. */
+function orderRead(text, count) {
+  const rows = [];
+  for (const word of text.split(/[\s,，→]|->/).filter(Boolean)) {
+    if (!/^\d+$/.test(word) || word < 1 || word > count) return { fault: `There is no token ${word}: they go from 1 to ${count}.` };
+    if (rows.includes(word - 1)) return { fault: `Token ${word} is named twice.` };
+    rows.push(word - 1);
+  }
+  return rows.length ? { rows } : { fault: "Name some tokens by number, such as 2, 1." };
+}
+
+/** What to say if some rows of a matrix are all zero, as those of the query stream can be. */
+function nothingToSee(names, matrix) {
+  const blind = range(names.length).filter((i) => !sum(matrix[i]));
+  if (!blind.length) return null;
+  const first = blind.length > 1
+    ? `Nothing comes before the ${blind.length} tokens of context. So the query of each`
+    : `Nothing comes before token ${blind[0] + 1}, “${names[blind[0]]}”, in the order. So its query`;
+  return `${first} has nothing to see: its weights and its output are all 0.`;
+}
+
+function orderCards({ rows: given, special }, tokens) {
+  const names = tokens.map((token, i) => `${i + 1} ${token}`), all = range(tokens.length);
+  const masks = [
+    [(own, other) => own >= other, figure("Content mask", "A row's content sees itself, and the tokens before it in the order.")],
+    [(own, other) => own > other, figure("Query mask", "A row's query, which predicts it, sees only the tokens before it in the order.")],
   ];
-  const show = (order) => {
-    const source = range(tokens.length);
-    order.forEach((row, turn) => (source[row] = rows[turn]));
-    for (const [mask, card] of cards) {
-      const seen = (i, j) => slice(mask, source[i])[source[j]];
-      card.show(heatMap(names, names, (i, j) => [0.85 * seen(i, j), seen(i, j) ? "seen" : "hidden"], { room: 360 }));
+  let order;
+  const show = (rows) => {
+    order = rows;
+    const turns = [...rows, ...all.filter((i) => special[i] && !rows.includes(i))], ranks = all.map((i) => turns.indexOf(i));
+    for (const [sees, card] of masks) {
+      const seen = ranks.map((own) => ranks.map((other) => Number(sees(own, other))));
+      const cells = { strength: (i, j) => 0.85 * seen[i][j], value: (i, j) => (seen[i][j] ? "seen" : "hidden") };
+      card.show((room) => heatMap(room, names, names, cells), `Order ${orderWritten(rows)}`, nothingToSee(tokens, seen));
     }
   };
-  const written = (order) => order.map((row) => row + 1).join(" → ");
   const read = () => {
-    const order = (field.value.match(/\d+/g) ?? []).map((number) => number - 1);
-    const valid = order.toSorted().join() === rows.toSorted().join();
-    field.setAttribute("aria-invalid", !valid);
-    problem.textContent = valid ? "" : `Use each of these once: ${written(rows)}`;
-    if (valid) show(order);
+    const { rows, fault } = orderRead(field.value, tokens.length);
+    field.setAttribute("aria-invalid", !rows);
+    problem.textContent = fault ?? "";
+    if (!rows) return;
+    remember({ order: rows.map((row) => row + 1) });
+    show(rows);
   };
-  const field = html("input", { value: written(rows), size: 40, input: read });
-  const problem = html("span", { class: "note", role: "status" });
   const shuffle = () => {
-    field.value = written(rows.map((row) => [Math.random(), row]).sort(([a], [b]) => a - b).map(([, row]) => row));
+    field.value = orderWritten(order.map((row) => [Math.random(), row]).sort(([a], [b]) => a - b).map(([, row]) => row));
     read();
   };
-  show(rows);
+  show(orderRead(choices.get("order") ?? "", tokens.length).rows ?? given);
+  const field = html("input", { value: orderWritten(order), size: 40, autocomplete: "off", input: read });
+  const problem = html("p", { class: "remark", role: "status" });
   return [
     html("section", {},
       html("h2", {}, "Factorisation order"),
-      note(`Text outside the order is context, and special tokens come last. The streams' attention below is for ${written(rows)}.`),
-      html("div", { class: "controls" },
-        html("label", {}, "Order", field), html("button", { click: shuffle }, "Shuffle"), problem)),
-    columns(cards.map(([, card]) => card)),
+      note("Name some or all of the tokens by number. Text that is left out is context, and special tokens come last. ",
+        "This redraws the two masks; the streams' attention keeps the order that the page was made with."),
+      html("div", { class: "controls" }, html("label", {}, "Order", field), html("button", { click: shuffle }, "Shuffle")),
+      problem),
+    columns(masks.map(([, card]) => card)),
   ];
 }

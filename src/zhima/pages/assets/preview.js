@@ -37,25 +37,33 @@ function recipeCard({ recipe, stage, masker, objective }, text, { targets, bound
       html("h2", {}, (PAPERS[recipe] ?? recipe) + (stage ? `, ${stage} stage` : "")),
       note(`${targets.length} of ${words} tokens`)),
     note([WORDINGS[stage || masker] ?? masker, WORDINGS[objective]].filter(Boolean).join(" ")),
+    ["phrase", "entity"].includes(stage) && note(data.guessed
+      ? "With no --terms, phrases and entities are guessed by rules, so some are wrong and some are missed."
+      : "The phrases and entities are those of --terms."),
     html("div", { class: "tokens" }, tokens));
 }
 
-const state = { text: 0, draw: 0 }, cards = columns();
-function show(changes) {
-  const { text, draw } = Object.assign(state, changes);
-  cards.replaceChildren(...data.cards.map((card) =>
-    recipeCard(card, data.texts[text], card.draws[text][draw % card.draws[text].length])));
-}
-const openings = data.texts.map((text) => clipped(text.filter((x) => !x.special).map((x) => x.name).join(" "), 30));
+const openings = data.texts.map((text) => clipped(text.filter((x) => !x.special).map((x) => x.name).join(" "), 200));
+const list = chooser("Text", show), cards = columns(), draws = data.cards[0].draws[0].length;
 
-show({});
-main.append(
-  heading("preview", note("The same text under each recipe. Shaded tokens are targets, with what the model is fed above them.")),
-  html("section", { class: "sticky" }, html("div", { class: "controls" },
-    chooser("Text", (text) => show({ text })).offer(openings, 0),
-    html("button", { click: () => show({ draw: state.draw + 1 }) }, "Draw again"),
-    html("span", { class: "controls note" },
+function show() {
+  const text = list.offer(openings), draw = chosen("draw", draws);
+  cards.replaceChildren(...data.cards.map((card) => recipeCard(card, data.texts[text], card.draws[text][draw])));
+}
+
+function drawAgain() {
+  choose({ draw: (chosen("draw", draws) + 1) % draws });
+  show();
+}
+
+show();
+mount(
+  heading("preview",
+    note("The same text under each recipe. Shaded tokens are targets, with what the model is fed above them."),
+    html("div", { class: "controls note" },
       token("masked", "[MASK]", "target", "masked"), token("replaced", "random", "target", "random"),
       token("unchanged", "kept", "target", "kept"), token("in order", "1", "target", "ordered"),
-      token("span's edge", "boundary", "boundary"), token("phrase", "", "phrase"), token("entity", "", "entity")))),
+      token("span's edge", "boundary", "boundary"), token("phrase", "", "phrase"), token("entity", "", "entity"))),
+  html("section", { class: "sticky" },
+    html("div", { class: "controls" }, list, html("button", { click: drawAgain }, "Draw again"))),
   cards);

@@ -5,75 +5,86 @@ const NAMES = {
   pearson: "Pearson", chrf: "chrF", bleu: "BLEU", loss: "Training loss", dev_loss: "Held-out loss",
   unigram_loss: "Unigram loss", rmse: "RMSE", mae: "Mean absolute error",
 };
+const LOSSES = { least: 0.1 };
 const count = (n) => n.toLocaleString("en");
 const significant = (x) => x.toLocaleString("en", { maximumSignificantDigits: 4 });
+const several = (n, thing) => `${count(n)} ${thing}${n === 1 ? "" : "s"}`;
+const isShare = (name) => /accuracy|f1|match/.test(name);
 const written = (name, x) =>
   x == null ? "–"
-  : /accuracy|f1|match/.test(name) ? percent(x)
+  : isShare(name) ? percent(x)
   : /rmse|mae/.test(name) ? significant(x)
   : fixed(x, /chrf|bleu/.test(name) ? 1 : 3);
 
 const tile = ({ name, value, interval }) => html("section", {},
   note(NAMES[name]), html("strong", {}, written(name, value)),
-  interval && note(`95% interval ${interval.map((x) => written(name, x)).join(" to ")}`));
+  interval && note(`95% interval ${interval.map((x) => written(name, x)).join(" to ")}`),
+  data.teacher?.[name] != null && !data.agreement && note(`The teacher has ${written(name, data.teacher[name])}`));
 
 function curveCards(logged) {
   // Pretraining scores the tokens alone, so that is the term to draw beside the held-out loss.
   const alone = logged.unigram_loss && logged.tokens_loss, curves = { ...logged, loss: alone || logged.loss };
   const terms = Object.keys(logged).filter((name) => name.endsWith("_loss") && !NAMES[name]);
-  const card = (title, caption, names) => names.length > 0 && figure(title, caption, chart(
+  const card = (title, caption, names, y) => names.length > 0 && figure(title, caption, chart(
     names.map((x) => ({ name: NAMES[x], points: curves[x], dense: x === "loss", dashed: x === "unigram_loss" })),
-    { x: "Step", steps: true, marked: data.kept }));
-  const names = Object.keys(NAMES).filter((name) => curves[name]), isLoss = (name) => name.endsWith("loss");
+    { x: STEPS, y, marks: data.marks }));
+  const names = Object.keys(NAMES).filter((name) => curves[name]), scores = names.filter((name) => !name.endsWith("loss"));
+  const scale = scores.every(isShare) ? SHARES : curves.chrf ? { least: 5, most: 100 } : { least: 0.05, most: 1 };
   const caption =
     curves.unigram_loss ? "In nats for each target token. Below the dashed line the model is using context."
     : curves.dev_loss ? "A held-out loss that climbs while the training loss falls is a sign of overfitting."
     : "On the batch of every tenth step.";
   return [
-    card("Loss", caption, names.filter(isLoss)),
+    card("Loss", caption, names.filter((name) => !scores.includes(name)), LOSSES),
     terms.length > 1 && figure("Terms of the training loss", "Training lowers their weighted sum.", chart(
-      terms.map((x) => ({ name: x.replace("_loss", ""), points: logged[x], dense: true })), { x: "Step", steps: true })),
-    card("Held-out scores", "Each time that the model was scored.", names.filter((name) => !isLoss(name))),
+      terms.map((x) => ({ name: x.replace("_loss", ""), points: logged[x], dense: true })), { x: STEPS, y: LOSSES })),
+    card("Held-out scores", "Each time that the model was scored.", scores, scale),
   ];
 }
 
 function calibrationCard(bins) {
-  const total = bins.reduce((sum, bin) => sum + bin.count, 0);
-  const error = bins.reduce((sum, bin) => sum + bin.count * Math.abs(bin.score - bin.right), 0) / total;
+  const total = sum(bins.map((bin) => bin.count));
+  const error = sum(bins.map((bin) => bin.count * Math.abs(bin.score - bin.right))) / total;
   const points = bins.map((bin) => [
     bin.score, bin.right, 2.5 + 7 * Math.sqrt(bin.count / total),
-    `${count(bin.count)} answers that score ${percent(bin.score)}: ${percent(bin.right)} are right`,
+    `${several(bin.count, "answer")} with a score of ${percent(bin.score)}: ${percent(bin.right)} right`,
   ]);
   return figure("Calibration",
     `Scores miss the share that is right by ${percent(error)} on average. Larger dots have more answers.` +
       (data.fitted ? " The scores were calibrated on these rows, so new ones may fit less well." : ""),
     chart([{ name: "This model", points }, { name: "Perfect", points: [[0, 0], [1, 1]], dashed: true }],
-      { x: "Score", y: "Share that is right" }));
+      { x: { ...SHARES, name: "Score" }, y: { ...SHARES, name: "Share that is right" } }));
 }
 
 function coverageCard(curve) {
   const line = (name, key) => ({
     name, dense: true, dashed: key === "bound",
-    points: curve.filter((x) => x[key] < 1).map((x) => [100 * x.answered, 100 * x[key]]),
+    points: curve.filter((x) => x[key] < 1).map((x) => [x.answered, x[key]]),
   });
   return figure("Answers against errors",
     "The model answers the rows that it is surest of, and leaves the rest. --max-error keeps to the dashed line.",
     chart([line("Seen on these rows", "error"), line("Promised, with 90% confidence", "bound")],
-      { x: "Rows answered, %", y: "Wrong answers, %" }));
+      { x: { ...SHARES, name: "Rows answered" }, y: { ...SHARES, name: "Wrong answers" } }));
 }
 
-const suspectsCard = ({ rows, count: all, sheet }) => table("Likely wrong labels",
-  `Heads that were fitted without them disagree with ${count(all)} training rows. All are in ${sheet}, beside this page.`,
-  rows, [
-    ["Row", (x) => x.row, String], ["Input", (x) => x.texts], ["In the file", (x) => x.label],
-    ["Guess", (x) => x.guess], ["Doubt", (x) => x.doubt, percent],
-  ]);
+/** A table of the user's rows, with what finds each one again. */
+function rowsCard(title, caption, rows, fields) {
+  const files = [...new Set(rows.map((x) => x.file))], one = files.length === 1;
+  const place = [...(one ? [] : [["File", (x) => x.file]]), ["Row", (x) => x.row, String]];
+  return table(title, [caption, one && files[0] && ` Rows are numbered as in ${files[0]}.`], rows,
+    [...place, ["Input", (x) => x.texts], ...fields]);
+}
+
+const suspectsCard = ({ rows, count: all, sheet }) => rowsCard("Likely wrong labels",
+  `Heads that were fitted without them disagree with ${several(all, "training row")}. All are in ${sheet}, beside this page.`,
+  rows, [["In the file", (x) => x.label], ["Guess", (x) => x.guess], ["Doubt", (x) => x.doubt, percent]]);
 
 function valuesCard(points) {
   const ends = [Math.min, Math.max].map((end) => end(...points.map(([truth]) => truth)));
+  const rows = { name: "Predicted", points: points.toSorted(([a], [b]) => a - b), loose: true };
   return figure("Predicted against true", "A dot for each row, or for a thousand of them.",
-    chart([{ name: "Rows", points, loose: true }, { name: "Perfect", points: ends.map((x) => [x, x]), dashed: true }],
-      { x: "True", y: "Predicted" }));
+    chart([rows, { name: "Perfect", points: ends.map((x) => [x, x]), dashed: true }],
+      { x: { name: "True" }, y: { name: "Predicted" } }));
 }
 
 const labelsCard = (labels) => table("Scores by label", "The weakest first.", labels.toSorted((a, b) => a.f1 - b.f1), [
@@ -84,17 +95,37 @@ const labelsCard = (labels) => table("Scores by label", "The weakest first.", la
 const confusedCard = (pairs) => table("Most confused", "Labels that are often confused may overlap in meaning.", pairs,
   [["True", (x) => x[0]], ["Predicted", (x) => x[1]], ["Times", (x) => x[2], count]]);
 
-function mistakesCard(mistakes, by) {
+function mistakesCard({ mistakes, ranked_by: by, reviewed, agreement }) {
   const [title, write] = by === "Score" ? ["Most confident mistakes", percent] : ["Largest errors", significant];
-  return table(title, "Read these first: often it is the file that is wrong.", mistakes,
-    [["Input", (x) => x.texts], ["In the file", (x) => x.truth], ["Predicted", (x) => x.said], [by, (x) => x.weight, write]]);
+  // A run that an older version began may keep a score that has no count.
+  const tally = reviewed && (by === "Score" ? `${several(reviewed.mistakes, "mistake")} in ` : "Among ") +
+    several(reviewed.rows, "row") + (mistakes.length < reviewed.mistakes ? `; the first ${mistakes.length} are here. ` : ". ");
+  const advice = agreement ? "Here the student departs from its teacher." : "Often it is the file that is wrong.";
+  return rowsCard(title, [tally, advice], mistakes,
+    [[agreement ? "Teacher" : "In the file", (x) => x.truth], ["Predicted", (x) => x.said], [by, (x) => x.weight, write]]);
+}
+
+function repeatCard({ command, settings }) {
+  const line = html("pre", {}, command);
+  const copy = html("button", {
+    // Unlike navigator.clipboard, this works in a page that is served over plain HTTP.
+    click: () => {
+      getSelection().selectAllChildren(line);
+      copy.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+    },
+    blur: () => (copy.textContent = "Copy"),
+  }, "Copy");
+  return html("section", { "aria-label": "To repeat it" },
+    html("div", { class: "bar" }, html("h2", {}, "To repeat it"), copy), line,
+    /[ ']DATA[ ']/.test(command) && note("Put the file, or files, of the rows in place of DATA."),
+    settings && [note("Its run.toml has these settings."), passage("short", html("pre", {}, settings))]);
 }
 
 function comparisonCards(arms, tfidf) {
   const baseline = { name: "TF-IDF", ...tfidf };
   const points = (x) => `${x < 0 ? "−" : "+"}${fixed(Math.abs(100 * x), 1)}`;
   const gain = (title, key) =>
-    [[title, (x) => x[key]?.mean, points], ["95% interval", (x) => x[key]?.interval.map(points).join(" to ") ?? ""]];
+    [[title, (x) => x[key]?.mean, points], ["95% interval", (x) => x[key]?.interval.map(points).join(" to ")]];
   const models = arms.flatMap((arm) => [arm, { ...arm.control, name: `${arm.name} control` }]);
   const gains = arms.map(({ name, curves, unigram_loss: unigram }) =>
     ({ name, points: (curves.dev_loss ?? []).map(([step, loss]) => [step, unigram - loss]) }));
@@ -108,16 +139,18 @@ function comparisonCards(arms, tfidf) {
       figure("Accuracy after fine-tuning", "A dot for each seed, and a stroke at their mean.", spreads([...models, baseline])),
       gains.some((x) => x.points.length) &&
         figure("Pretraining", "Held-out loss, against each recipe's own baseline.",
-          chart(gains, { x: "Step", y: "Nats under the unigram loss", steps: true }))),
+          chart(gains, { x: STEPS, y: { ...LOSSES, name: "Nats under the unigram loss" } }))),
     html("section", {}, html("h2", {}, "To repeat it"),
       note("Each run's folder has its run.toml and a report of its own. These are the settings of pretraining."),
       arms.map((arm) => html("details", {}, html("summary", {}, arm.name), html("pre", {}, arm.settings)))),
   ];
 }
 
-filled(main, {}, [
+mount(
   heading("report", html("dl", { class: "facts" }, data.facts.map(([name, x]) =>
     html("div", {}, html("dt", {}, name), html("dd", {}, typeof x === "number" ? count(x) : x))))),
+  data.outcome && html("section", { "aria-label": "What was saved" },
+    html("h2", {}, "What was saved"), html("p", {}, data.outcome.join(" "))),
   html("div", { class: "tiles" }, data.scores.map(tile)),
   columns(
     data.curves && curveCards(data.curves),
@@ -126,9 +159,7 @@ filled(main, {}, [
     data.calibration?.length > 0 && calibrationCard(data.calibration),
     data.coverage?.length > 1 && coverageCard(data.coverage),
     data.points && valuesCard(data.points)),
-  data.mistakes?.length > 0 && mistakesCard(data.mistakes, data.ranked_by),
+  data.mistakes?.length > 0 && mistakesCard(data),
   data.suspects && suspectsCard(data.suspects),
   data.arms && comparisonCards(data.arms, data.tfidf),
-  data.settings && html("section", {}, html("h2", {}, "To repeat it"),
-    data.command && html("pre", {}, data.command), html("pre", { class: "short", tabindex: 0 }, data.settings)),
-]);
+  data.command && repeatCard(data));

@@ -7,68 +7,75 @@ function worked({ q, k, v, bias }, token) {
   const added = bias ? [...slice(bias, token)] : null;
   const scores = scaled.map((x, j) => x + (added ? added[j] : 0));
   const peak = Math.max(...scores), odds = scores.map((x) => (x === -Infinity ? 0 : Math.exp(x - peak)));
-  const total = odds.reduce((a, b) => a + b) || 1, weights = odds.map((x) => x / total);
+  const total = sum(odds) || 1, weights = odds.map((x) => x / total);
   const output = [...query].map((_, d) => keys.reduce((sum, j) => sum + weights[j] * slice(v, j)[d], 0));
   return { query, products, scaled, added, weights, output };
 }
 
-function steps(maps, vectors, token) {
-  const { query, products, scaled, added, weights, output } = worked(vectors, token);
-  const row = 24, strip = 128, numbers = 150, left = widest([...maps.keys, maps.queries[token]]) + 14, top = 96;
+/** Three tables with a row for each key: its k, its score and its v. They stand side by side if they fit. */
+function steps(room, maps, vectors, token) {
+  const { query, products, scaled, added, weights, output } = worked(vectors, token), size = query.length;
+  const [queryName, ...names] = sideNames([maps.queries[token], ...maps.keys], 0.8 * room);
+  const row = 24, tall = row * names.length, left = widest([queryName, ...names], 13, 700) + 10;
   const end = { "text-anchor": "end" }, faint = { class: "faint" };
-  const stops = { product: left + strip + numbers + 64 };
-  stops.scaled = stops.product + 76;
-  stops.added = stops.scaled + (added ? 76 : 0);
-  stops.weight = stops.added + 26;
-  stops.value = stops.weight + 150;
+  const step = (x, y, text, more) => label(x, y, text, { class: "strong", ...more });
 
-  // A vector is a strip with a cell for each number, and then its first three written out.
-  const strips = (x, y, values, peak, strength = () => 1) => {
-    const size = query.length, count = values.length / size;
+  // Where each table begins, and the width of what is in it.
+  const terms = [["③ q · k", products], [`④ ÷ √${size}`, scaled], ...(added ? [["+ bias", added]] : [])];
+  const numbers = 146, wide = room >= left + 2 * (64 + numbers) + 72 * terms.length + 170;
+  const term = 72, scores = term * terms.length + 12;
+  const bar = clamp(wide ? 84 : room - left - scores - 44, 0, 84);
+  const strip = clamp((wide ? (room - left - scores - bar - 68) / 2 : room - left) - numbers, 48, 128);
+  const K = { x: left, y: 96 };
+  const S = wide ? { x: K.x + strip + numbers, y: K.y } : { x: left, y: K.y + tall + 48 };
+  const V = wide ? { x: S.x + scores + bar + 68, y: K.y } : { x: left, y: S.y + tall + 48 };
+  const width = Math.max(V.x + strip + numbers, S.x + scores + bar + 44), bottom = V.y + tall;
+  const rule = (y) => box(0, y, width, 1, { fill: "var(--rule)" });
+
+  // A vector is a strip with a cell for each number, and then its first three written out. Its spot has them all.
+  const spots = [];
+  const strips = (x, y, values, peak, nameOf, strength = () => 1) => {
+    const count = values.length / size;
     return [
       bitmap(count, size, (i) => (values[i] / peak) * strength(Math.floor(i / size)), x, y - row / 2, strip, row * count),
       range(count + 1).map((j) => box(x - 1, y + row * (j - 0.5) - 4, strip + 2, 8, { fill: "var(--card)" })),
       range(count).map((j) => {
         const own = [...values.slice(j * size, (j + 1) * size)];
-        return svg("g", {}, svg("title", {}, own.map((n) => fixed(n, 3)).join("  ")),
-          own.slice(0, 3).map((n, d) => label(x + strip + 44 * (d + 1), y + row * j, fixed(n), { ...faint, ...end })),
-          label(x + strip + 137, y + row * j, "…", faint));
+        spots.push({ area: [x - 2, y + row * j - 11, strip + numbers + 1, 22], name: nameOf(j), own });
+        return [
+          own.slice(0, 3).map((n, d) => label(x + strip + 43 * (d + 1), y + row * j, fixed(n), { ...faint, ...end })),
+          label(x + strip + 132, y + row * j, "…", faint),
+        ];
       }),
     ];
   };
   const usual = ({ values }) => 2.5 * Math.sqrt(values.reduce((sum, x) => sum + x * x, 0) / values.length) || 1;
-  const [qPeak, kPeak, vPeak] = [vectors.q, vectors.k, vectors.v].map(usual);
-  const step = (x, y, text, more) => label(x, y, text, { class: "strong", ...more });
-  const bottom = top + row * weights.length, width = stops.value + strip + numbers + 8;
-  const heaviest = largest(weights) || 1;
-  const rule = (y) => box(0, y, width, 1, { fill: "var(--rule)" });
+  const [qPeak, kPeak, vPeak] = [vectors.q, vectors.k, vectors.v].map(usual), heaviest = largest(weights) || 1;
+  const allStrips = [
+    strips(left, 34, query, qPeak, () => `q of ${maps.queries[token]}`),
+    strips(K.x, K.y, vectors.k.values, kPeak, (j) => `k of ${maps.keys[j]}`),
+    strips(V.x, V.y, vectors.v.values, vPeak, (j) => `v of ${maps.keys[j]}`, (j) => 0.25 + (0.75 * weights[j]) / heaviest),
+    strips(V.x, bottom + 34, output, vPeak, () => "Output"),
+  ];
+  const words = (i) => `${spots[i].name}: ${spots[i].own.map((n) => fixed(n, 3)).join(" ")}`;
 
-  return drawing(width, bottom + 32, { class: "fits" },
-    step(left, 10, `① Query q, of ${query.length} numbers`),
-    label(left - 10, 34, clipped(maps.queries[token]), { ...end, class: "strong", fill: "var(--orange)" }),
-    strips(left, 34, query, qPeak),
-    strips(left, top, vectors.k.values, kPeak),
-    strips(stops.value, top, vectors.v.values, vPeak, (j) => 0.25 + (0.75 * weights[j]) / heaviest),
-    strips(stops.value, bottom + 14, output, vPeak),
-    step(left, 68, "② Each key k"),
-    step(stops.product, 68, "③ q · k", end),
-    step(stops.scaled, 68, `④ ÷ √${query.length}`, end),
-    added && step(stops.added, 68, "+ bias", end),
-    step(stops.weight, 68, "⑤ Softmax"),
-    step(stops.value, 68, "⑥ Each value v"),
-    rule(81),
-    maps.keys.map((name, j) => {
-      const y = top + row * j;
-      return [
-        label(left - 10, y, clipped(name), end),
-        label(stops.product, y, fixed(products[j]), end),
-        label(stops.scaled, y, fixed(scaled[j]), end),
-        added && label(stops.added, y, fixed(added[j]), end),
-        box(stops.weight, y - 7, 84, 14, { fill: "var(--well)", rx: 3 }),
-        box(stops.weight, y - 7, 84 * weights[j], 14, { fill: "var(--orange)", rx: 3 }),
-        label(stops.weight + 128, y, weights[j].toFixed(3), end),
-      ];
-    }),
+  return drawing(width, bottom + 48, { lengths: spots.map(() => 1), area: (i) => spots[i].area, words },
+    allStrips,
+    step(left, 10, `① Query q, of ${size} numbers`),
+    label(left - 8, 34, queryName, { ...end, class: "strong own" }),
+    step(K.x, K.y - 28, "② Each key k"),
+    terms.map(([title, values], t) => [
+      step(S.x + term * (t + 1), S.y - 28, title, end),
+      values.map((x, j) => label(S.x + term * (t + 1), S.y + row * j, fixed(x), end)),
+    ]),
+    step(S.x + scores + bar + 44, S.y - (bar < 36 ? 44 : 28), "⑤ Softmax", end),
+    weights.map((weight, j) => [
+      box(S.x + scores, S.y + row * j - 7, bar, 14, { fill: "var(--well)", rx: 3 }),
+      box(S.x + scores, S.y + row * j - 7, bar * weight, 14, { fill: "var(--orange)", rx: 3 }),
+      label(S.x + scores + bar + 44, S.y + row * j, fixed(weight, 3), end),
+    ]),
+    step(V.x, V.y - 28, "⑥ Each value v"),
+    (wide ? [K] : [K, S, V]).map(({ y }) => [rule(y - 15), names.map((name, j) => label(left - 8, y + row * j, name, end))]),
     rule(bottom - 8),
-    step(stops.value - 22, bottom + 14, "⑦ Output, Σ weight × v", end));
+    step(V.x, bottom + 10, "⑦ Output, Σ weight × v"));
 }

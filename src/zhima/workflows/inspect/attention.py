@@ -74,8 +74,7 @@ class Maps:
             "name": self.name,
             "queries": self.queries,
             "keys": self.keys,
-            # The root spends the 8 bits where most weights are, near zero.
-            "roots": (weights.sqrt() * 255).round().byte().numpy(),
+            "roots": _in_a_byte(weights).numpy(),
             "worked": {f"{layer},{head}": self._vectors(self.calls[layer], head) for layer, head in heads},
         }
 
@@ -85,3 +84,13 @@ class Maps:
             bias = bias.masked_fill(self.blind[:, None], -torch.inf)
         vectors = {"q": call.q[head], "k": call.k[head], "v": call.v[head], "bias": bias}
         return {name: x.numpy() for name, x in vectors.items() if x is not None}
+
+
+def _in_a_byte(weights: Tensor) -> Tensor:
+    """The root spends the 8 bits where most weights are, near zero.
+
+    Its steps are all finer than 0.01. So if the nearest one has other hundredths than the weight, the next
+    has the same, and the two decimals that a page shows are right.
+    """
+    roots = (weights.sqrt() * 255).round()
+    return (roots + (100 * weights).round() - (100 * (roots / 255) ** 2).round()).byte()

@@ -19,9 +19,9 @@ def two_streams(
     """`order` numbers the tokens from 1. Text that it leaves out is context, and special tokens come last."""
     if order is None:
         order = (np.random.default_rng(0).permutation(np.flatnonzero(np.logical_not(special))) + 1).tolist()
-    elif len(set(order)) != len(order) or not order or not set(order) <= set(range(1, len(tokens) + 1)):
+    elif fault := _fault(list(order), len(tokens)):
         numbered = " ".join(f"{i}:{token}" for i, token in enumerate(tokens, 1))
-        raise SettingsError(f"The order names tokens by number, each at most once: {numbered:.400}")
+        raise SettingsError(f"{fault} The order names tokens by number, each at most once: {numbered:.400}")
     rows = [int(i) - 1 for i in order]
     turns = rows + [i for i, late in enumerate(special) if late and i not in rows]
     ranks, every = torch.zeros_like(batch.ids), batch.layout.positions
@@ -32,11 +32,13 @@ def two_streams(
     assert blind is not None
     content = Maps("Content stream", tokens, tokens, calls[1::2])
     query = Maps("Query stream", tokens, tokens, calls[::2], blind.flatten().cpu())
-    return [content, query], {"rows": rows, "content": _seen(content), "query": _seen(query)}
+    return [content, query], {"rows": rows, "special": special}
 
 
-def _seen(maps: Maps) -> np.ndarray:
-    bias = maps.calls[0].bias
-    assert bias is not None
-    seen = bias[0].isfinite()
-    return (seen if maps.blind is None else seen & ~maps.blind[:, None]).numpy()
+def _fault(order: list[int], count: int) -> str | None:
+    for turn, number in enumerate(order):
+        if number not in range(1, count + 1):
+            return f"There is no token {number}."
+        if number in order[:turn]:
+            return f"Token {number} is named twice."
+    return None if order else "No token is named."

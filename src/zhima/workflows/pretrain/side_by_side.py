@@ -46,7 +46,7 @@ def side_by_side(plans: Sequence[Plan], count: int, stage: str | None) -> Page:
             parts = {"masker": masker and type(masker).__name__, "objective": type(recipe.objective).__name__}
             cards.append({"recipe": recipe.name, "stage": name, **parts, "draws": draws})
     data = {"title": lead.documents.name, "texts": [_text(source, text) for text in texts], "cards": cards}
-    return make_page("preview", data)
+    return make_page("preview", data | {"guessed": not lead.terms})
 
 
 def _needs(plan: Plan) -> tuple[bool, ...]:
