@@ -16,10 +16,9 @@ def can_attend_unpadded(q: Tensor, k: Tensor, v: Tensor, queries: Layout, band: 
     if (queries.rows is not None and band != EVERYTHING) or not min(queries.lengths):
         return False
     # torch knows which cards, types and head widths it serves, but counts on padding a head to eights.
-    as_one = (x.transpose(0, 1)[None] for x in (q, k, v))
-    return q.shape[-1] % 8 == 0 and cuda.can_use_flash_attention(
-        cuda.SDPAParams(*as_one, None, 0.0, False, False)
-    )
+    q, k, v = (x.transpose(0, 1)[None] for x in (q, k, v))
+    as_one_sequence = cuda.SDPAParams(q, k, v, None, 0.0, False, False)
+    return q.shape[-1] % 8 == 0 and cuda.can_use_flash_attention(as_one_sequence)
 
 
 def attend_unpadded(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, band: Band) -> Tensor:
