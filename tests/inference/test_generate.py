@@ -33,7 +33,14 @@ def test_the_tokens_are_those_of_transformers_with_no_cache(folder, beams):
 
 
 @pytest.mark.parametrize(
-    "how", [{}, {"beams": 3}, {"temperature": 1.5, "top_k": 20, "top_p": 0.9, "seed": 3}]
+    "how",
+    [
+        {},
+        {"beams": 3},
+        {"temperature": 1.5, "top_k": 20, "top_p": 0.9, "seed": 3},
+        {"int8": True},
+        {"int8": True, "beams": 3},
+    ],
 )
 def test_a_prompt_gets_the_same_text_alone_together_and_streamed(folder, how):
     model = zhima.load(folder)

@@ -191,7 +191,8 @@ class Model:
     def generate(self, inputs: Inputs, **decoding: Any) -> list[Generation]:
         """Continue each prompt, greedily unless told otherwise.
 
-        The keywords are `max_new_tokens`, `beams`, `temperature`, `top_k`, `top_p`, `seed` and `truncate`.
+        The keywords are `max_new_tokens`, `beams`, `temperature`, `top_k`, `top_p`, `seed`, `truncate` and
+        `int8`, which writes faster on a CPU, with rounded weights.
         """
         return self._writer(decoding).write(_inputs(inputs))
 

@@ -124,6 +124,7 @@ def generate(
     top_p: Annotated[float | None, Option(help="Sample from the likeliest tokens with this total.")] = None,
     seed: options.Seed = None,
     truncate: Annotated[int | None, Option(min=1, help="Keep only a prompt's last N tokens.")] = None,
+    int8: Annotated[bool, Option("--int8", help="Write faster on a CPU, with rounded weights.")] = False,
     stream: Annotated[
         bool | None,
         Option(
@@ -146,7 +147,7 @@ def generate(
     if stream and out:
         raise SettingsError("--stream prints as it goes, so it takes no --out.")
     job = Job(file, texts, None, out, options.reading(context))
-    names = "max_new_tokens", "beams", "temperature", "top_k", "top_p", "seed", "truncate"
+    names = "max_new_tokens", "beams", "temperature", "top_k", "top_p", "seed", "truncate", "int8"
     writer = load(model, device=device, threads=threads)._writer({x: context.params[x] for x in names})
     if stream is None:
         stream = bool(texts) and not out and sys.stdout.isatty()

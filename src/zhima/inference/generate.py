@@ -13,8 +13,7 @@ from zhima.inference.batching import by_budget, check_wanted
 from zhima.inference.memory import within_memory
 from zhima.nn.cache import Cache
 from zhima.nn.decoding import Choose, Decoder, Sampler, beam_search, greedy, unroll
-from zhima.nn.gpt import Gpt
-from zhima.nn.heads import TokenPredictor
+from zhima.nn.int8 import MOST_SEQUENCES, Int8Gpt
 from zhima.nn.layout import Batch
 from zhima.tasks.results import Generation
 from zhima.tasks.task import Decoding
@@ -22,14 +21,15 @@ from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.tokenizer import Ids
 
+_LARGE_PROJECTION = 1 << 24  # weights; a smaller one may stay in the CPU's cache from step to step
+
 
 class TextGenerator:
     """One job of generation, which may be given its prompts a few at a time."""
 
-    def __init__(
-        self, backbone: Gpt, head: TokenPredictor, tokenizer: SubwordTokenizer, how: Decoding
-    ) -> None:
-        self.backbone, self.head, self.tokenizer, self.how = backbone, head, tokenizer, how
+    def __init__(self, int8: Int8Gpt, tokenizer: SubwordTokenizer, how: Decoding) -> None:
+        self.backbone, self.head, self.int8 = int8.gpt, int8.head, int8
+        self.tokenizer, self.how = tokenizer, how
         self._seen: Counter[int] = Counter()
 
     @torch.inference_mode()
@@ -40,7 +40,8 @@ class TextGenerator:
 
         def write(budget: int) -> list[list[int]]:
             written: list[list[int]] = [[] for _ in prompts]
-            for run in by_budget(sizes, 2 * budget):
+            least = 2 * budget // MOST_SEQUENCES * self.how.beams if self.how.int8 else 0
+            for run in by_budget([max(size, least) for size in sizes], 2 * budget):
                 for i, token in self._tokens([prompts[i] for i in run], [seeds[i] for i in run]):
                     written[run[i]].append(token)
             return written
@@ -90,11 +91,18 @@ class TextGenerator:
     def _tokens(self, prompts: Sequence[Ids], seeds: Sequence[list[int]]) -> Iterator[tuple[int, int]]:
         how, limits = self.how, list(map(self._limit, prompts))
         vocabulary = self.tokenizer.backend.get_vocab_size()  # a table may have rows that no token uses
+        output, one_greedy = self.head.output, len(prompts) == how.beams == 1 and not how.samples
+        # Packing is on where the CPU is x86, whose kernels for bytes are quick, and the weights stay fixed.
+        shortlists = one_greedy and output.prepacks and output.weight.numel() >= _LARGE_PROJECTION
 
         def step(batch: Batch, cache: Cache) -> torch.Tensor:
             check_wanted()
-            logits: torch.Tensor = self.head(self.backbone.step(batch, cache))
-            return logits[:, :vocabulary]
+            if how.int8:
+                return self.int8.logits(batch, cache)[:, :vocabulary]
+            states = self.backbone.step(batch, cache)
+            return (
+                self.int8.contenders(states, vocabulary) if shortlists else self.head(states)[:, :vocabulary]
+            )
 
         decoder = Decoder(
             step,

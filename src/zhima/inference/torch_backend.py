@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from zhima.checkpoints.checkpoint import Checkpoint
-from zhima.errors import DataError, ModelError
+from zhima.errors import DataError, ModelError, SettingsError
 from zhima.inference.backend import Backend
 from zhima.inference.batching import by_budget
 from zhima.inference.encode import encode
@@ -22,6 +22,7 @@ from zhima.nn.cache import Cache
 from zhima.nn.decoding import Decoder, beam_search, greedy, unroll
 from zhima.nn.elmo import Elmo
 from zhima.nn.gpt import Gpt
+from zhima.nn.int8 import Int8Gpt
 from zhima.nn.kernels import prepack
 from zhima.nn.layout import Batch
 from zhima.nn.transformer import Transformer
@@ -40,6 +41,8 @@ class TorchBackend(Backend):
         self.reads_last = self.network.backbone.summary == "last"
         self.checkpoint, self.name, self.manifest = checkpoint, checkpoint.name, checkpoint.manifest
         prepack(self.network)
+        self._int8: Int8Gpt | None = None
+        self._released = False
 
     @property
     def abilities(self) -> set[str]:
@@ -59,6 +62,7 @@ class TorchBackend(Backend):
     def release_backbone(self) -> Backbone:
         """Whoever holds the module may change its weights, which would leave packed copies stale."""
         prepack(self.network, on=False)
+        self._released = True
         return self.network.backbone
 
     @torch.inference_mode()
@@ -118,7 +122,11 @@ class TorchBackend(Backend):
         tokenizer = self.checkpoint.tokenizer
         if not (isinstance(backbone, Gpt) and head and isinstance(tokenizer, SubwordTokenizer)):
             raise self.lacks("left-to-right language model head", "Try openai-community/gpt2.")
-        return TextGenerator(backbone, head, tokenizer, how)
+        if how.int8 and backbone.device.type != "cpu":
+            raise SettingsError("Generating in int8 needs the CPU. Pass --device cpu, or leave out --int8.")
+        if self._released or not self._int8:
+            self._int8 = Int8Gpt(backbone, head)
+        return TextGenerator(self._int8, tokenizer, how)
 
     def warm_up(self, inputs: Sequence[Input]) -> None:
         backbone = self.network.eval().backbone

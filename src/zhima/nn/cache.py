@@ -24,6 +24,10 @@ class Cache:
         self._past: dict[nn.Module, list[Tensor]] = {}  # keys and values, [B, H, capacity, D]
         self._source: dict[nn.Module, tuple[Tensor, Tensor, Tensor]] = {}
 
+    @property
+    def empty(self) -> bool:
+        return not self._used
+
     def append(self, layer: nn.Module, k: Tensor, v: Tensor, layout: Layout) -> None:
         """Add self-attention's keys and values for each sequence's next tokens, [T, H, D]."""
         if layout is not self._layout:

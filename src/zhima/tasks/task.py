@@ -67,6 +67,7 @@ class Decoding(BaseModel):
     top_p: float | None = Field(None, gt=0, le=1)
     seed: NonNegativeInt = 0
     truncate: PositiveInt | None = None
+    int8: bool = False
 
     @property
     def samples(self) -> bool:
