@@ -10,11 +10,12 @@ import tiny
 import torch
 from fake_devices import fake_device
 from parity import assert_close
+from torch.distributed.fsdp import FSDPModule
 from torch.nn.attention import varlen
 
 import zhima
 from zhima import nn
-from zhima.inference.memory import halving, token_budget
+from zhima.inference.memory import halving, token_budget, within_memory
 from zhima.nn.cache import Cache
 from zhima.nn.decoding import Decoder, beam_search
 from zhima.nn.devices import choose_device
@@ -165,6 +166,14 @@ def test_a_pass_is_sized_from_free_memory(device):
             fake.free = gigabytes << 30
             budgets.append((token_budget(base, training=True), token_budget(base)))
     assert budgets == [(128, 2048), (2048, 8192), (4096, 16384), (16384, 32768), (32768, 65536)]
+
+
+def test_the_processes_of_a_sharded_model_all_make_the_same_passes(bert):
+    with fake_device("cuda") as fake:
+        backbone, fake.free = backbone_of(bert, "cuda"), 1 << 20
+        block = backbone.stacked()[0].attention
+        block.__class__ = type("Sharded", (FSDPModule, type(block)), {})  # as fully_shard does
+        assert within_memory(backbone, lambda budget: budget) == 16384
 
 
 def test_the_estimate_covers_what_training_keeps_of_each_token():

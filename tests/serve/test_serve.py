@@ -344,6 +344,7 @@ def test_a_header_must_arrive_in_time_but_an_answer_need_not(folder, monkeypatch
 
 @pytest.mark.parametrize(("device", "count"), [("cpu", 3), ("mps", 1)])
 def test_on_mps_all_queues_share_one_thread(folder_of, monkeypatch, device, count):
+    monkeypatch.setattr("zhima.inference.memory._free_bytes", lambda _: 8 << 30)
     model, threads = zhima.load(folder_of("gpt2")), set()
     on_each_batch(model, lambda *_: threads.add(threading.get_ident()))
 
