@@ -27,6 +27,7 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cp
 _LEARNS_WITH_ONEDNN = (
     _HAS_ONEDNN
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and hasattr(torch.cpu, "get_capabilities")
     and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 )
 _FEWEST_NUMBERS = 1 << 15  # under this, setting a product up takes longer than it saves
