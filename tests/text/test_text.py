@@ -4,6 +4,7 @@ import json
 import shutil
 import unicodedata
 
+import numpy as np
 import pytest
 import tiny
 import transformers as hf
@@ -14,6 +15,7 @@ import zhima
 from zhima.checkpoints.source import Folder
 from zhima.checkpoints.tokenizer_files import read_tokenizer
 from zhima.text.inputs import Input
+from zhima.text.subwords import SubwordTokenizer
 from zhima.text.windows import Windower, divide, shorten
 from zhima.text.words import WordTokenizer
 
@@ -144,3 +146,16 @@ def test_each_mask_of_a_long_text_is_filled_from_its_own_surroundings(bert):
 def test_an_input_that_is_not_text_is_refused(bert, bad):
     with pytest.raises(zhima.ZhimaError):
         zhima.load(bert).embed(bad)
+
+
+@pytest.mark.parametrize("added", [[], ["good herd"], ["[x]"]])
+def test_many_texts_are_tokenised_as_each_would_be_alone(added):
+    tokenizer = SubwordTokenizer(hf.AutoTokenizer.from_pretrained(tiny.MINILM).backend_tokenizer)
+    tokenizer.backend.add_tokens(added)
+    parts = [*"   \t\n\u00a0\u0301\x00\u03a3É卡", "good", "herd", "'s", "[SEP]", "[x]", "a" * 60]
+    rng = np.random.default_rng(0)
+    texts = ["".join(parts[i] for i in rng.integers(len(parts), size=n % 12)) for n in range(600)]
+    found = tokenizer.split([Input(text, pair) for text, pair in zip(texts[::2], texts[1::2], strict=True)])
+    assert [side.tolist() for sides in found for side in sides] == [
+        tokenizer.backend.encode(text, add_special_tokens=False).ids for text in texts
+    ]

@@ -23,7 +23,7 @@ from zhima.tasks.metrics import evaluate_labels
 from zhima.tasks.reader import Labelled, Origin, Reader
 from zhima.tasks.results import Evaluation
 from zhima.tasks.review import Verdict
-from zhima.tasks.task import Logits, Options, Read, Target, TextTask, no_labels, softmax
+from zhima.tasks.task import Logits, Options, RankingTask, Read, Target, no_labels, softmax
 from zhima.text.copies import groups
 from zhima.text.inputs import Input
 
@@ -146,7 +146,7 @@ class SelectiveEvaluation(Evaluation):
     error: float  # among those
 
 
-class Classify(TextTask[str, Classification]):
+class Classify(RankingTask[str, Classification]):
     reader, returns, loss = ClassReader, Classification, "cross_entropy"
     metrics = "accuracy", "macro_f1"
     takes, settings = ("top_k", "max_error"), ("cross_validate", "class_weights", "unlabelled", "labels")
@@ -176,10 +176,10 @@ class Classify(TextTask[str, Classification]):
             "cross_validate": counts.total() < _FEW_ROWS or median(counts.values()) < _FEW_ROWS_A_LABEL,
         }
 
-    def result(self, read: Read[None], logits: Logits) -> Classification:
-        scores = self.top(self.ranked(softmax(logits[0])))
-        label, score = next(iter(scores.items()))
-        return Classification(label if score >= self.least_score else None, score, scores)
+    def ranking(self, logits: Logits) -> Iterator[Classification]:
+        for labels, scores in self.ranked(softmax(logits), 1 if self.scoring else self.options.top_k):
+            label = labels[0] if scores[0] >= self.least_score else None
+            yield Classification(label, scores[0], dict(zip(labels, scores, strict=True)))
 
     def targets(self, read: Read[None], label: str) -> list[Target]:
         known = label in self.labels

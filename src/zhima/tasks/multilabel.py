@@ -23,7 +23,7 @@ from zhima.tasks.metrics import evaluate_sets
 from zhima.tasks.reader import Labelled, Reader
 from zhima.tasks.results import SetEvaluation
 from zhima.tasks.review import NOTHING, Verdict
-from zhima.tasks.task import Logits, Read, Target, TextTask, no_labels
+from zhima.tasks.task import Logits, RankingTask, Read, Target, no_labels
 from zhima.text.copies import groups
 from zhima.text.inputs import Input
 
@@ -139,7 +139,7 @@ class Labelling:
     scores: dict[str, float]
 
 
-class Multilabel(TextTask[Labels, Labelling]):
+class Multilabel(RankingTask[Labels, Labelling]):
     reader, returns, loss = LabelsReader, Labelling, "binary_cross_entropy"
     metrics = "f1", "macro_f1", "accuracy"
     takes, settings = ("top_k", "threshold"), ("cross_validate", "unlabelled")
@@ -157,12 +157,13 @@ class Multilabel(TextTask[Labels, Labelling]):
                 f"{MOST_DECISIONS // count:,} rows."
             )
 
-    def result(self, read: Read[None], logits: Logits) -> Labelling:
-        chances = np.exp(-np.logaddexp(0, -logits[0], dtype=np.float64))
-        scores = self.ranked(chances, int((chances > self.options.threshold).sum()))
-        return Labelling(
-            [label for label, p in scores.items() if p > self.options.threshold], self.top(scores)
-        )
+    def ranking(self, logits: Logits) -> Iterator[Labelling]:
+        chances = np.exp(-np.logaddexp(0, -logits, dtype=np.float64))
+        counts = (chances > self.options.threshold).sum(1).tolist()
+        ranked = self.ranked(chances, max(counts, default=0) if self.scoring else None)
+        for count, (labels, scores) in zip(counts, ranked, strict=True):
+            shown = labels[: count if self.scoring else None][: self.options.top_k]
+            yield Labelling(labels[:count], dict(zip(shown, scores, strict=False)))
 
     def targets(self, read: Read[None], label: Labels) -> list[Target]:
         return [Target(read.pieces, np.array([[name in label for name in self.labels]], np.float32))]

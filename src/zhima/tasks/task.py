@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -38,6 +38,8 @@ Logits = NDArray[np.float32]  # [vectors, the head's outputs]
 # A softmax over the outputs, a sigmoid of each, the outputs as they are, or a softmax over a row's vectors.
 LossName = Literal["cross_entropy", "binary_cross_entropy", "squared_error", "pointer"]
 DefaultModel = tuple[str, str]  # a hub name, and what it is the default for
+
+_SCORES_AT_ONCE = 1 << 16
 
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ENGLISH_PAIR_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -274,16 +276,28 @@ class TextTask(HeadTask[Label, Result, None]):
         examples = self.windower.examples(inputs, self.truncate)
         return [Read(item, [Piece(example)], None) for item, example in zip(inputs, examples, strict=True)]
 
-    def ranked(self, scores: NDArray[np.float64], given: int = 1) -> dict[str, float]:
-        """`given` is how many labels the answer has."""
-        if self.scoring and given == 1:
-            order = [int(scores.argmax())]
-        else:
-            order = np.argsort(-scores, kind="stable")[: given if self.scoring else None].tolist()
-        return dict(zip((self.labels[i] for i in order), scores[order].tolist(), strict=True))
 
-    def top(self, ranked: dict[str, float]) -> dict[str, float]:
-        return dict(list(ranked.items())[: self.options.top_k])
+class RankingTask(TextTask[Label, Result]):
+    """Its results rank the labels. Many rows are ranked at once, to spare calls to numpy."""
+
+    @abstractmethod
+    def ranking(self, logits: Logits) -> Iterator[Result]:
+        """A result for each row."""
+
+    def result(self, read: Read[None], logits: Logits) -> Result:
+        return next(self.ranking(logits))
+
+    def _results(self, reads: Sequence[Read[None]], logits: Logits) -> Iterator[Result]:
+        parts = np.array_split(check_numbers(logits), logits.size // _SCORES_AT_ONCE + 1)
+        return chain.from_iterable(map(self.ranking, parts))
+
+    def ranked(
+        self, scores: NDArray[np.float64], most: int | None
+    ) -> Iterator[tuple[list[str], list[float]]]:
+        """Each row's `most` likeliest labels and their scores."""
+        order = scores.argmax(1)[:, None] if most == 1 else np.argsort(-scores, kind="stable")[:, :most]
+        labels = np.array(self.labels, object)[order]
+        return zip(labels.tolist(), np.take_along_axis(scores, order, 1).tolist(), strict=True)
 
 
 def no_labels(problem: str) -> DataError:

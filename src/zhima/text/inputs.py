@@ -21,8 +21,10 @@ class Input:
     @property
     def characters(self) -> int:
         """As a model reads them: the text comes again before each choice."""
-        choices = self.choices or ("",)
-        return len(self.text) * len(choices) + len(self.pair or "") + sum(map(len, choices))
+        once = len(self.text) + len(self.pair or "")
+        if not self.choices:
+            return once
+        return once + len(self.text) * (len(self.choices) - 1) + sum(map(len, self.choices))
 
     @classmethod
     def of(cls, value: object) -> "Input":

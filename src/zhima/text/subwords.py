@@ -1,12 +1,16 @@
 """The tokenizer of every backbone that has a vocabulary."""
 
 import json
+from array import array
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tokenizers
+from tokenizers.normalizers import BertNormalizer
+from tokenizers.pre_tokenizers import BertPreTokenizer
 from tokenizers.processors import TemplateProcessing
 
 from zhima.text.inputs import Input
@@ -22,6 +26,7 @@ USUAL_SPECIALS = {
     "eos_token": ("<|endoftext|>",),
 }
 _TASK_TOKENS = "<|start|>", "<|delimiter|>", "<|classify|>"
+_TEXTS_SHARING_WORDS = 128  # fewer have too few in common
 
 
 class SubwordTokenizer(Tokenizer):
@@ -45,8 +50,26 @@ class SubwordTokenizer(Tokenizer):
         return int(max(self.backend.get_vocab().values())) + 1
 
     def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
-        encoded = _by_input(self.backend.encode_batch_fast, inputs)
-        return [[np.array(side.ids, np.int32) for side in sides] for sides in encoded]
+        return _by_input(self._ids, inputs)
+
+    def _ids(self, texts: list[str], **how: bool) -> list[Ids]:
+        """In many texts most words are repeats, so each is tokenised once where that gives the same."""
+        if len(texts) < _TEXTS_SHARING_WORDS or not self._stops_at_spaces():
+            return [np.array(x.ids, np.int32) for x in self.backend.encode_batch_fast(texts, **how)]
+        split = [text.split(" ") for text in texts]
+        words = list(set(chain.from_iterable(split)))
+        encoded = zip(words, self.backend.encode_batch_fast(words, **how), strict=True)
+        ids_of = {word: array("i", x.ids).tobytes() for word, x in encoded}.__getitem__
+        return [np.frombuffer(bytearray().join(map(ids_of, own)), np.int32) for own in split]
+
+    def _stops_at_spaces(self) -> bool:
+        """BERT's rules never look past a space, unless an added token has one."""
+        normalizer, added = self.backend.normalizer, self.backend.get_added_tokens_decoder().values()
+        return (
+            isinstance(normalizer, BertNormalizer)
+            and isinstance(self.backend.pre_tokenizer, BertPreTokenizer)
+            and not any(" " in normalizer.normalize_str(token.content) for token in added)
+        )
 
     def locate(self, inputs: Sequence[Input]) -> list[list[Located]]:
         return [
@@ -127,4 +150,4 @@ def _by_input(encode: Callable[..., Any], inputs: Sequence[Input]) -> list[list[
     """The encodings of each input's one or two sides."""
     texts = [text for item in inputs for text in (item.text, item.pair) if text is not None]
     encoded = iter(encode(texts, add_special_tokens=False))
-    return [[next(encoded) for _ in range(1 if item.pair is None else 2)] for item in inputs]
+    return [[next(encoded)] if item.pair is None else [next(encoded), next(encoded)] for item in inputs]

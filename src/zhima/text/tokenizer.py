@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -44,14 +45,17 @@ class Template:
 
     parts: tuple[tuple[Special | int, int], ...]
 
-    @property
+    @cached_property
     def specials(self) -> int:
         return sum(isinstance(part, Special) for part, _ in self.parts)
 
+    @cached_property
+    def _kinds(self) -> tuple[int, ...]:
+        return tuple(segment for _, segment in self.parts)
+
     def fill(self, sides: Sequence[Ids]) -> Window:
         pieces = [part.ids if isinstance(part, Special) else sides[part] for part, _ in self.parts]
-        segments = np.array([segment for _, segment in self.parts], np.int32)
-        return Window(np.concatenate(pieces), segments.repeat([len(piece) for piece in pieces]))
+        return Window(np.concatenate(pieces), _segments(self._kinds, *map(len, pieces)))
 
     def start(self, side: int, before: int = 0) -> int:
         """The row of a side's first token, where the other side has `before` tokens."""
@@ -62,6 +66,13 @@ class Template:
         """The tokens that match `fill`."""
         pieces = ([Token(p.text, 0, 0)] if isinstance(p, Special) else sides[p] for p, _ in self.parts)
         return [token for piece in pieces for token in piece]
+
+
+@lru_cache(1024)
+def _segments(kinds: tuple[int, ...], *lengths: int) -> Ids:
+    segments = np.array(kinds, np.int32).repeat(lengths)
+    segments.flags.writeable = False  # windows of one shape share them
+    return segments
 
 
 class Tokenizer(ABC):

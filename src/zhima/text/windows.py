@@ -27,13 +27,14 @@ class Windower:
         self._warned = False
 
     def examples(self, inputs: Sequence[Input], truncate: int | None = None) -> list[Example]:
-        examples = []
+        examples, longest = [], min(self.size, truncate or self.size)
         for portion in portions(inputs):
             for sides in self.tokenizer.split(portion):
                 template = self.tokenizer.templates[len(sides) - 1]
                 if self.tokenizer.filler and not template.specials and not any(map(len, sides)):
                     sides[0] = self.tokenizer.filler.ids
-                examples.append([template.fill(part) for part in self._cut(sides, truncate)])
+                fits = sum(map(len, sides), template.specials + len(sides)) <= longest
+                examples.append(list(map(template.fill, [sides] if fits else self._cut(sides, truncate))))
         self.check(examples)
         return examples
 
