@@ -86,8 +86,16 @@ def contents(folder):
     return {name: numbers(Corpus(folder, name)) for name in ("train", "held")}
 
 
+def _static(out):
+    train("classify", "teacher")
+    small = {"student": "static", "backbone": {"width": 4, "buckets": 17}}
+    zhima.compress("teacher", rows("classify"), out, **_STEPS | small)
+
+
 def _model(name, out):
-    if name == "bare-elmo":
+    if name == "static":
+        _static(out)
+    elif name == "bare-elmo":
         torch.manual_seed(0)
         zhima.from_backbone(zhima.nn.Elmo(zhima.nn.ElmoConfig(**_ELMO))).save(out)
     else:
@@ -96,7 +104,7 @@ def _model(name, out):
 
 
 def _export(name, out):
-    train(name, "source")
+    _model(name, "source")
     zhima.export("source", out)
     return outputs(zhima.load(out))
 

@@ -135,6 +135,34 @@ def test_int8_does_not_depend_on_the_batch(folder_of, tmp_path, kind):
     np.testing.assert_allclose(model.embed(texts[::-1])[::-1], together, atol=1e-5)
 
 
+def test_int8_threads_take_whole_batches_to_the_same_end(bert, classifier, tmp_path):
+    zhima.export(classifier, tmp_path / "out", int8=True, data=tiny.rows(8))
+    one, two, late = (zhima.load(tmp_path / "out", threads=n) for n in (1, 2, 2))
+    texts = [row["text"] for row in tiny.rows(500)] + TEXTS
+    expected = one.embed(texts)
+    np.testing.assert_allclose(two.embed(texts), expected, atol=1e-5)
+    zhima.export(bert, tmp_path / "out", overwrite=True)
+    np.testing.assert_allclose(late.embed(texts), expected, atol=1e-5)
+    assert two._backend._serial and not late._backend._serial
+
+
+def test_int8_copes_with_a_channel_that_dwarfs_the_rest(folder_of, tmp_path, monkeypatch):
+    """Its weights undo the excess, as in released models, so the others' small values still matter."""
+    model, texts = zhima.load(folder_of("gpt2")), [row["text"] for row in tiny.rows(20)]
+    for block in model.backbone.stacked():
+        block.feed_forward.norm.weight.data[3] *= 300
+        block.feed_forward.f.up.weight.data[:, 3] /= 300
+    model.save(tmp_path / "model")
+
+    def error(out):
+        found = exported(tmp_path / "model", tmp_path / out, int8=True, data=tiny.rows(8)).embed(texts)
+        return np.abs(found - model.embed(texts)).mean()
+
+    evened = error("evened")
+    monkeypatch.setattr(export, "peaks_during", lambda *_: {})
+    assert evened < error("plain") / 2
+
+
 def test_int8_products_cannot_saturate_16_bits(classifier, tmp_path):
     zhima.export(classifier, tmp_path, int8=True, data=tiny.rows())
     graph = onnx.load(tmp_path / "model.onnx").graph

@@ -23,6 +23,7 @@ from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.config import Config, StackConfig
 from zhima.nn.elmo import ElmoConfig
 from zhima.nn.heads import Classifier, Network, TokenPredictor
+from zhima.nn.static import StaticConfig
 from zhima.nn.transformer import TransformerConfig
 from zhima.storage.manifest import Manifest
 from zhima.tasks.registry import head_task_named
@@ -85,7 +86,7 @@ def _tokenizer(config: Config, source: Source, model_type: str, lowercase: bool 
     if isinstance(config, ElmoConfig):
         return WordTokenizer(config.characters, source.json(WORDS, list))
     tokenizer = read_tokenizer(source, model_type, lowercase)
-    if isinstance(config, StackConfig) and len(tokenizer) > config.vocab_size:
+    if isinstance(config, StackConfig | StaticConfig) and len(tokenizer) > config.vocab_size:
         raise ModelError(
             f"{source.name}: the tokenizer has {len(tokenizer):,} tokens, "
             f"but the model has vectors for {config.vocab_size:,}."

@@ -45,13 +45,16 @@ def compress(
     layers: Annotated[
         int | None, Option(help="How many to keep. Default: half, or all of --student.")
     ] = None,
-    student: Annotated[str | None, Option(help="A smaller model to teach, in place of a cut copy.")] = None,
+    student: Annotated[
+        str | None,
+        Option(help="A smaller model to teach, or `static` for word vectors. Default: a cut copy."),
+    ] = None,
     max_drop: Annotated[float | None, Option(help="Warn if more points are lost. Default: 1.")] = None,
     dev: Annotated[str | None, Option(help="A file to score on. Default: rows held out of DATA.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the data and its noisy copies.")] = None,
     steps: options.Steps = None,
     minutes: options.Minutes = None,
-    batch_size: Annotated[int | None, Option(help="Rows in a step. Default: 64.")] = None,
+    batch_size: Annotated[int | None, Option(help="Rows in a step. Default: 64, or 256 if static.")] = None,
     lr: options.Rate = None,
     save_every: options.SaveEvery = None,
     resume: options.Resume = False,

@@ -20,6 +20,7 @@ from typing import Any
 import torch
 
 from zhima.exporting.graph import FLOAT, Graph, Value
+from zhima.exporting.int8 import Int8, Peaks
 from zhima.exporting.operators import Layers, Rows
 from zhima.nn.albert import Albert
 from zhima.nn.attention import Attention
@@ -31,6 +32,7 @@ from zhima.nn.heads import Classifier
 from zhima.nn.modernbert import ModernBert, RotaryAttention
 from zhima.nn.mpnet import Mpnet, buckets
 from zhima.nn.relative import RelativeAttention
+from zhima.nn.static import PRIME, Static
 from zhima.nn.transformer import Transformer
 from zhima.nn.xlnet import Xlnet
 from zhima.storage.manifest import Manifest, Pooling
@@ -43,19 +45,28 @@ def pooling_of(manifest: Manifest) -> Pooling:
     return (manifest.classifier and manifest.classifier.pooling) or manifest.pooling
 
 
-def lower(backbone: Stack, head: Classifier | None, manifest: Manifest, int8: bool) -> Graph:
+def lower(
+    backbone: Stack | Static, head: Classifier | None, manifest: Manifest, peaks: Peaks | None
+) -> Graph:
+    """With `peaks` it is in int8."""
     g = Graph()
-    stack, pooling = _Stack(g, backbone, int8), pooling_of(manifest)
+    ids, mask, pooling = g.input("input_ids"), g.input("attention_mask"), pooling_of(manifest)
+    exact, inner = Layers(g), None if peaks is None else Int8(ids, peaks)
+    stack = (
+        _Bag(backbone, ids, mask, inner or exact)
+        if isinstance(backbone, Static)
+        else _Stack(backbone, ids, mask, inner)
+    )
     rows, by_token = stack.rows, head is not None and head.info.pooling is None
     read = rows.read_by(pooling)
     states = stack.states(None if by_token else read)
     pooled = rows.pool(states[read] if by_token and read else states, pooling)
     if head is not None:
-        logits = stack.head(head, states if by_token else pooled)
+        logits = _head(exact, head, states if by_token else pooled)
         padded = logits[rows.slots] * rows.filled.to(FLOAT).unsqueeze(2) if by_token else logits
         g.output("logits", padded, ["batch", *["length"] * by_token, len(head.labels)])
     if pooling == manifest.pooling:
-        embedding, width = stack.unit(pooled) if manifest.normalize else pooled, backbone.width
+        embedding, width = exact.unit(pooled) if manifest.normalize else pooled, backbone.width
         if (kept := manifest.encoder.truncate_dim) and kept < width:
             embedding, width = g.Slice(embedding, [0], [kept], [1]), kept
         g.output("embedding", embedding, ["batch", width])
@@ -63,14 +74,33 @@ def lower(backbone: Stack, head: Classifier | None, manifest: Manifest, int8: bo
     return g
 
 
+def _head(layers: Layers, head: Classifier, x: Value) -> Value:
+    if head.dense is not None and head.info.dense:
+        x = layers.norm(head.norm, layers.activate(head.info.dense, layers.linear(head.dense, x)))
+    return layers.linear(head.output, layers.unit(x) if head.info.normalize else x)
+
+
+class _Bag:
+    def __init__(self, backbone: Static, ids: Value, mask: Value, layers: Layers) -> None:
+        self.backbone, self.ids, self.rows, self.layers = backbone, ids, Rows(mask, 1), layers
+
+    def states(self, only: Value | None) -> Value:
+        g, rows, backbone, look_up = self.layers.g, self.rows, self.backbone, self.layers.look_up
+        ids = rows.take(self.ids)
+        before = ids[rows.take(rows.slots) - 1] * g.Min(rows.take(rows.positions), 1)
+        bigrams = g.Mod(before * PRIME + ids, backbone.config.buckets)
+        x = look_up(backbone.words, ids) + look_up(backbone.bigrams, bigrams)
+        return x[only] if only else x
+
+
 class _Stack(Layers):
     """Where a method takes `only`, that is one row of each sequence, and None is all rows."""
 
-    def __init__(self, g: Graph, backbone: Stack, int8: bool) -> None:
-        super().__init__(g, int8)
+    def __init__(self, backbone: Stack, ids: Value, mask: Value, int8: Int8 | None) -> None:
+        super().__init__(g := ids.graph)
         self.backbone, self.config, self.width = backbone, backbone.config, backbone.width
-        self.ids = g.input("input_ids")
-        self.rows = Rows(g.input("attention_mask"), self.config.heads)
+        self.ids, self.rows = ids, Rows(mask, self.config.heads)
+        self.inner = int8 or self  # for the layers that may be in int8
         segmented = isinstance(backbone, Xlnet) or getattr(self.config, "segments", 0) > 1
         self.segments = g.input("token_type_ids") if segmented else self.ids * 0
         self.head_width = self.width // self.config.heads
@@ -81,12 +111,14 @@ class _Stack(Layers):
         for i, block in enumerate(blocks, 1):
             x = self.residual(block.attention, x, only if i == len(blocks) else None)
             x = self.residual(block.feed_forward, x)
-        return self.norm(getattr(self.backbone, "encoder_norm", getattr(self.backbone, "norm", None)), x)
+        return self.inner.norm(
+            getattr(self.backbone, "encoder_norm", getattr(self.backbone, "norm", None)), x
+        )
 
     def embed(self) -> Value:
         backbone, rows = self.backbone, self.rows
         x, positions = (
-            self.look_up(backbone.words, rows.take(self.ids), exact=False),
+            self.inner.look_up(backbone.words, rows.take(self.ids)),
             rows.take(rows.positions),
         )
         if isinstance(backbone, Bert | Albert | Mpnet):
@@ -95,10 +127,10 @@ class _Stack(Layers):
                 segments = self.g.Min(rows.take(self.segments), more.segments.num_embeddings - 1)
                 x = x + self.look_up(more.segments, segments)
             x = x + self.look_up(more.positions, positions + more.first_position)
-            x = self.norm(more.norm, x if more.tasks is None else x + self.weight(more.tasks.weight)[0])
-            return self.linear(backbone.widen, x) if isinstance(backbone, Albert) else x
+            x = self.inner.norm(more.norm, x if more.tasks is None else x + self.weight(more.tasks.weight)[0])
+            return self.inner.linear(backbone.widen, x) if isinstance(backbone, Albert) else x
         if isinstance(backbone, ModernBert):
-            return self.norm(backbone.first_norm, x)
+            return self.inner.norm(backbone.first_norm, x)
         if isinstance(backbone, Gpt):
             return x + self.look_up(backbone.positions, positions)
         if isinstance(backbone, Transformer):
@@ -108,27 +140,30 @@ class _Stack(Layers):
 
     def residual(self, part: Residual, x: Value, only: Value | None = None) -> Value:
         f: Any = part.f
-        h = self.norm(part.norm, x) if part.pre_norm else x
+        h = self.inner.norm(part.norm, x) if part.pre_norm else x
         if isinstance(f, Attention):
-            change = self.linear(f.output, self.attend(f, h, only))
+            change = self.inner.linear(f.output, self.attend(f, h, only))
         elif f.gated:
-            a, b = self.halves(self.linear(f.up, h))
-            change = self.linear(f.down, self.activate(self.config.activation, a) * b)
+            a, b = self.halves(self.inner.linear(f.up, h))
+            change = self.inner.linear(f.down, self.inner.activate(self.config.activation, a) * b)
         else:
-            change = self.linear(f.down, self.activate(self.config.activation, self.linear(f.up, h)))
+            change = self.inner.linear(
+                f.down, self.inner.activate(self.config.activation, self.inner.linear(f.up, h))
+            )
         x = (x[only] if only else x) + change
-        return x if part.pre_norm else self.norm(part.norm, x)
+        return x if part.pre_norm else self.inner.norm(part.norm, x)
 
     def attend(self, f: Attention, x: Value, only: Value | None) -> Value:
         rows, width, scale = self.rows, self.width, self.head_width**-0.5
-        q = self.linear(f.query, x[only] if only else x)
+        q = self.inner.linear(f.query, x[only] if only else x)
         q = q.reshape(-1, f.heads, 1, self.head_width) if only else rows.by_head(q, width)
         unseen = self.bias(only, getattr(f, "local", False))
         if isinstance(f, RelativeAttention):
             q, unseen = q + self.weight(f.u).unsqueeze(1), unseen + self.relative(f, q, only) * scale
-        elif only and not (self.int8 or isinstance(f, RotaryAttention)):
+        elif only and self.inner is self and not isinstance(f, RotaryAttention):
+            # Its rounding depends on the number of rows, which int8 would magnify.
             return self.attend_once(f, x, q * scale, unseen)
-        k, v = (rows.by_head(self.linear(layer, x), width) for layer in (f.key, f.value))
+        k, v = (rows.by_head(self.inner.linear(layer, x), width) for layer in (f.key, f.value))
         if isinstance(f, RotaryAttention):
             rates = tuple(f.rates().tolist())
             q, k = self.rotate(q, *self.turn(rates, only)), self.rotate(k, *self.turn(rates, None))
@@ -184,7 +219,7 @@ class _Stack(Layers):
         g, rows = self.g, self.rows
         reach = g.Min(rows.length - 1, getattr(self.config, "max_distance", None) or 1 << 30)
         distances = g.Concat(*self.sinusoids(g.Range(g.Neg(reach), reach + 1, 1), self.width), axis=1)
-        r = self.linear(f.distance, distances).reshape(0, f.heads, -1).permute(1, 2, 0)
+        r = self.inner.linear(f.distance, distances).reshape(0, f.heads, -1).permute(1, 2, 0)
         apart, segments_apart = (
             rows.of_queries(x, only).unsqueeze(1, 3) - x.unsqueeze(1, 2)
             for x in (rows.positions, self.segments)
@@ -194,8 +229,3 @@ class _Stack(Layers):
         by_segment = (q + self.weight(f.w).unsqueeze(1)) @ self.weight(f.segment).permute(1, 2, 0)
         same, other = (g.Gather(by_segment, [i], axis=3) for i in (0, 1))
         return by_distance + g.Where(g.Equal(segments_apart, 0), same, other)
-
-    def head(self, head: Classifier, x: Value) -> Value:
-        if head.dense is not None and head.info.dense:
-            x = self.norm(head.norm, self.activate(head.info.dense, self.linear(head.dense, x, exact=True)))
-        return self.linear(head.output, self.unit(x) if head.info.normalize else x, exact=True)

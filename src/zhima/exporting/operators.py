@@ -9,8 +9,6 @@ from zhima.exporting.graph import FLOAT, INT64, Graph, Value
 from zhima.nn.config import Activation
 from zhima.storage.manifest import Pooling
 
-# Without VNNI a CPU adds two products in 16 bits, and 2 × 255 × 63 is the most that fits.
-WEIGHT_LEVELS = 63
 _HIDDEN = -1e30
 
 
@@ -77,40 +75,21 @@ class Rows:
 
 
 class Layers:
-    """Weights that layers share are stored once, and an input that they share is quantised once."""
+    """Layers in fp32. Weights that they share are stored once."""
 
-    def __init__(self, graph: Graph, int8: bool) -> None:
-        self.g, self.int8 = graph, int8
-        self.weight, self._bytes_of_weight = cache(self._weight), cache(self._quantise_weight)
-        self._bytes_of_input = cache(self._quantise_input)
+    def __init__(self, graph: Graph) -> None:
+        self.g, self.weight = graph, cache(self._weight)
 
     def _weight(self, x: Tensor) -> Value:
         return self.g.constant(x.detach().numpy())
 
-    def linear(self, layer: nn.Linear, x: Value, exact: bool = False) -> Value:
+    def linear(self, layer: nn.Linear, x: Value) -> Value:
         """x is [rows, W]."""
         bias = [] if layer.bias is None else [self.weight(layer.bias)]
-        if exact or not self.int8:
-            return self.g.Gemm(x, self.weight(layer.weight), *bias, transB=1)
-        (x, by_row), (weight, by_column) = self._bytes_of_input(x), self._bytes_of_weight(layer.weight)
-        y = self.g.MatMulInteger(x, weight, np.uint8(128)).to(FLOAT) * by_column * by_row
-        return y + bias[0] if bias else y
+        return self.g.Gemm(x, self.weight(layer.weight), *bias, transB=1)
 
-    def _quantise_input(self, x: Value) -> tuple[Value, Value]:
-        """Each token has its own scale, so its neighbours in the batch cannot change it."""
-        g = self.g
-        scale = g.Max(g.Max(g.ReduceMax(x, [1]), g.Neg(g.ReduceMin(x, [1]))) / 127.0, 1e-30)
-        return g.QuantizeLinear(x / scale, 1.0, np.uint8(128)), scale
-
-    def _quantise_weight(self, weight: Tensor) -> tuple[Value, Value]:
-        whole, scale = _quantised(weight, WEIGHT_LEVELS)
-        return self.g.constant(whole.T), self.g.constant(scale.T[0])
-
-    def look_up(self, table: nn.Embedding, ids: Value, exact: bool = True) -> Value:
-        if exact or not self.int8:
-            return self.weight(table.weight)[ids]
-        whole, scale = map(self.g.constant, _quantised(table.weight, 127))
-        return whole[ids].to(FLOAT) * scale[ids]
+    def look_up(self, table: nn.Embedding, ids: Value) -> Value:
+        return self.weight(table.weight)[ids]
 
     def norm(self, norm: nn.Module | None, x: Value) -> Value:
         """Where a network leaves a norm out, this does nothing."""
@@ -137,10 +116,3 @@ class Layers:
         rates = 1 / np.float32(10000) ** (np.arange(0, width, 2, dtype=np.float32) / width)
         angles = positions.to(FLOAT).unsqueeze(1) * rates
         return self.g.Sin(angles), self.g.Cos(angles)
-
-
-def _quantised(weight: Tensor, levels: int) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers, and a scale for each row."""
-    x = weight.detach().numpy()
-    scale = np.maximum(np.abs(x).max(1, keepdims=True) / levels, 1e-30)
-    return np.rint(x / scale).astype(np.int8), scale

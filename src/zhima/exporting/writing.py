@@ -16,10 +16,12 @@ from zhima.checkpoints.source import Folder
 from zhima.console import note, warn
 from zhima.errors import ModelError
 from zhima.exporting import trial
+from zhima.exporting.int8 import peaks_during
 from zhima.exporting.lowering import lower
 from zhima.inference.onnx_backend import OnnxBackend
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.backbone import Stack
+from zhima.nn.static import Static
 from zhima.storage.folder import GRAPH, HEAD, WEIGHTS, staging
 from zhima.storage.manifest import OF_THE_BACKBONE, Export, Manifest
 from zhima.tasks.registry import head_task_named
@@ -33,7 +35,7 @@ _WORTH_SPEEDUP, _WORTH_AGREEMENT = 1.1, 0.97
 
 
 def exportable(checkpoint: Checkpoint, embedding: bool) -> Checkpoint:
-    if not isinstance(checkpoint.network.backbone, Stack):
+    if not isinstance(checkpoint.network.backbone, Stack | Static):
         raise ModelError(
             f"{checkpoint.name} is an ELMo, which cannot be exported. It can be served as it is."
         )
@@ -74,9 +76,10 @@ def export(
 def _write(source: TorchBackend, folder: Path, int8: bool, threads: int | None) -> OnnxBackend:
     backbone, manifest = source.network.backbone, source.manifest
     head = source.network.classifier if manifest.task else None
-    assert isinstance(backbone, Stack)
+    assert isinstance(backbone, Stack | Static)
     folder.mkdir(parents=True, exist_ok=True)
-    lower(backbone, head, manifest, int8).save(folder / GRAPH, {"labels": json.dumps(manifest.labels)})
+    peaks = peaks_during(lambda: source.vectors(_probes(source)), backbone) if int8 else None
+    lower(backbone, head, manifest, peaks).save(folder / GRAPH, {"labels": json.dumps(manifest.labels)})
     if head and head.info.pooling:
         # Before numpy 2.2, `allow_pickle=False` would be stored as one more array.
         np.savez(folder / HEAD, **{name: x.numpy() for name, x in head.state_dict().items()})

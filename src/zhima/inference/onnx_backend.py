@@ -4,6 +4,9 @@ import math
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -17,14 +20,19 @@ from zhima.checkpoints.source import Source
 from zhima.checkpoints.tokenizer_files import read_tokenizer
 from zhima.errors import ModelError, SettingsError, require
 from zhima.inference.backend import Backend
-from zhima.inference.batching import Batching
+from zhima.inference.batching import by_budget, check_wanted
 from zhima.storage.folder import GRAPH, HEAD, WEIGHTS, staging
 from zhima.storage.manifest import Manifest
 from zhima.tasks.task import Logits, Piece
+from zhima.text.tokenizer import Window
 from zhima.text.windows import Example, Windower
 
 Vectors = NDArray[np.float32]
 _TOKENS_A_THREAD = 384  # so that a batch stays in the cache between operators
+_MOST_TOKENS = 4096
+_NARROW = 64  # a width at which even that many do
+_BATCHES_A_THREAD = 4  # with fewer, a thread that took its own would often stand idle
+_SLOWER_WHEN_FUSED = ["BiasGeluFusion"]
 
 _ACTIVATIONS: dict[str, Callable[[Vectors], Vectors]] = {
     "gelu": lambda x: x * (1 + np.vectorize(math.erf, [np.float32])(x / math.sqrt(2))) / 2,
@@ -45,7 +53,8 @@ class OnnxBackend(Backend):
             raise SettingsError(f"--threads must be at least 1, not {threads}.")
         self.source, self.name, self.manifest, self.info = source, source.name, manifest, manifest.export
         threads = threads or joblib.cpu_count()
-        self.session, self.budget = self._open(threads), min(_TOKENS_A_THREAD * threads, 4096)
+        self.threads, self._opened = threads, self._stamps()
+        self.session = self._open(threads)
         self.windower = Windower(read_tokenizer(source, ""), self.info.window)
         # Read now, since the folder may come to hold another export while this one runs.
         self._head_weights = self._read_head() if manifest.classifier and manifest.classifier.pooling else {}
@@ -65,10 +74,24 @@ class OnnxBackend(Backend):
         options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
         path = self._file(GRAPH)
         try:
-            return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            return onnxruntime.InferenceSession(
+                path, options, ["CPUExecutionProvider"], disabled_optimizers=_SLOWER_WHEN_FUSED
+            )
         except Exception as error:  # its errors have no common class
             cause = str(error).partition("\n")[0][:200]
             raise ModelError(f"{path} or its .data file is damaged; export it again. ({cause})") from None
+
+    def _stamps(self) -> list[tuple[int, int]]:
+        files = filter(None, map(self.source.file, (GRAPH, WEIGHTS)))
+        return [(stat.st_ino, stat.st_mtime_ns) for stat in map(Path.stat, files)]
+
+    @cached_property
+    def _serial(self) -> Any:
+        """A second session, of one thread. None if the folder no longer holds this export."""
+        with suppress(ModelError, OSError):
+            session = self._open(1)
+            return session if self._stamps() == self._opened else None
+        return None
 
     def _file(self, name: str) -> Path:
         if (path := self.source.file(name)) is None:
@@ -89,7 +112,7 @@ class OnnxBackend(Backend):
                 return self._by_example(examples, "logits")
             return self._head(self._by_example(examples, "pooled"))
         found: dict[int, Logits] = {}
-        for run, logits in self._runs(Batching([piece.windows for piece in pieces], self.budget), "logits"):
+        for run, logits in self._runs([piece.windows[0] for piece in pieces], "logits"):
             found |= {i: own[pieces[i].rows] for i, own in zip(run, logits, strict=True)}
         return np.concatenate([self._none("logits"), *(found[i] for i in range(len(pieces)))])
 
@@ -102,23 +125,51 @@ class OnnxBackend(Backend):
         return _unit(pooled) if self.manifest.normalize else pooled
 
     def _by_example(self, examples: Sequence[Example], output: str) -> Vectors:
-        batching, total = Batching(examples, self.budget), np.zeros((len(examples), self.widths[output]), "f")
-        each = np.concatenate([self._none(output), *(x for _, x in self._runs(batching, output))])
-        owners, shares = batching.shares()
-        np.add.at(total, owners, each * shares[:, None])
-        return total
+        """The mean of each one's windows, weighted by their tokens."""
+        windows = [window for example in examples for window in example]
+        each = np.empty((len(windows), self.widths[output]), np.float32)
+        for run, found in self._runs(windows, output):
+            each[run] = found
+        if len(windows) == len(examples):
+            return each
+        tokens = np.array([[len(window.ids)] for window in windows], np.float32)
+        starts = np.cumsum([0, *map(len, examples[:-1])])
+        return np.asarray(np.add.reduceat(each * tokens, starts) / np.add.reduceat(tokens, starts))
 
     def _none(self, output: str) -> Vectors:
         return np.zeros((0, self.widths[output]), np.float32)
 
-    def _runs(self, batching: Batching, output: str) -> Iterator[tuple[list[int], Vectors]]:
-        for whole in batching.runs:
-            for run in _alike(whole, [len(batching.windows[i].ids) for i in whole], 2 * self.budget):
-                windows = [batching.windows[i] for i in run]
-                padded = np.zeros((3, len(run), len(windows[-1].ids)), np.int64)
-                for row, (ids, segments) in enumerate(windows):
-                    padded[:, row, : len(ids)] = ids, np.ones_like(ids), segments
-                yield run, self.session.run([output], dict(zip(self.inputs, padded, strict=False)))[0]
+    def _runs(self, windows: Sequence[Window], output: str) -> Iterator[tuple[list[int], Vectors]]:
+        """Threads share a batch, but int8's operators are brief, so with much to do each takes its own."""
+        lengths = [len(window.ids) for window in windows]
+        enough = sum(lengths) >= _BATCHES_A_THREAD * _TOKENS_A_THREAD * self.threads
+        short = max(lengths, default=0) <= 2 * _TOKENS_A_THREAD  # several long ones would take much memory
+        if not (self.info.int8 and self.threads > 1 and enough and short and self._serial):
+            narrow = self.widths["pooled"] <= _NARROW
+            runs = _batches(
+                lengths, _MOST_TOKENS if narrow else min(_TOKENS_A_THREAD * self.threads, _MOST_TOKENS)
+            )
+            yield from map(partial(self._run, self.session, windows, output), runs)
+            return
+        with ThreadPoolExecutor(self.threads) as pool:
+            try:
+                runs = _batches(lengths, _TOKENS_A_THREAD)
+                for done in pool.map(partial(self._run, self._serial, windows, output), runs):
+                    check_wanted()
+                    yield done
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+    def _run(
+        self, session: Any, windows: Sequence[Window], output: str, run: list[int]
+    ) -> tuple[list[int], Vectors]:
+        ids, segments = zip(*(windows[i] for i in run), strict=True)
+        real = np.arange(len(ids[-1])) < np.array(list(map(len, ids)))[:, None]
+        padded = np.zeros((3, *real.shape), np.int64)
+        padded[0][real], padded[1] = np.concatenate(ids), real
+        if len(self.inputs) > 2:
+            padded[2][real] = np.concatenate(segments)
+        return run, session.run([output], dict(zip(self.inputs, padded, strict=False)))[0]
 
     def _head(self, x: Vectors) -> Logits:
         """The head on a mean over windows, which no one batch holds."""
@@ -149,14 +200,15 @@ class OnnxBackend(Backend):
         commit_with_card(folder, self.manifest)
 
 
-def _alike(run: list[int], lengths: list[int], places: int) -> Iterator[list[int]]:
-    """Split a sorted run where padding it would cost attention much time or memory."""
-    start = 0
-    for i, length in enumerate(lengths):
-        if (i + 1 - start) * length > places and i > start:
-            yield run[start:i]
-            start = i
-    yield run[start:]
+def _batches(lengths: list[int], budget: int) -> Iterator[list[int]]:
+    """From the shortest up, and split where padding would cost attention much time or memory."""
+    for run in by_budget(lengths, budget):
+        start = 0
+        for end, i in enumerate(run):
+            if (end + 1 - start) * lengths[i] > 2 * budget and end > start:
+                yield run[start:end]
+                start = end
+        yield run[start:]
 
 
 def _unit(x: Vectors) -> Vectors:

@@ -11,6 +11,7 @@ from zhima.nn.gpt import Gpt, GptConfig
 from zhima.nn.layout import Batch, Layout
 from zhima.nn.modernbert import ModernBert, ModernBertConfig
 from zhima.nn.mpnet import Mpnet, MpnetConfig
+from zhima.nn.static import Static, StaticConfig
 from zhima.nn.transformer import Transformer, TransformerConfig
 from zhima.nn.xlnet import Xlnet, XlnetConfig
 
@@ -24,6 +25,7 @@ BACKBONES: dict[str, tuple[type[Backbone], type[Config]]] = {
     "xlnet": (Xlnet, XlnetConfig),
     "mpnet": (Mpnet, MpnetConfig),
     "modernbert": (ModernBert, ModernBertConfig),
+    "static": (Static, StaticConfig),
 }
 Architecture = Literal["bert", "albert", "gpt", "xlnet", "elmo"]  # those that can be pretrained
 
@@ -43,6 +45,8 @@ __all__ = [
     "ModernBertConfig",
     "Mpnet",
     "MpnetConfig",
+    "Static",
+    "StaticConfig",
     "Transformer",
     "TransformerConfig",
     "Xlnet",

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.heads import Network
+from zhima.nn.static import Static
 from zhima.text.windows import Example
 
 
@@ -32,7 +33,7 @@ class _Subset(nn.Embedding):
 
 @contextmanager
 def _used_embeddings_only(backbone: Backbone, examples: Iterable[Example], on: bool) -> Iterator[None]:
-    if not (on and isinstance(backbone, Stack)):
+    if not (on and isinstance(backbone, Stack | Static)):
         yield
         return
     ids = np.unique(np.concatenate([window.ids for example in examples for window in example]))

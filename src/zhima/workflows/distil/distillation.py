@@ -29,6 +29,7 @@ from zhima.trainer.signals import Stop
 from zhima.workflows.distil.evaluation import StudentEvaluation
 from zhima.workflows.distil.objective import DistillationObjective, teach
 from zhima.workflows.distil.settings import CompressSettings
+from zhima.workflows.distil.static import check_single, with_static_defaults
 from zhima.workflows.distil.student import make_student
 from zhima.workflows.distil.transfer import noisy_copies, read_transfer
 from zhima.workflows.train import defaults
@@ -52,6 +53,9 @@ class Distillation(LabelledJob):
             TorchBackend(teacher, torch.device("cpu")),
         )
         rows = read_transfer(data, settings, self.teacher, scored=dev is None)
+        if settings.static:
+            check_single(rows.inputs)
+            settings = with_static_defaults(settings)
         self.read(rows, None if dev is None else read_transfer(dev, settings, self.teacher, scored=True))
         self.start_from(teacher)
         self.base = zlib.crc32(str(self.checkpoint.fingerprint()).encode(), self.base or 0)
@@ -96,7 +100,7 @@ class Distillation(LabelledJob):
         settings, teacher, evaluation, speeds = self.settings, self.teacher, self.evaluation, self.speeds
         scores = trainer.state.best = trainer.state.best or self.score(trainer)
         record = {
-            "base_model": settings.student or teacher.name,
+            "base_model": teacher.name if settings.static else settings.student or teacher.name,
             "published_head": teacher.manifest.published,
             "rows": len(self.inputs),
             "steps": trainer.state.step,

@@ -73,7 +73,8 @@ class StudentEvaluation:
         elif drop > max_drop:
             warn(
                 f"The student has {shown(self.metric, score)}, which loses {drop:.1f} points, more than "
-                f"--max-drop {max_drop:g}. Try more layers, epochs or text.{_CAVEATS.get(self.scored_by, '')}"
+                f"--max-drop {max_drop:g}. Try a larger student, or more epochs or text."
+                f"{_CAVEATS.get(self.scored_by, '')}"
             )
         scoring = {"scored_by": self.scored_by, "scored_rows": len(self.inputs), "metric": self.metric}
         return {**scoring, "drop": drop, "within_max_drop": drop <= max_drop if telling else None}

@@ -13,7 +13,7 @@ from zhima.workflows.distil.settings import CompressSettings
 @rank_zero_only()
 def run_compression(data: Any, dev: Any, config: Config, given: Mapping[str, Any], launch: Launch) -> None:
     settings = validated(CompressSettings, overlaid(read_config(config), {**given, **data_settings(dev=dev)}))
-    for source in filter(None, (settings.model, settings.student)):
+    for source in filter(None, (settings.model, None if settings.static else settings.student)):
         check_apart(launch.out, source)
     check_destination(launch.out, launch.resume, launch.overwrite)
 

@@ -22,6 +22,10 @@ class CompressSettings(RunSettings, Reading):
     held_out: float | None = Field(default=None, gt=0, le=0.5)
     batch_size: PositiveInt = 64
 
+    @property
+    def static(self) -> bool:
+        return self.student == "static"
+
     def merit(self, scores: Scores) -> float:
         return float(scores["score"])
 

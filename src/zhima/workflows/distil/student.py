@@ -1,4 +1,4 @@
-"""The smaller model that learns from a teacher: some of the teacher's own layers, or another checkpoint."""
+"""The smaller model that learns from a teacher: some of its layers, another checkpoint, or a static one."""
 
 from copy import deepcopy
 
@@ -14,6 +14,7 @@ from zhima.nn.transformer import Transformer
 from zhima.storage.manifest import OF_THE_BACKBONE
 from zhima.tasks.registry import head_task_named
 from zhima.workflows.distil.settings import CompressSettings
+from zhima.workflows.distil.static import static_student
 from zhima.workflows.train.new_head import place_head
 
 
@@ -23,7 +24,12 @@ def make_student(teacher: Checkpoint, settings: CompressSettings) -> Checkpoint:
         raise ModelError(f"compress takes a model with a task's head, and {teacher.name} {kind}.")
     if settings.task not in (None, name):
         raise SettingsError(f"The task of {teacher.name} is {name}, and a student learns the same.")
-    student = open_checkpoint(settings.student, settings.backbone) if settings.student else deepcopy(teacher)
+    if settings.static:
+        student = static_student(teacher, settings)
+    elif settings.student:
+        student = open_checkpoint(settings.student, settings.backbone)
+    else:
+        student = deepcopy(teacher)
     if settings.student:
         head = place_head(student, task, teacher.manifest.labels)
         own = {name: getattr(student.manifest, name) for name in OF_THE_BACKBONE}
@@ -39,7 +45,9 @@ def _keep_layers(student: Checkpoint, count: int | None) -> None:
     """Evenly spaced ones, from the first to the last; half of them by default."""
     backbone = student.network.backbone
     if not isinstance(backbone, Stack):
-        raise ModelError(f"{student.name} is an ELMo, whose layers cannot be cut. Name a --student instead.")
+        raise ModelError(
+            f"{student.name} is not a Transformer, so no layers can be cut. Name a --student instead."
+        )
     blocks = backbone.stacked()
     count = count or max(len(blocks) // 2, 1)
     if count >= len(blocks):

@@ -12,6 +12,7 @@ from zhima.errors import ModelError, SettingsError
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.elmo import Elmo
 from zhima.nn.layout import Batch
+from zhima.nn.static import Static
 from zhima.nn.transformer import Transformer
 from zhima.nn.xlnet import Xlnet
 from zhima.pages.page import Page, make_page
@@ -54,7 +55,7 @@ def inspect(
         )
         if isinstance(backbone, Elmo):
             data["elmo"] = _elmo(backbone, batch, window)
-        else:
+        elif not isinstance(backbone, Static):  # which has no attention
             assert isinstance(tokenizer, SubwordTokenizer)
             tokens = readable(tokenizer, window.ids.tolist())
             maps = [Maps("Self-attention", tokens, tokens, recorded(lambda: backbone(batch)))]

@@ -1,0 +1,96 @@
+"""The layers of an export in int8. Each token has its own scale, so no text can change another's result."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+import numpy as np
+from torch import Tensor, nn
+
+from zhima.exporting.graph import FLOAT, Value
+from zhima.exporting.operators import Layers
+from zhima.nn.config import Activation
+
+Peaks = Mapping[nn.Module, Tensor]  # the largest output of each norm, for each channel
+
+# Without VNNI a CPU adds two products in 16 bits, and 2 × 255 × 63 is the most that fits.
+_WEIGHT_LEVELS = 63
+_LOWEST = {"gelu": -0.171, "gelu_tanh": -0.171, "relu": -1e-9}  # of the activations that are seldom negative
+_LEVELS_BELOW_ZERO = 16  # for those
+
+
+def peaks_during(work: Callable[[], object], network: nn.Module) -> Peaks:
+    peaks: dict[nn.Module, Tensor] = {}
+
+    def note(norm: nn.Module, _: object, output: Tensor) -> None:
+        peak = output.abs().flatten(0, -2).amax(0)
+        peaks[norm] = peak.maximum(peaks.get(norm, peak))
+
+    hooks = [x.register_forward_hook(note) for x in network.modules() if isinstance(x, nn.LayerNorm)]
+    work()
+    for hook in hooks:
+        hook.remove()
+    return peaks
+
+
+class Int8(Layers):
+    """An input that layers share is quantised once."""
+
+    def __init__(self, ids: Value, peaks: Peaks) -> None:
+        super().__init__(g := ids.graph)
+        self.peaks, self._norms, self._lowest = peaks, dict[Value, nn.Module](), dict[Value, float]()
+        self._bytes_of_input, self._bytes_of_weight = (
+            cache(self._quantise_input),
+            cache(self._quantise_weight),
+        )
+        # ONNX Runtime scales a product's columns as it writes them, if the scales are not just a constant.
+        self._one = g.Min(g.Size(ids), 1).to(FLOAT)
+
+    def linear(self, layer: nn.Linear, x: Value) -> Value:
+        weight, by_column = self._bytes_of_weight(layer.weight, self._norms.get(x))
+        whole, zero, by_row = self._bytes_of_input(x)
+        y = self.g.MatMulInteger(whole, weight, zero).to(FLOAT) * (self._one * by_column) * by_row
+        return y if layer.bias is None else y + self.weight(layer.bias)
+
+    def look_up(self, table: nn.Embedding, ids: Value) -> Value:
+        whole, scale = map(self.g.constant, _quantised(table.weight, 127))
+        return whole[ids].to(FLOAT) * scale[ids]
+
+    def norm(self, norm: nn.Module | None, x: Value) -> Value:
+        x = super().norm(norm, x)
+        if norm is not None and norm in self.peaks:
+            self._norms[x] = norm
+        return x
+
+    def activate(self, name: Activation, x: Value) -> Value:
+        x = super().activate(name, x)
+        if name in _LOWEST:
+            self._lowest[x] = _LOWEST[name]
+        return x
+
+    def _excess(self, norm: nn.Module) -> Tensor:
+        """A few channels dwarf the rest, so the weights take on half of that (Xiao et al. 2023)."""
+        peaks = self.peaks[norm]
+        return (peaks / peaks.median().clamp(min=1e-6)).clamp(min=1).sqrt()
+
+    def _quantise_input(self, x: Value) -> tuple[Value, np.uint8, Value]:
+        """Its bytes, the byte that stands for 0, and each row's scale."""
+        g, lowest = self.g, self._lowest.get(x)
+        if x in self._norms:
+            x = x * (1 / self._excess(self._norms[x])).numpy()
+        zero = _LEVELS_BELOW_ZERO if lowest else 128
+        below = -lowest / zero if lowest else g.ReduceMin(x, [1], keepdims=0) / -128.0
+        scale = g.Max(g.ReduceMax(x, [1], keepdims=0) / (255.0 - zero), below, 1e-30)
+        whole = g.QuantizeLinear(x, scale, g.Expand(np.uint8(zero), g.Shape(scale)), axis=0)
+        return whole, np.uint8(zero), scale.unsqueeze(1)
+
+    def _quantise_weight(self, weight: Tensor, norm: nn.Module | None) -> tuple[Value, Value]:
+        weight = weight.detach()
+        whole, scale = _quantised(weight if norm is None else weight * self._excess(norm), _WEIGHT_LEVELS)
+        return self.g.constant(whole.T), self.g.constant(scale.T[0])
+
+
+def _quantised(weight: Tensor, levels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers, and a scale for each row."""
+    x = weight.detach().numpy()
+    scale = np.maximum(np.abs(x).max(1, keepdims=True) / levels, 1e-30)
+    return np.rint(x / scale).astype(np.int8), scale
