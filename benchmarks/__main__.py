@@ -35,6 +35,8 @@ NAMES = (
     "task_defaults",
     "runtimes",
     "compression",
+    "minilm_student",
+    "static_student",
     "start_up",
     "serving",
     "stock_recipe",

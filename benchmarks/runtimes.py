@@ -1,48 +1,62 @@
-"""DistilBERT on SST-2 dev against the dedicated runtimes, as it is and compressed into MiniLM."""
+"""DistilBERT on SST-2 dev against the dedicated runtimes, in int8 and in fp32."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import zhima
-from benchmarks.measuring import command, labelled, race
+from benchmarks.measuring import REPEATS, command, labelled, race
 from benchmarks.peers import our_scores, same_scores
 from benchmarks.predict import MODEL
-from benchmarks.rival_runtimes import fastest_forms
-from zhima.tasks.task import ENGLISH_MODEL
+from benchmarks.rival_runtimes import convert, fastest_forms
+
+Contenders = Mapping[str, Callable[[], np.ndarray]]
 
 
 def run(data: Path, scratch: Path) -> None:
-    compress(data, scratch)
+    train = labelled(data / "sst2_glue/train.tsv")[0]
+    convert(MODEL, train[:: len(train) // 300], scratch)
+    export(MODEL, data, scratch)
     compare(data, scratch)
 
 
-def compress(data: Path, scratch: Path) -> None:
-    flags = "--student", ENGLISH_MODEL, "--epochs=3", "--out", scratch / "student"
-    seconds, run = command("compress", MODEL, data / "sst2_glue/train.tsv", *flags)
-    print(f"  Compressing: {seconds / 60:.1f} min, {run['steps']:,} steps", flush=True)
+def export(model: str | Path, data: Path, scratch: Path) -> None:
+    command("export", model, "--out", scratch / "export")
+    command("export", model, "--int8", "--data", data / "sst2_glue/dev.tsv", "--out", scratch / "int8")
 
 
-def compare(data: Path, scratch: Path) -> None:
+def compare(data: Path, scratch: Path, repeats: int = REPEATS) -> None:
     texts, labels = labelled(data / "sst2_glue/dev.tsv")
-    command("export", MODEL, "--out", scratch / "export")
-    command("export", scratch / "student", "--out", scratch / "student-export")
-    for source, name in ((MODEL, "int8"), (scratch / "student", "student-int8")):
-        command("export", source, "--int8", "--data", data / "sst2_glue/dev.tsv", "--out", scratch / name)
-    folders = "export", "int8", "student", "student-export", "student-int8"
-    sources = {"zhima": MODEL} | {f"zhima, {name}": scratch / name for name in folders}
-    ours = {name: partial(our_scores, zhima.load(x, device="cpu"), texts) for name, x in sources.items()}
-    contenders, scores = ours | fastest_forms(MODEL, texts, scratch), {}
+    exact = ours(texts, {"zhima, exported": scratch / "export", "zhima, in torch": MODEL})
+    exact = raced({**exact, **fastest_forms(MODEL, texts, scratch, int8=False)}, len(texts), repeats)
+    int8 = ours(texts, {"zhima, int8": scratch / "int8"})
+    int8 = raced({**int8, **fastest_forms(MODEL, texts, scratch, int8=True)}, len(texts))
+    for found in exact.values():
+        same_scores(exact["zhima, in torch"], found)
+    report(exact | int8, exact["zhima, in torch"], labels)
+
+
+def ours(texts: list[str], models: Mapping[str, str | Path]) -> Contenders:
+    return {name: partial(our_scores, zhima.load(x, device="cpu"), texts) for name, x in models.items()}
+
+
+def raced(contenders: Contenders, rows: int, repeats: int = REPEATS) -> dict[str, np.ndarray]:
+    """Print their speeds, and return their scores."""
+    scores = {}
 
     def noting(name: str) -> None:
         scores[name] = contenders[name]()
 
-    race({name: partial(noting, name) for name in contenders}, len(texts), "rows", lambda *_: None, repeats=5)
+    race({name: partial(noting, name) for name in contenders}, rows, "rows", lambda *_: None, repeats=repeats)
+    return scores
+
+
+def report(scores: Mapping[str, np.ndarray], exact: np.ndarray, labels: list[str]) -> None:
     for name, found in scores.items():
-        if "int8" not in name and "student" not in name:
-            same_scores(scores["zhima"], found)
-        right, same = (
-            np.mean(found.argmax(1) == x) for x in (np.array(labels, int), scores["zhima"].argmax(1))
+        right, same = (np.mean(found.argmax(1) == x) for x in (np.array(labels, int), exact.argmax(1)))
+        print(
+            f"  {name}: accuracy {right:.2%}; {same:.2%} of the answers are the same, "
+            f"and a score is off by {np.abs(found - exact).mean():.4f} on average"
         )
-        print(f"  {name}: accuracy {right:.2%}; {same:.2%} of the answers are the same")
