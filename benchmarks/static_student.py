@@ -1,5 +1,6 @@
 """A head on the frozen MiniLM for Banking77, compressed into a static student and scored on test."""
 
+import gc
 from functools import partial
 from pathlib import Path
 
@@ -21,14 +22,16 @@ def run(data: Path, scratch: Path) -> None:
 
 def compare(data: Path, scratch: Path) -> None:
     texts, labels = labelled(data / "banking77/test.csv")
-    names, found = ("student-export", "student-int8", "student", "teacher-export"), {}
-    models = {name: zhima.load(scratch / name, device="cpu") for name in names}
-
-    def predict(name: str) -> None:
-        found[name] = [result.label for result in models[name].predict(texts)]
-
-    race({name: partial(predict, name) for name in names}, len(texts), "rows", lambda *_: None)
+    names, contenders = ("student-export", "student-int8", "student", "teacher-export"), {}
     for name in names:
-        right = sum(a == b for a, b in zip(found[name], labels, strict=True)) / len(labels)
+        model = zhima.load(scratch / name, device="cpu")
+        contenders[name] = partial(model.predict, texts)
+        if name == names[0]:
+            contenders[f"{name}, top_k=1"] = partial(model.predict, texts, top_k=1)
+        right = sum(x.label == label for x, label in zip(contenders[name](), labels, strict=True))
         size = sum(file.stat().st_size for file in (scratch / name).glob("model.*")) / 1e6
-        print(f"  {name}: accuracy {right:.2%}, {size:.1f} MB")
+        print(f"  {name}: accuracy {right / len(labels):.2%}, {size:.1f} MB")
+    # A full collection over torch and transformers, which an export does not load, outlasts a student's turn.
+    gc.freeze()
+    race(contenders, len(texts), "rows", lambda *_: None)
+    gc.unfreeze()

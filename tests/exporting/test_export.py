@@ -135,7 +135,8 @@ def test_int8_does_not_depend_on_the_batch(folder_of, tmp_path, kind):
     np.testing.assert_allclose(model.embed(texts[::-1])[::-1], together, atol=1e-5)
 
 
-def test_int8_threads_take_whole_batches_to_the_same_end(bert, classifier, tmp_path):
+def test_int8_threads_take_whole_batches_to_the_same_end(bert, classifier, tmp_path, monkeypatch):
+    monkeypatch.setattr("zhima.inference.onnx_backend._NARROW", 0)
     zhima.export(classifier, tmp_path / "out", int8=True, data=tiny.rows(8))
     one, two, late = (zhima.load(tmp_path / "out", threads=n) for n in (1, 2, 2))
     texts = [row["text"] for row in tiny.rows(500)] + TEXTS

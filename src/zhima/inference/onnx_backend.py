@@ -144,8 +144,8 @@ class OnnxBackend(Backend):
         lengths = [len(window.ids) for window in windows]
         enough = sum(lengths) >= _BATCHES_A_THREAD * _TOKENS_A_THREAD * self.threads
         short = max(lengths, default=0) <= 2 * _TOKENS_A_THREAD  # several long ones would take much memory
-        if not (self.info.int8 and self.threads > 1 and enough and short and self._serial):
-            narrow = self.widths["pooled"] <= _NARROW
+        narrow = self.widths["pooled"] <= _NARROW
+        if narrow or not (self.info.int8 and self.threads > 1 and enough and short and self._serial):
             runs = _batches(
                 lengths, _MOST_TOKENS if narrow else min(_TOKENS_A_THREAD * self.threads, _MOST_TOKENS)
             )
