@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import zhima
-from benchmarks.measuring import REPEATS, command, labelled, race
+from benchmarks.measuring import command, labelled, race
 from benchmarks.peers import our_scores, same_scores
 from benchmarks.predict import MODEL
 from benchmarks.rival_runtimes import convert, fastest_forms
@@ -27,10 +27,10 @@ def export(model: str | Path, data: Path, scratch: Path) -> None:
     command("export", model, "--int8", "--data", data / "sst2_glue/dev.tsv", "--out", scratch / "int8")
 
 
-def compare(data: Path, scratch: Path, repeats: int = REPEATS) -> None:
+def compare(data: Path, scratch: Path) -> None:
     texts, labels = labelled(data / "sst2_glue/dev.tsv")
     exact = ours(texts, {"zhima, exported": scratch / "export", "zhima, in torch": MODEL})
-    exact = raced({**exact, **fastest_forms(MODEL, texts, scratch, int8=False)}, len(texts), repeats)
+    exact = raced({**exact, **fastest_forms(MODEL, texts, scratch, int8=False)}, len(texts))
     int8 = ours(texts, {"zhima, int8": scratch / "int8"})
     int8 = raced({**int8, **fastest_forms(MODEL, texts, scratch, int8=True)}, len(texts))
     for found in exact.values():
@@ -42,14 +42,14 @@ def ours(texts: list[str], models: Mapping[str, str | Path]) -> Contenders:
     return {name: partial(our_scores, zhima.load(x, device="cpu"), texts) for name, x in models.items()}
 
 
-def raced(contenders: Contenders, rows: int, repeats: int = REPEATS) -> dict[str, np.ndarray]:
+def raced(contenders: Contenders, rows: int) -> dict[str, np.ndarray]:
     """Print their speeds, and return their scores."""
     scores = {}
 
     def noting(name: str) -> None:
         scores[name] = contenders[name]()
 
-    race({name: partial(noting, name) for name in contenders}, rows, "rows", lambda *_: None, repeats=repeats)
+    race({name: partial(noting, name) for name in contenders}, rows, "rows", lambda *_: None)
     return scores
 
 
