@@ -73,7 +73,7 @@ def check(found, stored):
         for pair in zip(found, stored, strict=True):
             check(*pair)
     else:
-        assert found == (pytest.approx(stored, abs=1e-3) if isinstance(stored, float) else stored)
+        assert found == (pytest.approx(stored, abs=1e-3, rel=1e-4) if isinstance(stored, float) else stored)
 
 
 def contents(folder):

@@ -20,6 +20,8 @@ HEADS = ["classify", "multilabel", "regress", "tag", "qa", "choice"]
 RECIPES = ["elmo", "gpt", "gpt2", "bert", "ernie", "spanbert", "albert", "xlnet"]
 RUNS = [*HEADS, "translate", *RECIPES, *(f"compress {task}" for task in HEADS)]
 STEPS = {"steps": 6, "batch_size": 4, "lr": 0.01, "keep": "last", "precision": "fp32", "eval_every": 2}
+# Else Adam magnifies the rounding of gradients that are zero in truth, which differs between CPUs.
+STEPS["optimizer.eps"] = 1e-4
 SHAPE = {"width": 8, "layers": 1, "heads": 2, "feed_forward": 8, "dropout": 0.0, "attention_dropout": 0.0}
 
 
