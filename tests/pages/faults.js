@@ -23,8 +23,8 @@
   }
   for (const cell of all("th, td")) if (cell.scrollWidth > cell.clientWidth) fault(cell, "runs over its neighbour");
   for (const text of all("td p")) {
-    const { width, height } = text.getBoundingClientRect();
-    if (height > 30 && width < 200) fault(text, `crushed into ${width} px`);
+    const width = text.parentElement.offsetWidth;
+    if (text.offsetHeight > 30 && width < 200) fault(text, `crushed into ${width} px`);
   }
   return faults;
 }

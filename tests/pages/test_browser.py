@@ -94,6 +94,8 @@ def page_of(bert, corpus, folder_of, tmp_path_factory):
                 return path
             case "classify", "inspect":
                 return trained("classify").inspect(TEXT)
+            case "multilabel", "inspect":  # it has several labels to choose from
+                return trained("multilabel").inspect("stripe herd stripe fruit tree fruit ten decade ten")
             case task, "inspect":
                 return trained(task).inspect(rows(task, 1)[0], truncate=12)
             case _, "compress":
@@ -155,7 +157,7 @@ def test_every_page_can_be_read_on_a_phone_and_on_a_desktop(page_of, visit, name
 
 def test_the_search_for_faults_finds_them(page_of, visit):
     with visit(page_of("classify-run"), viewport=PHONE) as tab:
-        styles = "svg { width: 50% } h1 { width: 400px } td p { display: block !important; width: 40px }"
+        styles = "svg { width: 50% } h1 { width: 400px } td { max-width: 40px !important }"
         tab.add_style_tag(content=styles)
         found = " ".join(tab.evaluate(FAULTS))
     assert all(x in found for x in ("scrolls sideways", "text of 6", "crushed"))
@@ -172,8 +174,11 @@ def test_a_users_texts_stay_text(page_of, visit):
             assert TEXT in tab.locator("main").inner_text() and NAME in tab.title()
 
 
-@pytest.mark.parametrize("name", ["preview", "xlnet", "multilabel-inspect", "classify-run"])
-def test_choices_outlast_back_a_reload_and_a_link(page_of, visit, name):
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("preview", "draw"), ("xlnet", "order"), ("multilabel-inspect", "for"), ("classify-run", "mistakes")],
+)
+def test_choices_outlast_back_a_reload_and_a_link(page_of, visit, name, key):
     def shown():
         fields = tab.locator("select, input").evaluate_all("all => all.map(x => x.value)")
         return fields, tab.locator("main").inner_text(), tab.locator("html").get_attribute("data-theme")
@@ -187,7 +192,7 @@ def test_choices_outlast_back_a_reload_and_a_link(page_of, visit, name):
         for button in tab.locator("button", has_text=re.compile("dark|Draw again|^Row$")).all():
             button.click()
         expected, link = shown(), tab.url
-        assert expected[1] != first[1]
+        assert expected[1] != first[1] and f"{key}=" in link
         tab.goto("about:blank")
         for arrive in (tab.go_back, tab.reload):
             arrive()

@@ -131,7 +131,7 @@ def test_every_task_shows_its_prediction(bert, tmp_path, task):
     found, (result,) = data_of(model.inspect(item))["prediction"], model.predict(item)
     said = {
         "multilabel": lambda: next(iter(result.scores)),
-        "regress": lambda: f"{result.value:.4g}",
+        "regress": lambda: f"{result.value:g}",
         "tag": lambda: result.entities[0].label,
         "qa": lambda: result.answer or "No answer",
         "choice": lambda: result.text,

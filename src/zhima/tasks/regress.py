@@ -152,7 +152,7 @@ class Regress(TextTask[float, Regression]):
         return super().review(inputs, labels, results, places) | {"points": sample}
 
     def claims(self, result: Regression) -> list[Claim]:
-        return [Claim(f"{result.value:.4g}", None, "the value", lambda other, _: other.value)]
+        return [Claim(f"{result.value:g}", None, "the value", lambda other, _: other.value)]
 
 
 def evaluate_values(

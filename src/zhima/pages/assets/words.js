@@ -27,7 +27,7 @@ function predictionCards({ caption: says, words, claims, others, more }) {
   const caption = says + (more ? ` ${more} more are not shown.` : "");
   const show = () => {
     const { text, effects } = claims[list.offer(claims.map((claim) => claim.text))];
-    card.show((room) => drivers(room, words, effects), `For ${text}`);
+    card.show((room) => drivers(room, words, effects), `For “${text}”`);
   };
   const list = chooser("For", show);
   const card = figure("Which words drove it",
