@@ -356,10 +356,15 @@ def test_both_themes(page_of, visit):
 
 
 def test_a_page_works_inside_a_notebooks_cell(bert, tmp_path, visit):
+    """A frame may have no width when its page starts, as in a cell that is folded."""
     cell = zhima.load(bert).inspect(TEXT)._repr_html_()
-    (tmp_path / "notebook.html").write_text(f'<meta charset="utf-8">{cell}{cell}', encoding="utf-8")
+    notebook = f'<meta charset="utf-8">{cell}<div hidden>{cell}</div>'
+    (tmp_path / "notebook.html").write_text(notebook, encoding="utf-8")
     with visit(tmp_path / "notebook.html") as tab:
-        for frame in tab.frames[1:]:
-            frame.get_by_label("Layer", exact=True).select_option("2")
-            assert all(x in frame.locator("main").inner_text() for x in (TEXT, "layer 2, head 1", "⑦ Output"))
+        tab.locator("div").evaluate("x => { x.hidden = false; }")
+        for frame in tab.locator("iframe").all():
+            frame.scroll_into_view_if_needed()
+            frame.content_frame.get_by_label("Layer", exact=True).select_option("2")
+            for text in (TEXT, "layer 2, head 1", "⑦ Output"):
+                frame.content_frame.get_by_text(text).first.wait_for()
         assert len(tab.frames) == 3 and "#" not in tab.url

@@ -23,7 +23,8 @@ const percent = (x) => `${(100 * x).toFixed(1)}%`;
 const fixed = (x, digits = 2) =>
   (x === -Infinity ? "−∞" : x.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−"));
 
-const ruler = document.createElement("canvas").getContext("2d"), typeface = getComputedStyle(main).fontFamily;
+const ruler = document.createElement("canvas").getContext("2d");
+const typeface = getComputedStyle(main).fontFamily || "system-ui"; // a hidden frame may have no styles yet
 function widthOf(text, size = 13, weight = 400) {
   ruler.font = `${weight} ${size}px ${typeface}`;
   return ruler.measureText(text).width;
@@ -57,11 +58,13 @@ function mount(...parts) {
   filled(main, {}, parts);
   let width;
   const layOut = () => {
-    if (width === (width = main.clientWidth)) return; // a phone changes its height as it scrolls
+    if (width === main.clientWidth) return;
+    width = main.clientWidth;
     for (const layout of layouts) layout();
   };
   layOut();
-  addEventListener("resize", layOut);
+  // A notebook's frame may get its first width with no resize event. What is watched is empty, so drawing cannot change it.
+  new ResizeObserver(layOut).observe(document.body.appendChild(html("div")));
 }
 
 /** A box that scrolls, and the line that says so: many browsers hide their scroll bars. */
