@@ -71,8 +71,10 @@ def test_learning_by_onednn_gives_torchs_outputs_and_gradients(monkeypatch, bias
     torch.manual_seed(0)
     layer, whole = Linear(128, 72, biased), torch.randn(301, 256, requires_grad=True)
     x, change = whole[:, :128] if strided else whole[:, :128].contiguous(), torch.randn(72, 301).T
-    ours, theirs = layer(x), F.linear(x, layer.weight, layer.bias)
+    with kernels.learning(layer):
+        ours, theirs = layer(x), F.linear(x, layer.weight, layer.bias)
     assert type(ours.grad_fn) is not type(theirs.grad_fn)
+    assert type(layer(x).grad_fn) is type(theirs.grad_fn)
     torch.testing.assert_close(ours, theirs)
     gradients = [torch.autograd.grad(y, [x, *layer.parameters()], change) for y in (ours, theirs)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)

@@ -39,7 +39,7 @@ class Linear(nn.Linear):
     The plain product reorders the weight on every call, which is most of the time when rows are few.
     """
 
-    prepacks = False
+    prepacks = learns_with_onednn = False
     _packed: Tensor | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -49,7 +49,7 @@ class Linear(nn.Linear):
         if x.ndim == 2 and x.is_cpu and torch.is_autocast_enabled("cpu"):
             x, rows = in_few_shapes(x.to(torch.get_autocast_dtype("cpu"))), len(x)
             return F.linear(x, self.weight, self.bias)[:rows]
-        if _LEARNS_WITH_ONEDNN and torch.is_grad_enabled() and _suits_onednn(x):
+        if self.learns_with_onednn and torch.is_grad_enabled() and _suits_onednn(x):
             return cast(Tensor, _Product.apply(x, self.weight, self.bias))  # type: ignore[no-untyped-call]
         if not (self.prepacks and torch.is_inference_mode_enabled() and len(x)):
             return F.linear(x, self.weight, self.bias)
@@ -112,6 +112,19 @@ def inference(module: nn.Module) -> Iterator[None]:
             yield
     finally:
         prepack(module, on=False)
+
+
+@contextmanager
+def learning(module: nn.Module) -> Iterator[None]:
+    """Fast products in training. They give only first derivatives, so other code keeps torch's."""
+    layers = [layer for layer in module.modules() if isinstance(layer, Linear)]
+    for layer in layers:
+        layer.learns_with_onednn = _LEARNS_WITH_ONEDNN
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.learns_with_onednn = False
 
 
 def dropout(x: Tensor, p: float) -> Tensor:

@@ -24,4 +24,5 @@ def worst_move(words: nn.Module, batch: Batch, gradient: Tensor, size: float) ->
     def length(x: Tensor) -> Tensor:
         return pool(x.square().sum(1, keepdim=True), batch.layout, "mean").sqrt()[batch.layout.sequence]
 
-    return size * length(words(batch.ids)) * gradient / length(gradient).clamp(min=1e-30)
+    # The squares of a well-learned text's gradient underflow, so that text is moved less.
+    return size * length(words(batch.ids)) * gradient / length(gradient).clamp(min=1e-18)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from zhima.console import note, progress
 from zhima.errors import Interrupted
 from zhima.inference.memory import halving
+from zhima.nn.kernels import learning
 from zhima.trainer.distributed import Strategy, distributed
 from zhima.trainer.optimizers import optimizer_for
 from zhima.trainer.run_folder import RunFolder, Saved
@@ -102,7 +103,8 @@ class Trainer:
             if saved:
                 self._restore(saved[1])
             del saved
-            self._loop(score, stop)
+            with learning(self.network):
+                self._loop(score, stop)
             if self.state.averaged > 1:
                 self._set(self.mean)
                 self._score(lambda: {**score(), "averaged": self.state.averaged})
@@ -137,7 +139,8 @@ class Trainer:
                 if state.step <= self.schedule.last_scored and (due or self._at_last_score()):
                     self._score(score)
                 if state.step == self.schedule.last_scored and state.best_step < state.step:
-                    state.share = 1  # an earlier step is better, so this one is not worth refitting
+                    note("An earlier step scored better, so there is no refit.")
+                    state.share = 1
                 if state.step % settings.save_every == 0 if settings.save_every else due and not self._done():
                     self._save()
         if state.share < 1 and settings.patience and state.since_peak >= settings.patience:

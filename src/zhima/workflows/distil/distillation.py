@@ -58,7 +58,8 @@ class Distillation(LabelledJob):
             settings = with_static_defaults(settings)
         self.read(rows, None if dev is None else read_transfer(dev, settings, self.teacher, scored=True))
         self.start_from(teacher)
-        self.base = zlib.crc32(str(self.checkpoint.fingerprint()).encode(), self.base or 0)
+        if not settings.static:  # that one is made from the teacher, with rounding that goes by the threads
+            self.base = zlib.crc32(str(self.checkpoint.fingerprint()).encode(), self.base or 0)
         self.teacher, self.student = (TorchBackend(x, self.device) for x in (teacher, self.checkpoint))
         settings = settings.filled(held_out=defaults.held_share(rows))
         self.split, self.held, self.trained = _divided(self, settings)

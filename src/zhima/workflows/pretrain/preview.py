@@ -29,6 +29,8 @@ def preview(plan: Plan, count: int, stage: str | None) -> dict[str, Any]:
         has = f"the stages {listed(names)}" if names[-1] else "no stages"
         raise SettingsError(f"There is no stage '{stage}': {plan.recipe.name} has {has}.")
     chosen = len(names) - 1 if stage is None else names.index(stage)
+    if names[chosen] in ("phrase", "entity") and not plan.terms:
+        note("With no --terms, phrases and entities are guessed by rules.")
 
     feed = feed_for(plan, *sample_for(plan))
     examples = [feed.draw(row, chosen) for row in range(max(count, _MEASURED))]
