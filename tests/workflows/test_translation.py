@@ -124,7 +124,8 @@ def test_any_split_of_a_batch_gives_the_loss_of_its_pairs_one_by_one():
         assert_close(torch.cat([p.grad.flatten() for p in model.parameters()]), expected)
 
 
-def test_base_is_the_papers_model_and_schedule():
+def test_base_is_the_papers_model_and_schedule(monkeypatch):
+    monkeypatch.setattr("zhima.inference.memory._free_bytes", lambda device: 1 << 34)
     with torch.device("meta"):
         model = nn.Transformer(nn.TransformerConfig(vocab_size=37_000, **translation_defaults.SIZES["base"]))
     assert sum(p.numel() for p in model.parameters()) == pytest.approx(65e6, rel=0.04)
