@@ -5,7 +5,7 @@ from pathlib import Path
 from benchmarks.measuring import command
 
 # Every row is learned and the last step is kept, so dev chooses nothing.
-SHARED = "held_out=0", "batch_size=32", "lr=2e-5", "precision=fp32", "optimizer.kind=bert-adam"
+SHARED = "held_out=0", "batch_size=32", "lr=2e-5", "optimizer.kind=bert-adam"
 RECIPES = {
     "google-bert/bert-base-uncased": ("epochs=3", "truncate=128"),  # google-research/bert's README
     "albert/albert-base-v2": ("steps=800", "optimizer.warmup=0.25"),  # google-research/albert's run_glue.sh
