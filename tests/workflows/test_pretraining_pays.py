@@ -109,6 +109,15 @@ def test_only_a_small_elmo_from_scratch_has_its_lstms_tuned(corpus, tmp_path):
         assert tuned.backbone.lstms[0].input.weight.equal(base.lstms[0].input.weight) != changed
 
 
+@pytest.mark.parametrize(("recipe", "expected"), [("bert", "bf16"), ("elmo", "fp32")])
+def test_a_cpu_with_fast_bf16_uses_it_for_all_but_elmo(corpus, tmp_path, monkeypatch, recipe, expected):
+    monkeypatch.setattr("zhima.nn.backbone.fast_at_bf16", lambda device: True)
+    zhima.pretrain(corpus, tmp_path / "base", **corpora.small(recipe, steps=0) | {"precision": None})
+    zhima.train(tiny.rows(40), tmp_path / "tuned", model=tmp_path / "base", epochs=0)
+    for name in ("base", "tuned"):
+        assert read_config(tmp_path / f"{name}.run/run.toml")["precision"] == expected
+
+
 def test_short_texts_fill_a_batch_unless_its_size_is_given(tmp_path):
     rows = [{"text": f"{row['text']} {i}"} for i, row in enumerate(tiny.rows(3600))]
     for name, how, expected in (("filled", {}, (64, 0.002828)), ("given", {"batch_size": 32}, (32, 0.002))):

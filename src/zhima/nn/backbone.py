@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from zhima.errors import DataError
 from zhima.nn.blocks import Block
 from zhima.nn.config import Config, StackConfig
+from zhima.nn.devices import fast_at_bf16
 from zhima.nn.layout import Batch, pack
 
 
@@ -64,6 +65,10 @@ class Backbone(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def fastest_precision(self) -> Literal["bf16", "fp32"]:
+        """For training, on the device where it is."""
+        return "bf16" if fast_at_bf16(self.device) else "fp32"
 
 
 class Stack(Backbone):

@@ -163,6 +163,10 @@ class Elmo(Backbone):
     def task_parameters(self) -> Iterator[nn.Parameter]:
         return self.mix.parameters()
 
+    def fastest_precision(self) -> Literal["bf16", "fp32"]:
+        # One step's products are too small for a CPU to gain from bf16, and each shape of them is compiled.
+        return "fp32" if self.device.type == "cpu" else super().fastest_precision()
+
     @torch.no_grad()
     def warm_up(self, batches: Sequence[Batch]) -> None:
         """Make the mean state after these texts the fixed start of every later text."""

@@ -8,8 +8,6 @@ from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.inference.memory import token_budget
 from zhima.nn import Architecture
 from zhima.nn.backbone import Backbone
-from zhima.nn.devices import fast_at_bf16
-from zhima.nn.elmo import Elmo
 from zhima.trainer.settings import Size
 from zhima.workflows.pretrain.anchor import is_sentence_encoder
 from zhima.workflows.pretrain.settings import PretrainSettings
@@ -109,11 +107,10 @@ def for_run(
     dev_tokens = settings.dev_tokens or min(affordable, DEV_TOKENS)
     # A score reads forwards only, and should take no more than a twentieth of the time.
     rarest = max(7 * dev_tokens // (settings.length * settings.batch_size), 1)
-    stepwise = on_cpu and isinstance(backbone, Elmo)  # its products are too small to gain from bf16
     return settings.filled(
         dev_tokens=dev_tokens,
         eval_every=max(min((settings.steps or steps) // _SCORES, 2000), rarest),
         patience=0,
         micro_batch_tokens=token_budget(backbone, training=True),
-        precision="bf16" if fast_at_bf16(backbone.device) and not stepwise else "fp32",
+        precision=backbone.fastest_precision(),
     )

@@ -9,7 +9,6 @@ import torch
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.inference.memory import token_budget
 from zhima.nn.backbone import Backbone, Stack
-from zhima.nn.devices import fast_at_bf16
 from zhima.objectives.frozen_layers import freezable
 from zhima.storage.manifest import Manifest
 from zhima.tasks.reader import Labelled
@@ -120,8 +119,8 @@ def layers_to_freeze(settings: Settings, backbone: Backbone, head_alone: Scores)
 
 
 def for_device(settings: Some, backbone: Backbone) -> Some:
-    precision = "bf16" if fast_at_bf16(backbone.device) else "fp32"
-    return settings.filled(micro_batch_tokens=token_budget(backbone, training=True), precision=precision)
+    budget = token_budget(backbone, training=True)
+    return settings.filled(micro_batch_tokens=budget, precision=backbone.fastest_precision())
 
 
 def timed_epochs(settings: Settings, rows: int) -> int:
