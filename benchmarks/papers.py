@@ -1,20 +1,17 @@
-"""BERT-base and ALBERT-base fine-tuned on MRPC with their authors' settings, and scored on its dev file."""
+"""BERT-base and ALBERT-base fine-tuned on MRPC with BERT's authors' settings, and scored on its dev file."""
 
 from pathlib import Path
 
 from benchmarks.measuring import command
 
-# Every row is learned and the last step is kept, so dev chooses nothing.
-SHARED = "held_out=0", "batch_size=32", "lr=2e-5", "optimizer.kind=bert-adam"
-RECIPES = {
-    "google-bert/bert-base-uncased": ("epochs=3", "truncate=128"),  # google-research/bert's README
-    "albert/albert-base-v2": ("steps=800", "optimizer.warmup=0.25"),  # google-research/albert's run_glue.sh
-}
+MODELS = "google-bert/bert-base-uncased", "albert/albert-base-v2"
+# From google-research/bert's README. Every row is learned and the last step is kept, so dev chooses nothing.
+RECIPE = "epochs=3", "batch_size=32", "lr=2e-5", "truncate=128", "optimizer.kind=bert-adam", "held_out=0"
 
 
 def run(data: Path, scratch: Path) -> None:
-    for model, recipe in RECIPES.items():
-        flags, out = (f"--set={setting}" for setting in (*SHARED, *recipe)), scratch / "model"
+    for model in MODELS:
+        flags, out = (f"--set={setting}" for setting in RECIPE), scratch / "model"
         seconds, trained = command(
             "train", data / "mrpc/train.tsv", "--model", model, *flags, "--out", out, "--overwrite"
         )
