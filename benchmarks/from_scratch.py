@@ -8,7 +8,7 @@ import zhima
 from benchmarks.measuring import labelled, timed
 from zhima.cli.printing import print_comparison
 
-# Each is under five minutes of two cores. A recipe that predicts every token has dearer steps.
+# A recipe that predicts every token has dearer steps, so it gets fewer.
 BANKING = {"bert": 5000, "ernie": 2500, "spanbert": 2500, "albert": 2500}
 BANKING |= {"gpt": 700, "gpt2": 700, "xlnet": 700, "elmo": 600}
 CHINESE = {"bert": 2500, "ernie": 2500, "spanbert": 2500, "albert": 2500}

@@ -10,7 +10,7 @@ import transformers as hf
 import zhima
 from benchmarks.measuring import timed
 
-MODEL, WINDOW, STRIDE = "openai-community/gpt2", 1024, 512
+MODEL, WINDOW, STRIDE = "openai-community/gpt2", 1024, 1000
 
 
 @torch.inference_mode()

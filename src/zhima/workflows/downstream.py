@@ -55,7 +55,7 @@ class Downstream:
             if len(seen) == len(given.inputs):
                 raise DataError("all its rows are in --task-data too, so none is left to score.", given.name)
             if seen:
-                warn(f"Not scoring {len(seen):,} of the rows of {given.name}, which {rows.name} has too.")
+                warn(f"Not scoring {len(seen):,} of the rows of {given.name}, as they are trained on too.")
             self.scored_by = given.name
             scored = [(x, names[given.labels[i]]) for i, x in enumerate(given.inputs) if i not in seen]
         self.inputs, self.labels = [x for x, _ in scored], [label for _, label in scored]
