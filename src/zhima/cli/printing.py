@@ -118,9 +118,11 @@ def print_comparison(result: Mapping[str, Any]) -> None:
     ]
     tfidf = "TF-IDF", spread(result["tfidf"]["accuracy"]), "", "", "", spread(result["tfidf"]["macro_f1"]), ""
     print_table(("", "accuracy", "control", "gain", "over TF-IDF", "macro_f1", "steps"), [*rows, tfidf])
+    seeds = result["seeds"]
+    deviation = f" ± is the standard deviation over {seeds} fine-tuning seeds." if seeds > 1 else ""
     print(
-        f"Scored on {result['scored_by']} ({result['scored_rows']:,}). ± is the standard deviation over "
-        f"{result['seeds']} fine-tuning seeds.\nA control is the same model before pretraining. "
+        f"Scored on {result['scored_by']} ({result['scored_rows']:,}).{deviation}\n"
+        "A control is the same model before pretraining. "
         "Gains are in points of accuracy, with 95% intervals over the rows."
     )
 
