@@ -1,6 +1,7 @@
 """Keeping pretraining's gain: an anchor for a sentence encoder, and a long run for a small model."""
 
 import json
+import random
 
 import corpora
 import numpy as np
@@ -66,6 +67,20 @@ def test_a_small_model_from_scratch_is_fine_tuned_for_long(corpus, bert, tmp_pat
     assert (small["adversarial"], small["optimizer"]["outer"]) == (0.15, 6)
     assert published["epochs"] == 0 and "dropout" not in published
     assert zhima.load(tmp_path / "small").backbone.config.dropout == 0.1
+
+
+def test_a_small_model_learns_the_one_word_that_tells_in_a_long_text(tmp_path):
+    def rows(count, seed):
+        rng, made = random.Random(seed), []
+        for label in ["refund", "parcel"] * (count // 2):
+            words = [*rng.choices(["the", "and", "of", "to"], k=100), label]
+            made.append({"text": " ".join(rng.sample(words, len(words))), "label": label})
+        return made
+
+    texts = [{"text": row["text"]} for row in rows(40, 0)]
+    zhima.pretrain(texts, tmp_path / "base", **corpora.small("bert", steps=0, length=128))
+    model = zhima.train(rows(40, 0), tmp_path / "m", model=tmp_path / "base", batch_size=8, steps=100)
+    assert model.evaluate(rows(60, 1)).accuracy > 0.9
 
 
 def test_held_out_rows_are_learned_only_after_their_last_score(bert, tmp_path, monkeypatch):

@@ -29,6 +29,7 @@ _MOST_EPOCHS = 30
 _SMALL_COST, _SMALL_STEPS, _SMALL_EPOCHS = 5e6, 750, 40  # multiply-adds a token: up to the size `mini`
 _GOOD_WHILE_FROZEN, _FEWEST_LAYERS = 0.9, 6
 _OUTER, _REFIT = 6.0, 0.4
+_SHORT_TEXT, _MEASURED = 24, 500  # tokens on average, over about so many texts
 
 
 def choose_model(data: Labelled[Any]) -> tuple[str, str]:
@@ -61,7 +62,7 @@ def for_base(settings: Settings, base: Manifest) -> Settings:
     return settings if chosen else settings.model_copy(update={"batch_size": size})
 
 
-def for_small_model(settings: Settings, checkpoint: Checkpoint, rows: int) -> tuple[Settings, int]:
+def for_small_model(settings: Settings, checkpoint: Checkpoint, data: Labelled[Any]) -> tuple[Settings, int]:
     """One that zhima pretrained from scratch has poor features: it needs a long run, and much regularising.
 
     Also the epochs of that run, or 0 if the usual ones will do.
@@ -70,12 +71,15 @@ def for_small_model(settings: Settings, checkpoint: Checkpoint, rows: int) -> tu
     small = record and not record.get("anchor") and backbone.cost < _SMALL_COST
     if not small or settings.cross_validate or settings.epochs == 0:
         return settings, 0
-    epoch, task = math.ceil(rows / settings.batch_size), _head_task(settings.task)
+    epoch, task = math.ceil(len(data.inputs) / settings.batch_size), _head_task(settings.task)
+    # The move grows with the text. In a long one it can erase the few words that tell, so nothing is learned.
+    sample = checkpoint.tokenizer.split(data.inputs[:: math.ceil(len(data.inputs) / _MEASURED)])
+    short = sum(len(side) for sides in sample for side in sides) <= _SHORT_TEXT * len(sample)
     outer = {} if "outer" in settings.optimizer.model_fields_set else {"outer": _OUTER}
     settings = settings.model_copy(update={"optimizer": settings.optimizer.model_copy(update=outer)}).filled(
         cross_validate=False if "cross_validate" in task.settings else None,
         tune_bilm=None if isinstance(backbone, Stack) else True,
-        adversarial=0.15 if isinstance(backbone, Stack) and not task.by_token else None,
+        adversarial=0.15 if short and isinstance(backbone, Stack) and not task.by_token else None,
         dropout=0.2,
         lr=3 * backbone.fine_tuning_rate,
         patience=0,

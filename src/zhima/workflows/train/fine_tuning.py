@@ -62,7 +62,7 @@ class FineTuning(LabelledJob):
         settings = defaults.for_base(settings, checkpoint.manifest)
         stored = self.group.on_rank_zero(lambda: stored_settings(launch.out) if launch.resume else {})
         if not stored or "outer" in stored.get("optimizer", ()):  # an older run goes on as it began
-            settings, self.long_run = defaults.for_small_model(settings, checkpoint, len(data.inputs))
+            settings, self.long_run = defaults.for_small_model(settings, checkpoint, data)
         settings = defaults.for_data(settings, data, dev is not None)
         unseen = bool(descriptions) and 0 in data.summary["labels"].values()
         if unseen and not (settings.epochs or settings.steps or settings.cross_validate):
