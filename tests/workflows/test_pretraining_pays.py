@@ -82,6 +82,12 @@ def test_a_small_model_learns_the_one_word_that_tells_in_a_long_text(tmp_path):
     model = zhima.train(rows(40, 0), tmp_path / "m", model=tmp_path / "base", batch_size=8, steps=100)
     assert model.evaluate(rows(60, 1)).accuracy > 0.9
 
+    # Many epochs on such texts have the usual rates, and a run that is told its length has the high ones.
+    zhima.train(rows(20, 0), tmp_path / "long", model=tmp_path / "base")
+    told, long = (read_config(tmp_path / f"{name}.run/run.toml") for name in ("m", "long"))
+    assert (told["lr"], told["optimizer"]["outer"]) == (3 * long["lr"], 6)
+    assert (long["lr"], long["optimizer"]["outer"]) == (model.backbone.fine_tuning_rate, 1)
+
 
 def test_held_out_rows_are_learned_only_after_their_last_score(bert, tmp_path, monkeypatch):
     drawn, scored, counts = [], [], HeadObjective.counts

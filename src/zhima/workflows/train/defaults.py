@@ -75,16 +75,20 @@ def for_small_model(settings: Settings, checkpoint: Checkpoint, data: Labelled[A
     # The move grows with the text. In a long one it can erase the few words that tell, so nothing is learned.
     sample = checkpoint.tokenizer.split(data.inputs[:: math.ceil(len(data.inputs) / _MEASURED)])
     short = sum(len(side) for sides in sample for side in sides) <= _SHORT_TEXT * len(sample)
-    outer = {} if "outer" in settings.optimizer.model_fields_set else {"outer": _OUTER}
+    movable = isinstance(backbone, Stack) and not task.by_token
+    long_run = epoch * _EPOCHS <= _SMALL_STEPS and (settings.minutes or not settings.has_budget)
+    # Without the move, many epochs at high rates undo the pretraining.
+    fast = short or not (movable and long_run)
+    outer = {"outer": _OUTER} if fast and "outer" not in settings.optimizer.model_fields_set else {}
     settings = settings.model_copy(update={"optimizer": settings.optimizer.model_copy(update=outer)}).filled(
         cross_validate=False if "cross_validate" in task.settings else None,
         tune_bilm=None if isinstance(backbone, Stack) else True,
-        adversarial=0.15 if short and isinstance(backbone, Stack) and not task.by_token else None,
+        adversarial=0.15 if short and movable else None,
         dropout=0.2,
-        lr=3 * backbone.fine_tuning_rate,
+        lr=(3 if fast else 1) * backbone.fine_tuning_rate,
         patience=0,
     )
-    if (settings.has_budget and not settings.minutes) or epoch * _EPOCHS > _SMALL_STEPS:
+    if not long_run:
         return settings, 0
     epochs = min(math.ceil(_SMALL_STEPS / epoch), _SMALL_EPOCHS)
     if "keep" not in settings.model_fields_set:  # so few rows are held out that the best step is luck
