@@ -207,7 +207,7 @@ def test_label_text_lines(save):
         ("a.csv", "очень хороший отель,да\n".encode("cp1251"), "--encoding"),
         ("a.xlsx", b"PK\x03\x04", "cannot be read as a workbook"),
         ("a.parquet", b"PAR1\x15\x04", "cannot be read as Parquet"),
-        ("a.csv.gz", gzip.compress(CSV.encode())[:-20], "gzip"),
+        ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-20], "gzip"),
     ],
     ids=lambda value: ascii(value)[:24],
 )
