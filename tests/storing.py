@@ -64,16 +64,16 @@ def outputs(model):
     return json.loads(json.dumps(found))
 
 
-def check(found, stored):
+def check(found, stored, rel=1e-4):
     """A later release may add keys, and another processor rounds otherwise."""
     if isinstance(stored, dict):
         for key in stored:
-            check(found[key], stored[key])
+            check(found[key], stored[key], rel)
     elif isinstance(stored, list):
         for pair in zip(found, stored, strict=True):
-            check(*pair)
+            check(*pair, rel)
     else:
-        assert found == (pytest.approx(stored, abs=1e-3, rel=1e-4) if isinstance(stored, float) else stored)
+        assert found == (pytest.approx(stored, abs=1e-3, rel=rel) if isinstance(stored, float) else stored)
 
 
 def contents(folder):

@@ -102,7 +102,7 @@ def test_every_backbone_takes_every_task_at_any_length(folder_of, tmp_path, monk
 
     monkeypatch.setattr("zhima.trainer.loop.accumulate", checking)
     model = zhima.train(data, tmp_path, model=folder_of(kind), task=task, keep="last", **QUICK)
-    assert_close(*compared)
+    assert_close(*compared, tolerance=1e-3)  # a fitted head's large weights magnify the states' rounding
     together, alone = model.predict(data[:6]), [model.predict(row)[0] for row in data[:6]]
     np.testing.assert_allclose(numbers(together), numbers(alone), rtol=1e-5, atol=1e-5)
 

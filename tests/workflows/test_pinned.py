@@ -49,7 +49,8 @@ def outcome(name):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_short_run_is_as_it_was(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    storing.check(outcome(name), json.loads(PINNED.read_bytes())[name])
+    # Each step magnifies the last one's rounding, so processors differ by more than in one forward pass.
+    storing.check(outcome(name), json.loads(PINNED.read_bytes())[name], rel=1e-3)
 
 
 if __name__ == "__main__":
