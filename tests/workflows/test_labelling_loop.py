@@ -14,7 +14,8 @@ from task_data import rows as task_rows
 import zhima
 from zhima.errors import DataError, SettingsError
 from zhima.readers.reading import Reading
-from zhima.workflows.train.files import read_descriptions, read_files
+from zhima.workflows.labelling.descriptions import read_descriptions
+from zhima.workflows.labelling.files import read_files
 
 ANSWERS = {f"{row['text']} {i}": row["label"] for i, row in enumerate(tiny.rows(60))}
 TEXTS, LABELS = list(ANSWERS), list(ANSWERS.values())
@@ -277,7 +278,7 @@ def test_a_sheet_that_cannot_be_written_does_not_fail_the_run(bert, monkeypatch)
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("zhima.workflows.sheets.write_table", full)
+    monkeypatch.setattr("zhima.workflows.labelling.sheets.write_table", full)
     assert zhima.train(csv(text=TEXTS, label=LABELS[:50] + LABELS[1:11]), "m", model=bert).labels
     assert not list(Path("m.run").glob("*wrong*"))
 

@@ -7,7 +7,8 @@ from typing import Any
 from zhima.api.model import check_positive
 from zhima.errors import SettingsError, validated
 from zhima.readers.reading import Reading
-from zhima.workflows.train.files import read_descriptions, read_files
+from zhima.workflows.labelling.descriptions import read_descriptions
+from zhima.workflows.labelling.files import read_files
 
 _SUFFIXES = ".xlsx", ".csv", ".tsv"
 

@@ -17,10 +17,11 @@ from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS
 from zhima.text.inputs import Input
 from zhima.text.learned import rows_in
-from zhima.workflows.sheets import sheet_row, write_rows
+from zhima.workflows.labelling.descriptions import Descriptions
+from zhima.workflows.labelling.files import distinct
+from zhima.workflows.labelling.sheets import sheet_row, write_rows
 from zhima.workflows.train import defaults
 from zhima.workflows.train.few_labels import label_table, name_texts
-from zhima.workflows.train.files import Descriptions, distinct
 from zhima.workflows.train.self_training import SelfTraining
 
 _MOST_ROWS, _ROWS_AT_ONCE = 20_000, 1024

@@ -13,6 +13,7 @@ from zhima.tasks.registry import TASKS
 from zhima.tasks.task import ENGLISH_MODEL
 from zhima.trainer.group import join
 from zhima.trainer.settings import Launch
+from zhima.workflows.labelling.descriptions import Descriptions
 from zhima.workflows.train import defaults
 from zhima.workflows.train.few_labels import (
     MOST_FOR_TWO_ENCODERS,
@@ -23,7 +24,6 @@ from zhima.workflows.train.few_labels import (
     out_of_fold,
     share_right,
 )
-from zhima.workflows.train.files import Descriptions
 from zhima.workflows.train.self_training import SelfTraining
 from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.split import folds

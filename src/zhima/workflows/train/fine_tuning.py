@@ -27,16 +27,17 @@ from zhima.trainer.sampling import first_score
 from zhima.trainer.schedule import Refitting, Schedule
 from zhima.trainer.settings import Launch, Scores
 from zhima.trainer.signals import Stop
+from zhima.workflows.labelling.descriptions import Descriptions
+from zhima.workflows.labelling.likely_wrong import write_sheet
 from zhima.workflows.train import defaults
 from zhima.workflows.train.dataset import Dataset
 from zhima.workflows.train.few_labels import Extras, name_texts
-from zhima.workflows.train.files import Descriptions
 from zhima.workflows.train.frozen import fit_frozen, fit_on_a_sample
 from zhima.workflows.train.job import LabelledJob
 from zhima.workflows.train.new_head import attach_head
 from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.summary import summarise
-from zhima.workflows.train.suspects import for_report, write_sheet
+from zhima.workflows.train.suspects import for_report
 
 _TRAINING_COST = 3.5  # of a row, against reading it
 _FEWEST_USEFUL_STEPS = 100

@@ -19,8 +19,8 @@ from zhima.trainer.run import Batches
 from zhima.trainer.schedule import Schedule
 from zhima.trainer.settings import Launch, Scores
 from zhima.trainer.signals import Stop
+from zhima.workflows.labelling.descriptions import Descriptions
 from zhima.workflows.train.few_labels import Extras, learner_for, name_texts, one_hot
-from zhima.workflows.train.files import Descriptions
 from zhima.workflows.train.job import LabelledJob
 from zhima.workflows.train.new_head import attach_head
 from zhima.workflows.train.settings import Settings

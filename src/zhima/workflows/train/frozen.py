@@ -18,11 +18,12 @@ from zhima.trainer.sampling import while_time_lasts
 from zhima.trainer.schedule import Clock
 from zhima.trainer.settings import Scores
 from zhima.trainer.signals import Stop
+from zhima.workflows.labelling.likely_wrong import Suspect
 from zhima.workflows.train.dataset import Dataset
 from zhima.workflows.train.few_labels import Extras, choose, learner_for, one_hot
 from zhima.workflows.train.probe import Probe
 from zhima.workflows.train.self_training import SelfTraining
-from zhima.workflows.train.suspects import Suspect, find_suspects
+from zhima.workflows.train.suspects import find_suspects
 
 _TIME_FOR_FEATURES, _TIME_FOR_A_FIT = 0.6, 0.3  # of what is left
 _TIME_FOR_SUSPECTS, _MOST_CROSS_VALIDATED = 0.15, 5_000_000  # logits

@@ -13,7 +13,8 @@ from zhima.tasks.examples import read_and_report
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS, head_task_named
 from zhima.trainer.settings import Config, Launch, data_settings, data_source
-from zhima.workflows.train.files import distinct, read_descriptions, read_files, read_texts, report_unlabelled
+from zhima.workflows.labelling.descriptions import read_descriptions
+from zhima.workflows.labelling.files import distinct, read_files, read_texts, report_unlabelled
 from zhima.workflows.train.settings import Settings, gather
 
 _FEW_EXAMPLES = 20  # up to here, one row for each label may well be meant

@@ -3,54 +3,25 @@
 import os
 import re
 import shutil
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from zhima.console import listed, note, warn
-from zhima.corpus.terms import read_terms
+from zhima.console import note, warn
 from zhima.errors import DataError
 from zhima.readers.files import open_file
-from zhima.readers.labels import label_key
 from zhima.readers.reading import Reading
-from zhima.tasks.classify import Classify, spellings
+from zhima.tasks.classify import Classify
 from zhima.tasks.examples import read_entries, read_labelled
 from zhima.tasks.reader import Labelled, Origin
 from zhima.tasks.registry import TASKS
 from zhima.text.inputs import Input
 from zhima.text.learned import keys_of
-from zhima.workflows.train.survey import Survey
-
-Descriptions = dict[str, str]  # by label; one may be empty
-_TABLES = ".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".json", ".jsonl"
-
-
-def read_descriptions(source: Any) -> Descriptions:
-    """From a mapping, or from a file or list of `name` or `name: description`."""
-    if isinstance(source, Mapping):
-        pairs = [(str(name), str(text or "")) for name, text in source.items()]
-    elif not isinstance(source, PathLike | Iterable) or (
-        isinstance(source, str | PathLike) and Path(source).suffix.lower() in _TABLES
-    ):
-        raise DataError(
-            f"--labels is plain text, with `name` or `name: description` on each line; not {source}."
-        )
-    else:
-        lines = read_terms(source) if isinstance(source, str | PathLike) else map(str, source)
-        parts = (re.split(r":\s|:$|：|\t", line, maxsplit=1) for line in lines)
-        pairs = [(name, "".join(text)) for name, *text in parts]
-    keys = Counter(label_key(name.strip()) for name, _ in pairs)
-    if twice := [key for key, count in keys.items() if count > 1 or not key]:
-        raise DataError(f"--labels has an empty name, or one that comes twice: {listed(map(repr, twice))}.")
-    if len(pairs) < 2:
-        raise DataError("--labels needs two or more names, one on each line.")
-    note(f"--labels names {len(pairs):,}: {listed(repr(name.strip()) for name, _ in pairs)}.")
-    return {name.strip(): text.strip() for name, text in pairs}
+from zhima.workflows.labelling.descriptions import Descriptions, with_described_labels
+from zhima.workflows.labelling.joining import join
+from zhima.workflows.labelling.survey import Survey
 
 
 def read_files(
@@ -63,7 +34,7 @@ def read_files(
         sources = data if _are_paths(data) else [data]
         files = [Survey.of(_repeatable(x, Path(folder)), reading) for x in sources]
         lead, parts = _read_parts(files, descriptions, may_lack_labels)
-    return _with_labels(_joined(list(map(_reported, parts)), lead), descriptions)
+    return with_described_labels(join(list(map(_reported, parts)), lead), descriptions)
 
 
 def _read_parts(
@@ -149,53 +120,3 @@ def _repeatable(source: Any, folder: Path) -> Any:
     with open_file(path) as file, (copy := folder / Path(file.name).name).open("wb") as out:
         shutil.copyfileobj(file.stream, out)
     return copy
-
-
-def _joined(parts: list[Labelled[Any]], lead: Labelled[Any]) -> Labelled[Any]:
-    """A later file's label for a text takes the place of an earlier file's."""
-    if len(parts) == 1:
-        return lead
-    task, rows = TASKS[lead.task], list[tuple[Input, Any, Origin]]()
-    origins = {item: origin for part in parts[::-1] for item, origin in part.origins.items()}
-    for part in parts:
-        # In a CSV sheet, a text that Excel would take for a formula was given a quote.
-        bare = (replace(x, text=x.text[1:]) if x.text.startswith("'") else x for x in part.inputs)
-        inputs = [x if x in origins else own for x, own in zip(bare, part.inputs, strict=True)]
-        labels = part.labels
-        if task.has_classes:
-            names = spellings(labels, [*(label for _, label, _ in rows), *lead.summary["labels"]])
-            labels = [names[label] for label in labels]
-        again = set(inputs if task.reader.one_answer else ())
-        if count := sum(item in again for item, _, _ in rows):
-            note(f"{part.name} labels {count:,} of the earlier rows again, and its labels are the ones used.")
-        rows = [row for row in rows if row[0] not in again]
-        rows += zip(inputs, labels, part.places, strict=True)
-    inputs, labels, places = [x for x, _, _ in rows], [x for _, x, _ in rows], [x for _, _, x in rows]
-    counts = (
-        Counter(labels) if task.has_classes else sum((Counter(x.summary["labels"]) for x in parts), Counter())
-    )
-    return replace(
-        lead,
-        name=" and ".join(part.name for part in parts),
-        inputs=inputs,
-        labels=labels,
-        places=places,
-        unlabelled=list(chain(*(part.unlabelled for part in parts))),
-        origins=origins,
-        summary={"labels": dict(counts)},
-    )
-
-
-def _with_labels(data: Labelled[Any], descriptions: Descriptions) -> Labelled[Any]:
-    if not (descriptions and TASKS[data.task].has_classes):
-        return data
-    names = spellings(data.labels, list(descriptions))
-    if names and not {*names.values()} & {*descriptions}:
-        raise DataError(
-            f"Column '{data.columns.label}' of {data.name} has {listed(sorted(names))}, and --labels lists "
-            "none of them. --label-column may name another column, or a new one."
-        )
-    if others := sorted({*names.values()} - {*descriptions}):
-        warn(f"{data.name} has labels that --labels does not list, and they are kept: {listed(others)}.")
-    labels = [names[label] for label in data.labels]
-    return replace(data, labels=labels, summary={"labels": dict.fromkeys(descriptions, 0) | Counter(labels)})
