@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 from zhima.console import listed
 from zhima.readers.cells import is_number
@@ -31,10 +31,32 @@ def is_blank(label: str) -> bool:
     return bool(_NO_LABEL.fullmatch(label_key(label)))
 
 
+def code_number(label: str) -> str | None:
+    """The number that a spreadsheet makes of a code such as 01."""
+    found = re.fullmatch(r"0*(\d+)", label_key(label))
+    return found[1] if found else None
+
+
+def padded_codes(labels: Iterable[str]) -> dict[str, str]:
+    """Map each label such as 1 to the code, such as 01, that it was before a spreadsheet dropped the zeros.
+
+    Beside both 01 and 001, the zeros tell labels apart, so nothing is merged.
+    """
+    by_number = defaultdict[str | None, list[str]](list)
+    for label in labels:
+        by_number[code_number(label)].append(label)
+    pairs = (
+        (x, sorted(own, key=lambda y: len(label_key(y)))) for x, own in by_number.items() if len(own) == 2
+    )
+    return {bare: code for number, (bare, code) in pairs if label_key(bare) == number}
+
+
 def merge_spellings(table: Table, labels: Sequence[str]) -> dict[str, str]:
-    """Each label's commonest spelling."""
+    """Each label's commonest spelling, but for a code that has lost its zeros."""
     counts, commonest = Counter(labels), dict[str, str]()
     spelling = {x: commonest.setdefault(label_key(x), tidy(x)) for x, _ in counts.most_common()}
+    codes = padded_codes(commonest.values())
+    spelling = {label: codes.get(kept, kept) for label, kept in spelling.items()}
     if merged := [f"{label!r} as {kept!r}" for label, kept in spelling.items() if label != kept]:
         table.warn(f"labels that differ only in spelling are merged, reading {listed(merged)}.")
     numeric = sum(count for label, count in counts.items() if is_number(label)) > 0.8 * len(labels)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterable
 
+from zhima.readers.sheet_columns import SHEET_COLUMNS
+
 _TEXT = re.compile(
     r"(text|sentence|sent|content|review|comment|body|message|tweet|utterance|query|question|document|title|"
     r"subject|description|feedback|premise|hypothesis|string|tokens|input|"
@@ -16,7 +18,8 @@ _ID = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|uuid|guid)|no\.?|#|unnamed: \d+|.*(编号|序号|編號|序號))|.*[a-z]I[dD]"
 )
 _BOOKKEEPING = re.compile(
-    r"(?i)_.*|annotator|lead_time|project|timestamp|row|guess|doubt|.*_(at|by|hash|count)"
+    "(?i)_.*|annotator|lead_time|project|timestamp|.*_(at|by|hash|count)|"
+    + "|".join(name for name in SHEET_COLUMNS if name != "file")
 )
 _PAIRS = {
     "text": ("textpair",),

@@ -18,12 +18,13 @@ import numpy as np
 from zhima.console import warn
 
 Records = Callable[[], Iterator[Mapping[str, Any]]]  # each call starts again from the top
-Menu = tuple[str, Sequence[str]]  # a column, and what its drop-down offers in a workbook
+Menu = tuple[str, Sequence[str]]  # a column of labels, and what its drop-down offers in a workbook
 
 SUFFIXES = ".csv", ".tsv", ".xlsx", ".parquet", ".npy"
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 # An Excel that splits on semicolons does not see our quotes, so these start a cell in the middle of ours.
 _INNER_FORMULA = re.compile(r'[;\r\n](?=(?:"|[^\S\r\n])*+[=+\-@＝＋－＠])')
+_GUARD = re.compile(r"""(?:\A|(?<=[;\r\n]))'(?=[\t\r]|["\s]*[=+\-@＝＋－＠])""")
 _NEGATIVE = re.compile(r"-[.,]?\d+([.,]\d+)*([eE][-+]?\d+)?%?", re.ASCII)
 _SHEET_ROWS, _CELL_UNITS, _DIGITS, _FIRST_YEAR = 1_048_576, 32_767, 15, 1900  # Excel's limits
 
@@ -94,6 +95,11 @@ def _inert(cell: str, delimiter: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell) else cell
 
 
+def without_guards(text: str) -> str:
+    """Remove the quotes that keep Excel from taking a text in a CSV or TSV file for a formula."""
+    return _GUARD.sub("", text) if "'" in text else text
+
+
 def _write_workbook(
     path: Path, names: Sequence[str], rows: Iterator[Sequence[object]], menu: Menu | None
 ) -> None:
@@ -106,6 +112,8 @@ def _write_workbook(
     for first in rows:  # a full sheet goes on in the next
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
+        if menu:  # in a cell that is not formatted as text, Excel turns a typed 01 into 1
+            sheet.set_column(column := names.index(menu[0]), column, None, style("@"))
         for i, row in enumerate(chain([names, first], islice(rows, _SHEET_ROWS - 2))):
             for j, cell in enumerate(row):
                 if form := _time_format(cell):

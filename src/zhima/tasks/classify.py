@@ -13,11 +13,11 @@ from zhima.console import listed, note, warn
 from zhima.errors import DataError
 from zhima.readers.cells import is_number, structured
 from zhima.readers.columns import meant_label, unclear
-from zhima.readers.labels import is_blank, label_key, looks_tagged, many_numbers, merge_spellings
+from zhima.readers.labels import code_number, is_blank, label_key, looks_tagged, many_numbers, merge_spellings
 from zhima.readers.names import by_name, names_label
 from zhima.readers.table import Row, Unlabelled
 from zhima.storage.manifest import Manifest
-from zhima.tasks.abstention import coverage_curve, threshold_for
+from zhima.tasks.abstention import coverage_curve, measured_again, threshold_for
 from zhima.tasks.claims import Claim, label_claim
 from zhima.tasks.metrics import evaluate_labels
 from zhima.tasks.reader import Labelled, Origin, Reader
@@ -156,8 +156,8 @@ class Classify(RankingTask[str, Classification]):
 
     def __init__(self, manifest: Manifest, backend: "Backend", options: Options | None = None) -> None:
         super().__init__(manifest, backend, options)
-        error = self.options.max_error
-        self.least_score = threshold_for((manifest.training or {}).get("coverage"), error) if error else 0.0
+        error, self.coverage = self.options.max_error, (manifest.training or {}).get("coverage")
+        self.least_score = threshold_for(self.coverage, error) if error else 0.0
 
     @classmethod
     def check(cls, data: Labelled[str]) -> None:
@@ -205,8 +205,9 @@ class Classify(RankingTask[str, Classification]):
 
     def suits(self, data: Labelled[str]) -> bool:
         numbers = map(str, range(len(self.labels) * self.manifest.published))
-        known = set(map(label_key, (*self.labels, *numbers)))
-        return 2 * sum(label_key(label) in known for label in data.labels) > len(data.labels)
+        known = dict.fromkeys((*self.labels, *numbers))
+        names = spellings(data.labels, list(known))
+        return 2 * sum(names[label] in known for label in data.labels) > len(data.labels)
 
     def verdicts(self, label: str, result: Classification) -> Iterator[Verdict]:
         yield Verdict(label, said := self.as_label(result), label == said, result.score)
@@ -219,10 +220,12 @@ class Classify(RankingTask[str, Classification]):
         places: Sequence[Origin],
     ) -> dict[str, Any]:
         rows = np.unique(groups(inputs), return_index=True)[1]  # copies of a text prove no more than one
-        right = [self.as_label(results[i]) == labels[i] for i in rows]
-        return super().review(inputs, labels, results, places) | {
-            "coverage": coverage_curve([results[i].score for i in rows], right)
-        }
+        scores = [x.score for x in results]
+        right = [self.as_label(x) == label for x, label in zip(results, labels, strict=True)]
+        curves = {"coverage": coverage_curve([scores[i] for i in rows], [right[i] for i in rows])}
+        if self.coverage:
+            curves["stored_coverage"] = measured_again(self.coverage, scores, right)
+        return super().review(inputs, labels, results, places) | curves
 
     def claims(self, result: Classification) -> list[Claim]:
         return [label_claim(result, label := self.as_label(result), label)]
@@ -234,9 +237,15 @@ def is_skewed(labels: Sequence[str]) -> bool:
 
 
 def spellings(labels: Iterable[str], known: Sequence[str]) -> dict[str, str]:
-    """Each label as `known` spells it, where they differ only in case, spaces or 1 against 1.0."""
+    """Each label as `known` spells it, where they differ only in case, spaces, or 1 against 1.0 or 01."""
     by_key = {label_key(name): name for name in known}
-    return {label: label if label in known else by_key.get(label_key(label), label) for label in set(labels)}
+    uses = Counter(map(code_number, known))
+    by_number = {number: name for name in known if (number := code_number(name)) and uses[number] == 1}
+
+    def spelling(label: str) -> str:
+        return by_key.get(label_key(label)) or by_number.get(code_number(label) or "", label)
+
+    return {label: label if label in known else spelling(label) for label in set(labels)}
 
 
 def model_names(

@@ -20,6 +20,7 @@ class Origin(NamedTuple):
     file: str
     number: int
     cells: Mapping[Any, object] | None  # if the file has plain columns with names
+    added: Mapping[str, object] = {}  # a sheet's cells that are zhima's own, by a name in SHEET_COLUMNS
 
     @classmethod
     def of(cls, table: Table, row: Row) -> "Origin":
@@ -44,6 +45,9 @@ class Labelled(Generic[Label]):
     summary: dict[str, Any] = field(default_factory=dict)  # what `zhima data --json` prints
     sentence: str = ""  # and the same in words
     overview: list[tuple[str, str, str]] = field(default_factory=list)  # a small table, with its header
+    unlabelled_places: list[Origin] = field(default_factory=list)  # of the file's own unlabelled rows
+    has_names: bool = False  # `columns` are plain ones with names, which a sheet can have too
+    paths: tuple[str, ...] = ()  # of the files that `train` or `suggest` has read
 
 
 class Reader(Generic[Label]):
@@ -126,6 +130,7 @@ class Reader(Generic[Label]):
                 self.report("left out", error.problem, row)
                 if isinstance(error, Unlabelled):
                     data.unlabelled.append(item)
+                    data.unlabelled_places.append(Origin.of(table, row))
                     blank.add(error.problem)
             except DataError as error:
                 raise table.error(error.problem, row.number) from None
@@ -174,6 +179,7 @@ class Reader(Generic[Label]):
         return replace(
             data,
             warnings=table.warnings,
+            has_names=table.has_header and not table.tool,
             summary=summary,
             sentence=f"{name}: {len(data.inputs):,} {self.purpose}; {describe(columns)}{labels}.",
             overview=[self.counted, *((a, b, " ".join(text[:500].split())[:60]) for a, b, text in shown)],

@@ -19,7 +19,7 @@ from zhima.text.inputs import Input
 from zhima.text.learned import rows_in
 from zhima.workflows.labelling.descriptions import Descriptions
 from zhima.workflows.labelling.files import distinct
-from zhima.workflows.labelling.sheets import sheet_row, write_rows
+from zhima.workflows.labelling.sheets import SheetRow, sheet_records, write_records
 from zhima.workflows.train import defaults
 from zhima.workflows.train.few_labels import label_table, name_texts
 from zhima.workflows.train.self_training import SelfTraining
@@ -75,8 +75,8 @@ def suggest(
             for i in (logits[row].argmax()[None] if exclusive else (logits[row] > 0).nonzero()[:, 0])
         )
 
-    sheet = [sheet_row(data, pool[i], data.origins[pool[i]], None, guess=guess(i)) for i in picked]
-    return sheet, list(dict.fromkeys([*labels, *data.summary["labels"]]))
+    sheet = [SheetRow(pool[i], data.origins[pool[i]], None, {"guess": guess(i)}) for i in picked]
+    return sheet_records(data, sheet), list(dict.fromkeys([*labels, *data.summary["labels"]]))
 
 
 def spread_out(x: Tensor, count: int, rng: np.random.Generator) -> Tensor:
@@ -134,7 +134,7 @@ def _fitted(
 def write_suggestions(out: Path, data: Labelled[Any], rows: list[dict[str, Any]], labels: list[str]) -> None:
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_rows(out, data, rows, labels)
+        write_records(out, data, rows, labels)
     except OSError as error:
         raise DataError(f"Cannot write {out}: {error.strerror}.") from None
     note(

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,14 +28,18 @@ from zhima.workflows.labelling.survey import Survey
 def read_files(
     data: Any, reading: Reading, descriptions: Descriptions, may_lack_labels: bool = False
 ) -> Labelled[Any]:
-    """`data` is one source, or a list of paths."""
-    if not (descriptions or may_lack_labels or _are_paths(data)):
-        return _reported(read_labelled(data, reading, unlabelled=True))
-    with TemporaryDirectory() as folder:
-        sources = data if _are_paths(data) else [data]
-        files = [Survey.of(_repeatable(x, Path(folder)), reading) for x in sources]
-        lead, parts = _read_parts(files, descriptions, may_lack_labels)
-    return with_described_labels(join(list(map(_reported, parts)), lead), descriptions)
+    """Read and join the files of a run. `data` is one source, or a list of paths."""
+    sources = data if _are_paths(data) else [data]
+    if descriptions or may_lack_labels or _are_paths(data):
+        with TemporaryDirectory() as folder:
+            files = [Survey.of(_repeatable(x, Path(folder)), reading) for x in sources]
+            lead, parts = _read_parts(files, descriptions, may_lack_labels)
+    else:
+        lead = read_labelled(data, reading, unlabelled=True)
+        parts = [lead]
+    joined = join(list(map(_reported, parts)), lead, descriptions)
+    paths = tuple(os.fsdecode(x) for x in sources if isinstance(x, str | PathLike))
+    return with_described_labels(replace(joined, paths=paths), descriptions)
 
 
 def _read_parts(
@@ -42,6 +47,11 @@ def _read_parts(
 ) -> tuple[Labelled[Any], list[Labelled[Any]]]:
     """The file with the plainest labels sets the task and the columns, and the others are read like it."""
     first = max(files, key=lambda file: file.plainness(descriptions))
+    if first.lists_suspects:  # its few rows show the task less well than their own file does
+        sources = (x.holding_labels_of(first) for x in files if not x.lists_suspects)
+        if source := next(filter(None, sources), None):
+            files = [source if file.source is source.source else file for file in files]
+            first = source
     if descriptions:
         labelled = first.shows_labels(descriptions)
     else:  # a column that every row of every file has filled leaves nothing to label, so it is not the one
@@ -59,6 +69,8 @@ def _read_parts(
         if TASKS[lead.task].reader.uses_unlabelled and not file.shows_labels(known):
             return read_texts(file.source, file.reading, lead)
         reading = file.reading_for(known).model_copy(update={"task": lead.task})
+        if "-1" in known and not reading.minus_one:  # a few rows may not show that it is one of a scale
+            reading = reading.model_copy(update={"minus_one": "class"})
         return read_labelled(file.source, reading, lead.columns, unlabelled=True)
 
     return lead, [lead if file is first else read(file) for file in files]
@@ -68,17 +80,27 @@ def read_texts(source: Any, reading: Reading, like: Labelled[Any] | None) -> Lab
     """Every row as an unlabelled one."""
     task = like.task if like else reading.task or Classify.reader.task
     reading = reading.model_copy(update={"task": task, "target": None})
-    inputs, origins, columns = [], dict[Input, Origin](), like.columns if like else None
+    inputs, places, columns = [], list[Origin](), like.columns if like else None
     for entry in read_entries(source, reading, columns, False):
         if isinstance(item := entry.item, Input) and item.text.strip() and entry.origin:
             inputs.append(item)
-            origins.setdefault(item, entry.origin)
+            places.append(entry.origin)
             columns = columns or entry.columns
     if not (inputs and columns):
         raise DataError(f"{source if isinstance(source, str | PathLike) else 'The data'} has no text.")
-    name = origins[inputs[0]].file
     columns = columns if like else columns.model_copy(update={"label": reading.label_column})
-    return Labelled(name, [], [], columns, task, inputs, origins=origins, summary={"labels": {}})
+    return Labelled(
+        places[0].file,
+        [],
+        [],
+        columns,
+        task,
+        inputs,
+        origins=dict(zip(inputs[::-1], places[::-1], strict=True)),
+        summary={"labels": {}},
+        unlabelled_places=places,
+        has_names=places[0].cells is not None,
+    )
 
 
 def report_unlabelled(data: Labelled[Any]) -> None:

@@ -8,38 +8,47 @@ from typing import Any
 from zhima.console import note, warn
 from zhima.storage.checksums import checksum
 from zhima.tasks.reader import Labelled
-from zhima.workflows.labelling.sheets import sheet_row, write_rows
+from zhima.workflows.labelling.sheets import SheetRow, sheet_records, write_records
 
-SHEET = "likely-wrong.xlsx"
+_FIRST_NAME = "likely-wrong.xlsx"
 
 Suspect = tuple[int, str, float]  # a row, a guess, and one less the chance of the row's own label
+
+
+def sheet_path(folder: Path, data: Labelled[Any]) -> Path:
+    """Find the first name that is free, or holds a sheet that was neither edited nor read by this run."""
+    read = {Path(path).expanduser().resolve() for path in data.paths}
+    first = folder / _FIRST_NAME
+    paths = (first.with_stem(f"{first.stem}-{number}") if number > 1 else first for number in count(1))
+    return next(x for x in paths if not x.exists() or (_is_as_written(x) and x.resolve() not in read))
 
 
 def write_sheet(
     folder: Path, data: Labelled[Any], suspects: Sequence[Suspect], labels: Sequence[str]
 ) -> None:
-    """The model is saved by now, so a failure here does not fail the run."""
-    try:
-        _replace_sheet(folder / SHEET, data, suspects, labels)
-    except OSError as error:
-        warn(f"Cannot write {folder / SHEET}: {error.strerror}. The report has the likeliest wrong labels.")
-
-
-def _replace_sheet(
-    path: Path, data: Labelled[Any], suspects: Sequence[Suspect], labels: Sequence[str]
-) -> None:
-    """One that has been edited since it was written holds the user's work, so it is moved aside."""
-    seal = path.with_name(f".{SHEET}.sum")
-    if path.exists() and not (seal.exists() and seal.read_text(encoding="utf-8") == checksum(path)):
-        free = next(x for i in count(1) if not (x := path.with_stem(f"{path.stem}-edited-{i}")).exists())
-        note(f"{path} has been edited, so it is now {path.rename(free)}.")
-    path.unlink(missing_ok=True)
-    if not suspects:
-        return
+    """Write the suspects in place of an earlier list. The model is saved by now, so a failure only warns."""
+    path = sheet_path(folder, data)
     rows = [
-        sheet_row(data, data.inputs[i], data.places[i], data.labels[i], guess=guess, doubt=round(doubt, 4))
+        SheetRow(data.inputs[i], data.places[i], data.labels[i], {"guess": guess, "doubt": round(doubt, 4)})
         for i, guess, doubt in suspects
     ]
-    write_rows(path, data, rows, labels)
-    seal.write_text(checksum(path), encoding="utf-8")
-    note(f"Rows that may have a wrong label: {len(rows):,}. They are in {path}, the likeliest first.")
+    try:
+        path.unlink(missing_ok=True)
+        _seal(path).unlink(missing_ok=True)
+        if rows:
+            write_records(path, data, sheet_records(data, rows), labels)
+            _seal(path).write_text(checksum(path), encoding="utf-8")
+            note(f"Rows that may have a wrong label: {len(rows):,}. They are in {path}, the likeliest first.")
+    except OSError as error:
+        warn(f"Cannot write {path}: {error.strerror}. The report has the likeliest wrong labels.")
+
+
+def _seal(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sum")
+
+
+def _is_as_written(path: Path) -> bool:
+    try:
+        return _seal(path).read_bytes() == checksum(path).encode()
+    except OSError:
+        return False

@@ -1,40 +1,83 @@
-"""Rows for a person to label or check, in a form that `zhima train` reads back."""
+"""Writing rows for a person to label or check, in a form that `zhima train` reads back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from zhima.readers.labels import label_key
+from zhima.readers.sheet_columns import SHEET_COLUMNS, find_sheet_columns, free_title
+from zhima.storage.manifest import Columns
+from zhima.storage.permissions import Audience
 from zhima.storage.tables import write_table
 from zhima.tasks.reader import Labelled, Origin
 from zhima.text.inputs import Input
 
 
-def label_column(data: Labelled[Any]) -> str | None:
-    """None if each label has a column of its own."""
-    named = all(origin.cells for origin in data.places)
-    return None if data.columns.flags and named else (named and data.columns.label) or "label"
+class SheetRow(NamedTuple):
+    item: Input
+    origin: Origin
+    label: Any  # None leaves the cell to be filled in
+    added: Mapping[str, object]  # by a name in SHEET_COLUMNS; `file`, `row` and `old_label` are supplied
 
 
-def sheet_row(data: Labelled[Any], item: Input, origin: Origin, label: Any, **more: object) -> dict[str, Any]:
-    """The file's own columns if they have names, then the label, the row's number, and `more`."""
-    texts = {"text": item.text} | ({} if item.pair is None else {"text_pair": item.pair})
-    cells: dict[str, Any] = {str(name).strip(): x for name, x in (origin.cells or texts).items()}
-    if column := label_column(data):
-        cells[column] = list(label) if isinstance(label, tuple) else label
-    else:
-        cells |= {name: None for name in data.columns.flags if name not in cells}
-    several = data.name != origin.file and label is not None
-    for name, value in {**({"file": origin.file} if several else {}), "row": origin.number, **more}.items():
-        cells[f"_{name}" if name in cells else name] = value
+def sheet_layout(data: Labelled[Any]) -> Columns:
+    """Choose the columns that a sheet has its texts and labels in: the file's own, if they have names."""
+    columns = data.columns
+    if data.has_names:
+        return columns if columns.flags else columns.model_copy(update={"label": columns.label or "label"})
+    asked_for = None if data.labels else columns.label
+    return Columns(text=("text",), pair=columns.pair and "text_pair", label=asked_for or "label")
+
+
+def sheet_records(data: Labelled[Any], rows: Sequence[SheetRow]) -> list[dict[str, Any]]:
+    """Lay out each row with the user's columns, and then zhima's."""
+    layout = sheet_layout(data)
+    records = [_users_cells(row, layout) for row in rows]
+    taken = {name for record in records for name in record}
+    # Without a `file` of zhima's, the user's column of that name could be taken for it.
+    needs_file = any(name.lstrip("_") == "file" for name in taken)
+    needs_file = needs_file or any(row.origin.file != data.name for row in rows)
+    for record, row in zip(records, rows, strict=True):
+        added = {"row": row.origin.number, **row.added}
+        if needs_file:
+            added["file"] = row.origin.file
+        if row.label is not None:
+            added["old_label"] = _shown(row.label, layout)
+        record |= {free_title(name, taken): added[name] for name in SHEET_COLUMNS if name in added}
+    return records
+
+
+def _users_cells(row: SheetRow, layout: Columns) -> dict[str, Any]:
+    cells: dict[str, Any] = {str(name).strip(): cell for name, cell in (row.origin.cells or {}).items()}
+    if not cells.keys() & {*layout.text}:
+        cells[layout.text[0]] = row.item.text
+    if layout.pair:
+        cells.setdefault(layout.pair, row.item.pair)
+    if layout.label:
+        cells[layout.label] = _shown(row.label, layout)
+    for flag in layout.flags:
+        cells[flag] = None if row.label is None else int(flag in _shown(row.label, layout))
     return cells
 
 
-def write_rows(path: Path, data: Labelled[Any], rows: list[dict[str, Any]], labels: Sequence[str]) -> None:
-    """`path` is never left half written."""
-    column, partial = label_column(data), path.with_name(f".{path.name}.partial")
+def _shown(label: Any, layout: Columns) -> Any:
+    """The label as a sheet has it. With a column for each label, it can show only those."""
+    if not isinstance(label, tuple):
+        return label
+    keys = set(map(label_key, label))
+    return [flag for flag in layout.flags if label_key(flag) in keys] if layout.flags else list(label)
+
+
+def write_records(
+    path: Path, data: Labelled[Any], records: list[dict[str, Any]], labels: Sequence[str]
+) -> None:
+    """Write a sheet that is no more readable than the data's files, and never leave it half written."""
+    column, partial = sheet_layout(data).label, path.with_name(f".{path.name}.partial")
+    added = list(find_sheet_columns(records[0]).values())
     try:
+        Audience.of(data.paths).create(partial)
         write_table(
-            partial, path.suffix.lower(), (), lambda: iter(rows), (column, labels) if column else None
+            partial, path.suffix.lower(), added, lambda: iter(records), (column, labels) if column else None
         )
         partial.replace(path)
     finally:

@@ -12,10 +12,11 @@ from zhima.readers.labels import is_blank, label_key
 from zhima.readers.names import by_name, name_key, names_id, names_label
 from zhima.readers.reading import Reading, Wanted
 from zhima.readers.rows import open_table
+from zhima.readers.sheet_columns import SHEET_COLUMNS, find_sheet_columns, is_list_of_suspects
 from zhima.storage.manifest import Columns
 
 _LONGEST_LABEL = 200
-_PLAIN_SHEET = {"text", "text_pair", "label", "file", "row", "guess", "doubt"}
+_PLAIN_SHEET = {"text", "text_pair", "label", *SHEET_COLUMNS}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Survey:
     values: dict[str, Counter[str]] = field(default_factory=dict)  # of the filled cells of each column
     named: Sequence[str] = ()  # the columns that a flag, a labelling tool or their own names make labels
     classes: Sequence[str] = ()  # those that only look like labels
+    lists_suspects: bool = False  # it is laid out as a sheet of likely wrong labels
 
     @classmethod
     def of(cls, source: Any, reading: Reading) -> "Survey":
@@ -39,14 +41,26 @@ class Survey:
                         values.setdefault(name, Counter())[text] += 1
             if len(values) == 1:
                 return cls(source, reading, rows)
+            added = find_sheet_columns(table.names)
             if reading.label_column:
                 named = list(filter(None, [find_column(table, reading.label_column)]))
-                return cls(source, reading, rows, {name: values[name] for name in named}, named)
+                return cls(
+                    source,
+                    reading,
+                    rows,
+                    {name: values[name] for name in named},
+                    named,
+                    (),
+                    is_list_of_suspects(added),
+                )
+            values = {x: own for x, own in values.items() if x != added.get("file")}
             values = {x: own for x, own in values.items() if x in table.answers or not names_id(x)}
             named = list(table.answers if table.tool else filter(names_label, values))
             if table.format == "fastText lines":
                 named = ["1"]
-            return cls(source, reading, rows, values, named, class_columns(table, values))
+            return cls(
+                source, reading, rows, values, named, class_columns(table, values), is_list_of_suspects(added)
+            )
         return cls(source, reading)
 
     def beside(self, lead: "Survey", columns: Columns) -> "Survey":
@@ -55,6 +69,11 @@ class Survey:
         same = list(filter(None, (by_name(self.values, [name]) for name in theirs)))
         values = {x: own for x, own in self.values.items() if x in same or not by_name(lead.values, [x])}
         return replace(self, values=values, named=same or [x for x in self.named if x in values])
+
+    def holding_labels_of(self, sheet: "Survey") -> "Survey | None":
+        """This file, read by the column that has a sheet's labels, if there is one."""
+        known = [label for name in sheet.named or sheet.classes for label in sheet.values[name]]
+        return replace(self, reading=self.reading_for(known)) if self._holding(known) else None
 
     def shows_labels(self, known: Iterable[str]) -> bool:
         flags = by_name(self.classes, known)  # a column for each label
@@ -102,6 +121,6 @@ def _for_a_sheet(source: Any, reading: Reading) -> Reading:
     bare = Reading(task=reading.task, minus_one=reading.minus_one)
     if reading != bare:
         with suppress(DataError), open_table(source, bare, Wanted()) as table:
-            if {"row", "guess"} <= {*table.names}:
+            if find_sheet_columns(table.names):
                 return bare if {*table.names} <= _PLAIN_SHEET else plain
     return reading

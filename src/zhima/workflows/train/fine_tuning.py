@@ -17,6 +17,7 @@ from zhima.nn.backbone import Stack
 from zhima.nn.kernels import inference
 from zhima.objectives.frozen_layers import FrozenLayers, freezable
 from zhima.objectives.head import HeadObjective
+from zhima.storage.runs import run_folder
 from zhima.tasks.reader import Labelled
 from zhima.text.learned import Keys
 from zhima.trainer.embeddings import fine_tunable
@@ -28,7 +29,7 @@ from zhima.trainer.schedule import Refitting, Schedule
 from zhima.trainer.settings import Launch, Scores
 from zhima.trainer.signals import Stop
 from zhima.workflows.labelling.descriptions import Descriptions
-from zhima.workflows.labelling.likely_wrong import write_sheet
+from zhima.workflows.labelling.likely_wrong import sheet_path, write_sheet
 from zhima.workflows.train import defaults
 from zhima.workflows.train.dataset import Dataset
 from zhima.workflows.train.few_labels import Extras, name_texts
@@ -151,7 +152,8 @@ class FineTuning(LabelledJob):
         self.objective.head.rescale(spread / temperature, centre)
         self.suspects = trainer.state.task.get("suspects", [])
         if self.suspects:
-            trainer.state.best["review"]["suspects"] = for_report(self.data, self.suspects)
+            sheet = sheet_path(run_folder(self.launch.out), self.data)
+            trainer.state.best["review"]["suspects"] = for_report(self.data, self.suspects, sheet.name)
         more = {
             "frozen_layers": trainer.state.task.get("frozen_layers", 0),
             "temperature": temperature,

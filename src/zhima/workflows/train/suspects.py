@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from zhima.tasks.reader import Labelled
-from zhima.workflows.labelling.likely_wrong import SHEET, Suspect
+from zhima.workflows.labelling.likely_wrong import Suspect
 
 _MOST, _IN_A_REPORT = 5000, 50
 
@@ -23,7 +23,7 @@ def find_suspects(
     return [(rows[i], ", ".join(labels[j] for j in said[i].nonzero()[:, 0]), float(doubt[i])) for i in wrong]
 
 
-def for_report(data: Labelled[Any], suspects: Sequence[Suspect]) -> dict[str, Any]:
+def for_report(data: Labelled[Any], suspects: Sequence[Suspect], sheet: str) -> dict[str, Any]:
     rows = [
         {
             "file": data.places[row].file,
@@ -35,4 +35,4 @@ def for_report(data: Labelled[Any], suspects: Sequence[Suspect]) -> dict[str, An
         }
         for row, guess, doubt in suspects[:_IN_A_REPORT]
     ]
-    return {"rows": rows, "count": len(suspects), "sheet": SHEET}
+    return {"rows": rows, "count": len(suspects), "sheet": sheet}

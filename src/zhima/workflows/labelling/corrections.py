@@ -1,0 +1,57 @@
+"""Applying a sheet of likely wrong labels, in which only a changed cell is a correction."""
+
+from zhima.console import note, warn
+from zhima.readers.sheet_columns import is_list_of_suspects
+from zhima.readers.table import Places
+from zhima.workflows.labelling.matching import find_sources
+from zhima.workflows.labelling.rows import FileRow, label_names
+
+
+def lists_suspects(rows: list[FileRow]) -> bool:
+    """Whether these are the rows of a sheet of likely wrong labels."""
+    return bool(rows) and is_list_of_suspects(rows[0].origin.added)
+
+
+def apply_corrections(sheet: list[FileRow], rows: list[FileRow]) -> None:
+    """Change the labels of the `rows` that the sheet corrects. A correction of no such row is added."""
+    name, sources = sheet[0].origin.file, find_sources(sheet, rows, _had_its_label)
+    if not sources:
+        if rows:
+            warn(f"{name} has no text of the other files, so each of its rows is used as it stands.")
+        rows += sheet
+        return
+    relabelled, cleared, strays = 0, 0, Places("row")
+    for row in sorted(sheet, key=lambda row: row.origin.number):
+        source = sources.get(row)
+        if not _is_changed(row, source):
+            continue
+        if source is None:
+            strays.add(row.origin.number)
+            rows.append(row)
+        elif source.position < row.position or _had_its_label(row, source):  # else the later file wins
+            source.label = row.label
+            relabelled += row.label is not None
+            cleared += row.label is None
+    note(f"{name}: labels corrected: {relabelled:,}; cleared: {cleared:,}. Its other rows change nothing.")
+    if strays.count:
+        warn(
+            f"{name} changes {strays.rows('a text that is in no other file')}, which now count as new rows. "
+            "If a text was edited, correct its label in its own file."
+        )
+
+
+def _had_its_label(row: FileRow, source: FileRow) -> bool:
+    """Whether `source` has the label that the sheet's row was listed for."""
+    if source.label is None:
+        return False
+    if old := row.added("old_label"):
+        return label_names(source.label) == label_names(old)
+    return label_names(source.label) != label_names(row.added("guess"))
+
+
+def _is_changed(row: FileRow, source: FileRow | None) -> bool:
+    """A sheet with no `old_label` is compared with its source."""
+    old = row.added("old_label") or (source.label if source else None)
+    if row.label is None or old is None:
+        return row.label is not old
+    return label_names(row.label) != label_names(old)
