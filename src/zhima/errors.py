@@ -55,9 +55,12 @@ class Interrupted(KeyboardInterrupt):
 
 
 def require(extra: str, *modules: str) -> None:
-    """`extra` is the one that installs them."""
+    """Refuse to go on without these modules. Each is a package of that name, and `extra` has them all."""
     if missing := [name for name in modules if name not in sys.modules and not find_spec(name)]:
-        raise ModelError(f"This needs {' and '.join(missing)}. Install with: pip install 'zhima[{extra}]'")
+        raise ModelError(
+            f"This needs {' and '.join(missing)}. Install with: pip install {' '.join(missing)}, "
+            f"or in zhima's clone: pip install '.[{extra}]'"
+        )
 
 
 def validated(kind: type[Checked], fields: Mapping[str, Any], table: str = "") -> Checked:

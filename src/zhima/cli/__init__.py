@@ -77,7 +77,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(2)
     except ModuleNotFoundError as error:  # as in an install for serving
         print(
-            f"error: This command needs {error.name}. For all of zhima: pip install 'zhima[all]'",
+            f"error: This command needs {error.name}. To get all of zhima, run this in its clone: "
+            "pip install '.[all]'",
             file=sys.stderr,
         )
         sys.exit(2)

@@ -8,11 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from zhima.console import warn
 from zhima.nn.attention import Attention
 from zhima.nn.blocks import Block, FeedForward
 from zhima.nn.cache import Cache
 from zhima.nn.gpt import Gpt
 from zhima.nn.heads import TokenPredictor
+from zhima.nn.kernels import agrees_with_torch
 from zhima.nn.layout import Batch
 
 MOST_SEQUENCES = 8  # each has all the sums done again, so more at once gain nothing
@@ -66,6 +68,16 @@ def _bags(groups: int, count: int, inputs: int) -> tuple[Tensor, Tensor]:
     return rows.flatten(), torch.arange(0, rows.numel(), inputs, dtype=torch.int32)
 
 
+@lru_cache(1)
+def _int8_works() -> bool:
+    def product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        layer = nn.Linear(weight.shape[1], len(weight), device="meta")
+        layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
+        return Int8Product(layer)(x)
+
+    return agrees_with_torch(product, tolerance=0.2)
+
+
 class _Int8Block:
     """`Block`, for one new token of each sequence. It is written out flat, as every call counts here."""
 
@@ -89,7 +101,10 @@ class _Int8Block:
 
 
 class Int8Gpt:
-    """Rounds each part's weights when it is first used, and does not see later changes to them."""
+    """Rounds each part's weights when it is first used, and does not see later changes to them.
+
+    Where torch lacks the operators for bytes, it computes in fp32.
+    """
 
     def __init__(self, gpt: Gpt, head: TokenPredictor) -> None:
         self.gpt, self.head = gpt, head
@@ -102,8 +117,16 @@ class Int8Gpt:
     def _output(self) -> Int8Product:
         return Int8Product(self.head.output)
 
+    @cached_property
+    def _rounds(self) -> bool:
+        if not _int8_works():
+            warn(f"torch {torch.__version__} lacks the int8 operators that zhima uses, so this runs in fp32.")
+        return _int8_works()
+
     def logits(self, batch: Batch, cache: Cache) -> Tensor:
         """[B, V], for each sequence's next token. Prompts have many rows, so they are read in fp32."""
+        if not self._rounds:
+            return cast(Tensor, self.head(self.gpt.step(batch, cache)))
         if cache.empty:
             x = self.gpt.step(batch, cache)
         else:
@@ -118,6 +141,8 @@ class Int8Gpt:
 
         The rounded weights only rule out tokens that cannot win, so a greedy choice is the same as in fp32.
         """
+        if not _int8_works():
+            return cast(Tensor, self.head(states)[:, :vocabulary])
         x, layer = self.head.features(states), self.head.output
         rough, error = self._output(x)[:, :vocabulary], self._output.most_error(x)[:, :vocabulary]
         tokens = (rough + error >= (rough - error).amax(1, keepdim=True)).nonzero()[:, 1]

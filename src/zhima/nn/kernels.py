@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, cast
 
 import torch
@@ -54,12 +54,40 @@ class Linear(nn.Linear):
         if not (self.prepacks and torch.is_inference_mode_enabled() and len(x)):
             return F.linear(x, self.weight, self.bias)
         if self._packed is None:
-            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
+            self._packed = _pack(self.weight)
         return _linear(x, self._packed, self.bias)
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return cast(Tensor, torch.ops.mkldnn._reorder_linear_weight(weight, 256))
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], ""))
+
+
+def agrees_with_torch(product: Callable[[Tensor, Tensor, Tensor], Tensor], tolerance: float) -> bool:
+    """Try a product of input, weight and bias against `F.linear`.
+
+    The fast products are private operators, which any release of torch may drop or change.
+    """
+    random = partial(torch.randn, generator=torch.Generator().manual_seed(0), device="cpu")
+    x, weight, bias = (random(shape, dtype=torch.float32) for shape in ((3, 16), (8, 16), (8,)))
+    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        try:
+            return torch.allclose(product(x, weight, bias), F.linear(x, weight, bias), atol=tolerance)
+        except Exception:  # there is no telling how a changed operator fails
+            return False
+
+
+@cache
+def _onednn_works() -> bool:
+    """Whether oneDNN multiplies packed weights, as inference has, and transposed ones, as gradients have."""
+    return (
+        _HAS_ONEDNN
+        and agrees_with_torch(lambda x, weight, bias: _linear(x, _pack(weight), bias), 1e-4)
+        and agrees_with_torch(lambda x, weight, bias: _linear(x, weight.T.contiguous().T, bias), 1e-4)
+    )
 
 
 def _suits_onednn(x: Tensor) -> bool:
@@ -98,7 +126,7 @@ def prepack(module: nn.Module, on: bool = True) -> None:
     for layer in module.modules():
         if isinstance(layer, Linear):
             layer.prepacks = (
-                on and _HAS_ONEDNN and layer.weight.is_cpu and layer.weight.dtype == torch.float32
+                on and layer.weight.is_cpu and layer.weight.dtype == torch.float32 and _onednn_works()
             )
             layer._packed = None
 
@@ -119,7 +147,7 @@ def learning(module: nn.Module) -> Iterator[None]:
     """Fast products in training. They give only first derivatives, so other code keeps torch's."""
     layers = [layer for layer in module.modules() if isinstance(layer, Linear)]
     for layer in layers:
-        layer.learns_with_onednn = _LEARNS_WITH_ONEDNN
+        layer.learns_with_onednn = _LEARNS_WITH_ONEDNN and _onednn_works()
     try:
         yield
     finally:

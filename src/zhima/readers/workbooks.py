@@ -4,6 +4,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 
 from zhima.console import listed
@@ -30,11 +31,12 @@ def sheet_records(table: Table, stream: IO[bytes]) -> Iterator[Record]:
         names = {str(i): x.name for i, x in enumerate(sheets, 1)} | {
             x.name.strip().casefold(): x.name for x in sheets
         }
+        sheet = partial(book.get_sheet_by_name, load_merged_cells=False)  # Calamine warns unless it is told
         if (found := names.get(wanted)) is None:
-            shown = (book.get_sheet_by_name(x.name) for x in sheets if x.visible == SheetVisibleEnum.Visible)
+            shown = (sheet(x.name) for x in sheets if x.visible == SheetVisibleEnum.Visible)
             found = _only_table(table, {x.name: (x.height, x.width) for x in shown if x.height})
-        rows = book.get_sheet_by_name(found).to_python(skip_empty_area=False)
-    except (ZhimaError, MemoryError, KeyboardInterrupt, SystemExit):
+        rows = sheet(found).to_python(skip_empty_area=False)
+    except (ZhimaError, MemoryError, KeyboardInterrupt, SystemExit, Warning):
         raise
     except BaseException as error:  # a damaged file can make Calamine panic, which is no Exception
         remedy = "If it is one, save it again with no password. If it is an archive, unpack it."
