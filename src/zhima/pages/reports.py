@@ -1,9 +1,8 @@
 """`report.html`: of a run, of an evaluation, or of a comparison."""
 
 import json
-import os
-import shlex
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,11 @@ from typing import Any
 from zhima import __version__
 from zhima.console import warn
 from zhima.errors import DataError
+from zhima.pages.commands import Invocation, files_of, run_command
 from zhima.pages.outcome import outcome
 from zhima.pages.page import Page, make_page
 from zhima.storage.manifest import Manifest
-from zhima.storage.runs import REPORT, is_someone_elses, run_folder
+from zhima.storage.runs import REPORT, SETTINGS, is_someone_elses, run_folder
 
 _MOST_POINTS = 1000
 _SCORES = "accuracy", "f1", "macro_f1", "exact_match", "spearman", "pearson", "chrf", "bleu"
@@ -26,7 +26,7 @@ def report(title: str, facts: Mapping[str, object], scores: Mapping[str, Any], *
     shown = [name for name in scores if name in (*_SCORES, *_ERRORS, "dev_loss", "unigram_loss")]
     if "unigram_loss" not in scores:
         shown = [name for name in shown if name != "dev_loss"]
-    data = {
+    data: dict[str, Any] = {
         "title": title,
         "facts": [[name, x] for name, x in {**facts, "zhima": __version__}.items() if x is not None],
         "scores": [
@@ -40,7 +40,24 @@ def report(title: str, facts: Mapping[str, object], scores: Mapping[str, Any], *
         "labels": [{"label": label, **own} for label, own in scores.get("labels", {}).items()],
         **scores.get("review", {}),
     }
-    return make_page("report", data | more)
+    data |= more
+    stored = data.pop("stored_coverage", None)
+    if "coverage" in data:
+        # These rows' own bounds promise nothing, since `max_error` goes by those that the model stores.
+        data["coverage"] = [{key: x[key] for key in ("answered", "error")} for x in data["coverage"]]
+        data["promised"] = _promises(stored or [])
+    return make_page("report", data)
+
+
+def _promises(curve: Sequence[Mapping[str, float]]) -> list[dict[str, float]]:
+    """Each `max_error`, to three decimals, at which the model begins to answer more rows."""
+    promises: list[dict[str, float]] = []
+    least = 1.0
+    for point in reversed(curve):  # the flag takes the lowest threshold whose bound is within it
+        if (max_error := math.ceil(1000 * point["bound"]) / 1000) < least:
+            promises.append({"max_error": max_error, "answered": point["answered"], "error": point["error"]})
+            least = max_error
+    return promises[::-1]
 
 
 def run_report(
@@ -50,6 +67,7 @@ def run_report(
     settings: Mapping[str, Any],
     data: str,
     scores: Mapping[str, Any],
+    invocation: Invocation | None = None,
 ) -> Page:
     record = manifest.training or manifest.pretraining or {}
     teacher, past = record.get("teacher", {}), history(folder)
@@ -69,16 +87,15 @@ def run_report(
         "Already learned, so not scored": record.get("seen_rows") or None,
     }
     words = [teacher["model"] if word == "TEACHER" else word for word in command.split()]
-    # Rows in memory, and several files, have a name that is no path.
-    words += [data if os.path.lexists(data) else "DATA", "--config", str(folder / "run.toml"), "--out", "NEW"]
     kept, last_scored = record["best_step"], past["curves"].get("dev_loss", [(0, None)])[-1][0]
     marks = [["scored", last_scored]] if kept and record.get("refitted") else []
     more = {
-        "command": shlex.join(["zhima", *words]),
+        "command": run_command(words, invocation or Invocation(files_of(data)), folder / SETTINGS, settings),
         "outcome": outcome(manifest, settings, last_scored),
         "marks": [] if "averaged" in record else [*marks, ["kept", kept]],
         "fitted": record.get("temperature", 1) != 1,
         "agreement": agreement,
+        "stored_coverage": record.get("coverage"),
         "teacher": teacher and {record["metric"]: teacher["score"]},
     }
     scores = {name: x for name, x in scores.items() if name not in _ERRORS}  # a run's are standardised
@@ -92,18 +109,18 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
 
 
-def comparison_report(folder: Path, data: str, result: Mapping[str, Any]) -> Page:
+def comparison_report(folder: Path, data: str, result: Mapping[str, Any], command: str | None) -> Page:
     facts = {"Task data": data, "Scored on": result["scored_by"]}
     facts |= {"Rows": result["scored_rows"], "Seeds": result["seeds"]}
     arms = [{**row, **history(run_folder(folder / row["name"] / "pretrained"))} for row in result["results"]]
-    return report(folder.resolve().name, facts, {}, arms=arms, tfidf=result["tfidf"])
+    return report(folder.resolve().name, facts, {}, arms=arms, tfidf=result["tfidf"], command=command)
 
 
 def history(folder: Path) -> dict[str, Any]:
     """A run's curves and settings, as far as its files can be read."""
     records, settings = list[dict[str, Any]](), ""
     with suppress(OSError, ValueError):
-        settings = (folder / "run.toml").read_text(encoding="utf-8")
+        settings = (folder / SETTINGS).read_text(encoding="utf-8")
         with (folder / "metrics.jsonl").open(encoding="utf-8") as lines:
             records.extend(map(json.loads, lines))
     curves: dict[str, dict[int, float]] = {}

@@ -38,6 +38,17 @@ def coverage_curve(scores: Sequence[float], right: Sequence[bool]) -> Curve:
     return [{name: float(x[i]) for name, x in columns.items()} for i in range(len(share))]
 
 
+def measured_again(curve: Curve, scores: Sequence[float], right: Sequence[bool]) -> Curve:
+    """A curve's thresholds and bounds, with the share of other rows that each answers, and their error."""
+    given, wrong = np.array(scores), np.logical_not(right)
+    answers = (given >= point["threshold"] for point in curve)
+    return [
+        point
+        | {"answered": float(answered.mean()), "error": float(wrong[answered].sum() / max(answered.sum(), 1))}
+        for point, answered in zip(curve, answers, strict=True)
+    ]
+
+
 def threshold_for(curve: Curve | None, error: float) -> float:
     if not curve:
         raise SettingsError(

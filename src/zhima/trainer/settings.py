@@ -4,7 +4,7 @@ import time
 import tomllib
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from zhima.errors import SettingsError
+from zhima.pages.commands import IN_MEMORY, Invocation, files_of
 from zhima.storage import limits
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -30,7 +31,6 @@ Scores = dict[str, Any]
 Callback = Callable[[dict[str, Any]], object]  # takes a line of metrics.jsonl
 Size = Literal["tiny", "mini", "small", "base", "large"]
 BUDGETS = "epochs", "steps", "minutes"
-_IN_MEMORY = "<in memory>"
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Launch:
     threads: int | None = None
     callback: Callback | None = None
     started: float = field(default_factory=lambda: time.monotonic())  # noqa: PLW0108 (a test swaps the clock)
+    invocation: Invocation = field(default_factory=Invocation)
+
+    def reading(self, data: object, own_recipe: bool = False) -> Self:
+        """This launch, with the files of `data` noted for the command in its report."""
+        return replace(self, invocation=replace(self.invocation, files=files_of(data), own_recipe=own_recipe))
 
 
 class OptimizerSettings(BaseModel):
@@ -163,11 +168,11 @@ def read_config(config: Config) -> dict[str, Any]:
 def data_settings(**sources: Any) -> dict[str, Any]:
     """How a run's settings record data such as `dev`."""
     given = {name: x for name, x in sources.items() if x is not None}
-    return {name: x if isinstance(x, str | PathLike) else _IN_MEMORY for name, x in given.items()}
+    return {name: x if isinstance(x, str | PathLike) else IN_MEMORY for name, x in given.items()}
 
 
 def data_source(name: str, given: Any, settings: RunSettings, config: object) -> Any:
-    if given is None and getattr(settings, name) == _IN_MEMORY:
+    if given is None and getattr(settings, name) == IN_MEMORY:
         raise SettingsError(
             f"{config} is from a run whose {name} data was not in a file. Give it with --{name}."
         )

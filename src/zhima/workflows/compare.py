@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from zhima.console import is_rank_zero, note, only_new_warnings, rank_zero_only
 from zhima.errors import SettingsError
+from zhima.pages.commands import Invocation, comparison_command, files_of
 from zhima.pages.reports import comparison_report, leave_report
 from zhima.storage.files import write_whole
 from zhima.storage.folder import check_destination, writing
@@ -43,6 +44,8 @@ def run_comparison(
 ) -> dict[str, Any]:
     """The settings and files are checked before the first run."""
     out, warned = launch.out, set[str]()
+    command = _command(corpus, dev, arms, task, seeds)
+    launch = replace(launch, invocation=Invocation(comparison=command))
     _share_budget(arms, corpus, dev)
     version = _stored_version(out)
     runs = [f"{model}{x}" for model in _MODELS for x in ("", *(f"-seed-{seed}" for seed in range(seeds)))]
@@ -91,7 +94,7 @@ def run_comparison(
             if version == 1:
                 _keep_version_1(out)
             write_whole(out / _RESULT, json.dumps(result, indent=2))
-            leave_report(out, comparison_report(out, task.name, result))
+            leave_report(out, comparison_report(out, task.name, result, command))
     return result
 
 
@@ -114,6 +117,23 @@ def arms_of(recipes: Sequence[str | Recipe], configs: Sequence[Path], given: Map
         if arm.name in ("", "..", _RESULT, REPORT) or Path(arm.name).name != arm.name:
             raise SettingsError(f"A recipe's name is that of its folder, which cannot be '{arm.name}'.")
     return arms
+
+
+def _command(corpus: Any, dev: Any, arms: list[Arm], task: Downstream, seeds: int) -> str | None:
+    """The line that repeats a comparison. There is none if a recipe was given as a Python object."""
+    settings = dict(arms[0].settings) | ({} if dev is None else {"dev": dev})
+    del settings["recipe"]
+    recipes = [arm.settings["recipe"] for arm in arms]
+    if not all(isinstance(recipe, str | None) for recipe in recipes):
+        return None
+    options: list[tuple[str, object]] = [
+        *(("--recipe", recipe) for recipe in dict.fromkeys(recipes) if recipe),
+        *(("--config", config) for config in dict.fromkeys(arm.config for arm in arms) if config),
+    ]
+    for name in ("data", "test"):
+        if (source := task.asked[name]) is not None:
+            options.append((f"--task-{name}", next(iter(files_of(source)), name.upper())))
+    return comparison_command(corpus, [*options, ("--seeds", seeds)], settings, task.asked["settings"])
 
 
 def _share_budget(arms: list[Arm], corpus: Any, dev: Any) -> None:

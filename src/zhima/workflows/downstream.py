@@ -42,6 +42,7 @@ class Downstream:
             raise SettingsError(f"compare judges by classification, and {rows.name} is for {rows.task}.")
         check_labels(rows)
         self.name, self.data, self.settings = rows.name, data, settings
+        self.asked = {"data": data, "test": test, "settings": settings}  # before any rows are set aside
         self.learned = list(zip(rows.inputs, rows.labels, strict=True))
         reading = reading.filled(task=rows.task, minus_one="class" if "-1" in rows.labels else "unlabelled")
         if test is None:

@@ -35,9 +35,15 @@ function axisAcross(values, left, width, kind) {
 
 const around = (x, y, radius) => [x - radius - 3, y - radius - 3, 2 * radius + 6, 2 * radius + 6];
 
+/** Whether two lines, as lists of places in pixels, share a segment. */
+function runsAlong(line, other) {
+  const touches = line.map(([x, y], j) => j < other.length && Math.hypot(x - other[j][0], y - other[j][1]) < 3);
+  return touches.some((own, j) => own && touches[j + 1]);
+}
+
 /**
- * A series has a `name` and `points` [x, y, radius, words], and may be `dashed`, `loose` (unjoined) or `dense`.
- * `marks` are [name, x].
+ * A series has a `name` and `points` [x, y, radius, words], and may be `dashed`, `loose` (unjoined) or `dense`,
+ * or rise in `stairs`. `marks` are [name, x].
  */
 const chart = (given, { x: across, y: up, marks = [] }) => (room) => {
   const series = given.map((x) => ({ ...x, points: x.points.filter((p) => p[1] != null) })).filter((x) => x.points.length);
@@ -64,6 +70,7 @@ const chart = (given, { x: across, y: up, marks = [] }) => (room) => {
       return words ?? `${series[i].name}: ${y.write(b)}. ${across.name}: ${x.write(a)}`;
     },
   };
+  const places = series.map(({ points }) => points.map(([a, b]) => [x(a), y(b)]));
   return drawing(width, bottom + 44, spots,
     y.ticks.map(([at, name]) => [
       box(left, at, x.ticks.at(-1)[0] - left, 1, { fill: "var(--rule)" }),
@@ -79,15 +86,22 @@ const chart = (given, { x: across, y: up, marks = [] }) => (room) => {
         ? label(Math.max(Math.min(x(at) + 8, x(marks[i + 1][1]) - 20), 48), top - 14, name, { class: "faint", "text-anchor": "end" })
         : label(x(at), top - 14, name, middle),
     ]),
-    series.map(({ points, dashed, loose, dense }, i) => {
+    series.map(({ points, dashed, loose, dense, stairs }, i) => {
       const colour = dashed ? "var(--faint)" : COLOURS[i % COLOURS.length], [keyX, keyY, name] = keys[i];
-      const stroke = { fill: "none", stroke: colour, "stroke-width": dense || dashed ? 1.3 : 2, "stroke-dasharray": dashed && "4 4" };
+      // A line that runs along earlier ones is broken, and has rings for dots, so that those show through it.
+      const under = places.slice(0, i).filter((other) => runsAlong(places[i], other)).length, dash = 14 / (under + 1);
+      const dashes = dashed ? "4 4" : under > 0 && `${dash} ${14 - dash}`;
+      const stroke = { fill: "none", stroke: colour, "stroke-width": dense || dashed ? 1.3 : 2, "stroke-dasharray": dashes };
+      const dot = (r) => (under
+        ? { r: r + 2.5 * under, fill: "none", stroke: colour, "stroke-width": 1.5 }
+        : { r, fill: colour, "fill-opacity": loose ? 0.5 : 1 });
+      const corners = places[i].flatMap((place, j) => (stairs && j > 0 ? [[places[i][j - 1][0], place[1]], place] : [place]));
       return [
         svg("path", { d: `M${keyX} ${keyY}h16`, ...stroke }),
         label(keyX + 21, keyY, name, { class: "faint" }),
-        !loose && svg("polyline", { points: points.map((p) => [x(p[0]), y(p[1])]).join(" "), ...stroke }),
+        !loose && svg("polyline", { points: corners.join(" "), ...stroke }),
         (!(dashed || dense) || points.length < 2) && points.map(([a, b, r = 3]) =>
-          svg("circle", { cx: x(a), cy: y(b), r, fill: colour, "fill-opacity": loose ? 0.5 : 1 })),
+          svg("circle", { cx: x(a), cy: y(b), ...dot(r) })),
       ];
     }));
 };

@@ -56,14 +56,18 @@ function calibrationCard(bins) {
       { x: { ...SHARES, name: "Score" }, y: { ...SHARES, name: "Share that is right" } }));
 }
 
-function coverageCard(curve) {
-  const line = (name, key) => ({
-    name, dense: true, dashed: key === "bound",
-    points: curve.filter((x) => x[key] < 1).map((x) => [x.answered, x[key]]),
-  });
+function coverageCard({ coverage, promised }) {
+  const seen = { name: "Seen on these rows", dense: true, points: coverage.map((x) => [x.answered, x.error]) };
+  const points = promised.map(({ max_error: most, answered, error }) => [
+    answered, most, undefined,
+    `--max-error ${most} answers ${percent(answered)} of these rows, and is wrong on ${percent(error)} of those`,
+  ]);
+  const promise = promised.length
+    ? `The dashed line shows how many it answers at each --max-error. The least that it takes is ${promised[0].max_error}.`
+    : "This model has no thresholds to promise an error by, so it does not take --max-error.";
   return figure("Answers against errors",
-    "The model answers the rows that it is surest of, and leaves the rest. --max-error keeps to the dashed line.",
-    chart([line("Seen on these rows", "error"), line("Promised, with 90% confidence", "bound")],
+    `The model answers the rows that it is surest of, and leaves the rest. ${promise}`,
+    chart([seen, { name: "Promised, with 90% confidence", dashed: true, stairs: true, points }],
       { x: { ...SHARES, name: "Rows answered" }, y: { ...SHARES, name: "Wrong answers" } }));
 }
 
@@ -87,10 +91,10 @@ function valuesCard(points) {
       { x: { name: "True" }, y: { name: "Predicted" } }));
 }
 
-const labelsCard = (labels) => table("Scores by label", "The weakest first.", labels.toSorted((a, b) => a.f1 - b.f1), [
+const labelsCard = (labels) => table("Scores by label", "", labels.toSorted((a, b) => a.f1 - b.f1), [
   ["Label", (x) => x.label], ["Precision", (x) => x.precision, percent], ["Recall", (x) => x.recall, percent],
   ["F1", (x) => x.f1, percent], ["Rows", (x) => x.rows, count],
-]);
+], "The weakest first.");
 
 const confusedCard = (pairs) => table("Most confused", "Labels that are often confused may overlap in meaning.", pairs,
   [["True", (x) => x[0]], ["Predicted", (x) => x[1]], ["Times", (x) => x[2], count]]);
@@ -99,7 +103,7 @@ function mistakesCard({ mistakes, ranked_by: by, reviewed, agreement }) {
   const [title, write] = by === "Score" ? ["Most confident mistakes", percent] : ["Largest errors", significant];
   // A run that an older version began may keep a score that has no count.
   const tally = reviewed && (by === "Score" ? `${several(reviewed.mistakes, "mistake")} in ` : "Among ") +
-    several(reviewed.rows, "row") + (mistakes.length < reviewed.mistakes ? `; the first ${mistakes.length} are here. ` : ". ");
+    several(reviewed.rows, "row") + (mistakes.length < reviewed.mistakes ? `; the worst ${mistakes.length} are here. ` : ". ");
   const advice = agreement ? "Here the student departs from its teacher." : "Often it is the file that is wrong.";
   return rowsCard(title, [tally, advice], mistakes,
     [[agreement ? "Teacher" : "In the file", (x) => x.truth], ["Predicted", (x) => x.said], [by, (x) => x.weight, write]]);
@@ -107,6 +111,7 @@ function mistakesCard({ mistakes, ranked_by: by, reviewed, agreement }) {
 
 function repeatCard({ command, settings }) {
   const line = html("pre", {}, command);
+  const missing = new Set(command.match(/(?<=[ '=])(DATA|CORPUS|DEV|TEST|UNLABELLED|LABELS)(?=[ '])/g));
   const copy = html("button", {
     // Unlike navigator.clipboard, this works in a page that is served over plain HTTP.
     click: () => {
@@ -117,8 +122,9 @@ function repeatCard({ command, settings }) {
   }, "Copy");
   return html("section", { "aria-label": "To repeat it" },
     html("div", { class: "bar" }, html("h2", {}, "To repeat it"), copy), line,
-    /[ ']DATA[ ']/.test(command) && note("Put the file, or files, of the rows in place of DATA."),
-    settings && [note("Its run.toml has these settings."), passage("short", html("pre", {}, settings))]);
+    [...missing].map((name) => note(`${name} stands for data that was not read from a file. Put a file of it there.`)),
+    command.includes("recipe=RECIPE") && note("RECIPE stands for your own Recipe object."),
+    settings && [note("This run's run.toml has these settings."), passage("short", html("pre", {}, settings))]);
 }
 
 function comparisonCards(arms, tfidf) {
@@ -140,7 +146,7 @@ function comparisonCards(arms, tfidf) {
       gains.some((x) => x.points.length) &&
         figure("Pretraining", "Held-out loss, against each recipe's own baseline.",
           chart(gains, { x: STEPS, y: { ...LOSSES, name: "Nats under the unigram loss" } }))),
-    html("section", {}, html("h2", {}, "To repeat it"),
+    html("section", {}, html("h2", {}, "The runs"),
       note("Each run's folder has its run.toml and a report of its own. These are the settings of pretraining."),
       arms.map((arm) => html("details", {}, html("summary", {}, arm.name), html("pre", {}, arm.settings)))),
   ];
@@ -157,7 +163,7 @@ mount(
     data.labels.length > 0 && labelsCard(data.labels),
     data.confused?.length > 0 && confusedCard(data.confused),
     data.calibration?.length > 0 && calibrationCard(data.calibration),
-    data.coverage?.length > 1 && coverageCard(data.coverage),
+    data.coverage?.length > 1 && coverageCard(data),
     data.points && valuesCard(data.points)),
   data.mistakes?.length > 0 && mistakesCard(data),
   data.suspects && suspectsCard(data.suspects),

@@ -20,4 +20,4 @@ def run_compression(data: Any, dev: Any, config: Config, given: Mapping[str, Any
     from zhima.trainer.run import run
     from zhima.workflows.distil.distillation import Distillation
 
-    run(Distillation(launch, settings, data, data_source("dev", dev, settings, config)))
+    run(Distillation(launch.reading(data), settings, data, data_source("dev", dev, settings, config)))

@@ -23,6 +23,7 @@ def run_pretraining(
     check_destination(out := launch.out, launch.resume, launch.overwrite)
     plan = plan_for(corpus, config, {**given, **data_settings(dev=dev)})
 
+    from zhima.recipes import RECIPES
     from zhima.trainer.run import run
     from zhima.workflows.pretrain.pretraining import Pretraining
 
@@ -31,6 +32,8 @@ def run_pretraining(
         raise SettingsError(
             f"{out} is a folder of the corpus, so the run would become a part of it. Choose another --out."
         )
+    if not untrained:  # a control is repeated by its comparison, as `zhima pretrain` would train it
+        launch = launch.reading(corpus, own_recipe=plan.recipe.name not in RECIPES)
     job = Pretraining(launch, plan, held, untrained)
     plan.documents.report()
     if held:
