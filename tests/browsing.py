@@ -35,6 +35,10 @@ def masks_of(page):
     return {name: np.isfinite(maps["worked"]["0,0"]["bias"]) for name, maps in streams}
 
 
+def card(tab, title):
+    return tab.locator(f"section[aria-label='{title}']")
+
+
 @contextmanager
 def chromium():
     """One tab, as a new one starts a process, which takes longer than most pages."""
@@ -43,7 +47,7 @@ def chromium():
         pytest.skip("There is no chromium on PATH, and ZHIMA_BROWSER names none.")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
-        yield browser.new_page(offline=True, permissions=["clipboard-read"])
+        yield browser.new_page(offline=True, has_touch=True, permissions=["clipboard-read"])
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import tiny
-from browsing import DESKTOP, HOSTILE, PHONE, chromium, data_of, masks_of, visiting
+from browsing import DESKTOP, HOSTILE, PHONE, card, data_of, masks_of
 from task_data import HEAD_TASKS, rows
 
 import zhima
@@ -33,23 +33,6 @@ PAGES = {
     "preview": "guessed by rules",
     "elmo-preview": LONG_WORD,
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    def visit(page, **how):
-        if hasattr(page, "html"):
-            page.save(tmp_path / "page.html")
-            page = tmp_path / "page.html"
-        return visiting(browser, page, **how)
-
-    return visit
 
 
 def labelled(task, seed):
@@ -124,10 +107,6 @@ def page_of(bert, corpus, folder_of, tmp_path_factory):
         return made if isinstance(made, Path) else made.save(path) or path
 
     return page_of
-
-
-def card(tab, title):
-    return tab.locator(f"section[aria-label='{title}']")
 
 
 def chosen(tab, *names):

@@ -30,8 +30,10 @@ function headGrid(room, maps, pick) {
   return grid;
 }
 
-const headMap = (room, maps, weights, chosen, pick) => heatMap(room, maps.queries, maps.keys, {
-  strength: (i, j) => Math.sqrt(weights[i][j]), value: (i, j) => fixed(weights[i][j]), chosen, pick,
+const WEIGHT_KEY = { name: "Weight", shades: [0, 0.05, 0.25, 0.5, 1].map((x) => [Math.sqrt(x), `${x}`]) };
+
+const headMap = (room, maps, weights, chosen, pick, context) => heatMap(room, maps.queries, maps.keys, {
+  strength: (i, j) => Math.sqrt(weights[i][j]), value: (i, j) => fixed(weights[i][j]), key: WEIGHT_KEY, chosen, pick, context,
 });
 
 /** As many names as fit in a row, the least `distance` first. Each has its `name`, `x` and `width`; a gap has no `i`. */
@@ -53,7 +55,7 @@ function lineUp(names, room, size, distance) {
 }
 
 /** Queries above and keys below. The chosen query has all its lines, and the rest their heavier ones. */
-function headLines(room, maps, weights, token, pick) {
+function headLines(room, maps, weights, token, pick, context) {
   const gap = 150, middle = 30 + gap / 2, own = weights[token];
   const natural = Math.max(...[maps.queries, maps.keys].map((names) => sum(names.map((name) => widthOf(name, 15) + 24))));
   const width = Math.min(room, Math.max(natural, 800)), size = natural > room ? 13 : 15;
@@ -69,15 +71,24 @@ function headLines(room, maps, weights, token, pick) {
     });
   });
   const word = { "text-anchor": "middle", "font-size": size }, turn = queries.findIndex(({ i }) => i === token);
+  // In self-attention a key is a query too, and can be chosen. In cross-attention it can only be read.
+  const rows = [queries, keys], same = maps.keys.join("\n") === maps.queries.join("\n");
   const spots = {
-    lengths: [queries.length], chosen: [0, turn], pick: (_, n) => pick(queries[n].i),
-    area: (_, n) => [queries[n].x - queries[n].width / 2, 2, queries[n].width, 24],
-    words: (_, n) => `Token ${queries[n].i + 1}: ${maps.queries[queries[n].i]}`,
+    lengths: [queries.length], pointable: [queries.length, keys.length], chosen: [0, turn],
+    pick: (row, n) => (row === 0 || same) && pick(rows[row][n].i),
+    area: (row, n) => [rows[row][n].x - rows[row][n].width / 2, row ? gap + 34 : 2, rows[row][n].width, row ? 40 : 24],
+    words: (row, n) => {
+      const { i } = rows[row][n];
+      return row
+        ? `${maps.queries[token]} → ${withRole(maps.keys, i, context)}: ${fixed(own[i])}`
+        : `Token ${i + 1}: ${withRole(maps.queries, i, context)}`;
+    },
   };
+  const role = (i) => context.includes(i) && "context";
   return drawing(width, gap + 76, spots,
     queries.map((query) => query.i !== token && lines(query, "var(--blue)", 0.3, 0.01)),
     lines(queries[turn], "var(--orange)", 1, 0.002),
-    above.map(({ i, name, x }) => label(x, 14, name, { ...word, class: i === token && "strong own" })),
-    below.map(({ name, x }) => label(x, gap + 46, name, word)),
+    above.map(({ i, name, x }) => label(x, 14, name, { ...word, class: i === token ? "strong own" : role(i) })),
+    below.map(({ i, name, x }) => label(x, gap + 46, name, { ...word, class: role(i) })),
     keys.map(({ i, x }) => own[i] >= 0.005 && label(x, gap + 66, fixed(own[i]), { class: "faint", "text-anchor": "middle" })));
 }

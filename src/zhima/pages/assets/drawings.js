@@ -8,7 +8,8 @@ const box = (x, y, width, height, more = {}) => svg("rect", { x, y, width, heigh
 /**
  * `spots` are the parts of it that the pointer or the arrow keys can ask about, in rows of the given `lengths`.
  * For a row i and a place j, `area` gives [x, y, width, height], `words` says what is there, and `pick` may choose
- * it. `chosen` is the spot, or just the row, to go on from.
+ * it, or return false. `chosen` is the spot, or just the row, to go on from. If the pointer can reach more rows than
+ * the keys, `pointable` has the lengths of them all.
  */
 function drawing(width, height, spots, ...children) {
   [width, height] = [Math.ceil(width), Math.ceil(height)];
@@ -18,6 +19,8 @@ function drawing(width, height, spots, ...children) {
 
 /** Names down the side of a picture leave most of the room to it. They are measured in bold, as one may be. */
 const sideNames = (names, room) => names.map((name) => clipped(name, Math.min(room / 4, 140), 13, 700));
+
+const withRole = (names, i, context) => (context.includes(i) ? `${names[i]} (context)` : names[i]);
 
 /** Blue above zero and orange below, as strong as |x|, which is at most 1. */
 const shade = (x) => ({ fill: x < 0 ? "var(--orange)" : "var(--blue)", "fill-opacity": Math.abs(x).toFixed(3) });
@@ -39,8 +42,25 @@ function bitmap(rows, columns, strength, x, y, width, height) {
   ];
 }
 
-/** A matrix with its rows and columns named. `strength(i, j)` is from -1 to 1, and `value(i, j)` words it. */
-function heatMap(room, rows, columns, { strength, value, chosen, pick }) {
+/** What a heat map's colours stand for: a `name`, and a swatch for each of the `shades`, which are [strength, text]. */
+function colourKey({ name, shades }, left, top) {
+  const size = Math.max(widest(shades.map(([, text]) => text), 12) + 8, 32), start = left + widest([name], 12) + 8;
+  const swatch = (i, paint) => svg("path", { d: `M${start + i * size} ${top}h${size - 1}v12h${1 - size}z`, ...paint });
+  const parts = svg("g", { class: "key" },
+    label(left, top + 6, name, { class: "faint" }),
+    shades.map(([strength, text], i) => [
+      swatch(i, { fill: "var(--well)", stroke: "var(--rule)" }),
+      swatch(i, shade(strength)),
+      label(start + (i + 0.5) * size, top + 22, text, { class: "faint", "text-anchor": "middle" }),
+    ]));
+  return { parts, right: start + shades.length * size };
+}
+
+/**
+ * A matrix with its rows and columns named, over a colour `key`. `strength(i, j)` is from -1 to 1, and `value(i, j)`
+ * words it. `context` lists the rows, which are columns too, to mark as XLNet's context.
+ */
+function heatMap(room, rows, columns, { strength, value, key, chosen, pick, context = [] }) {
   const [rowNames, columnNames] = [rows, columns].map((names) => sideNames(names, room));
   const left = widest(rowNames, 13, 700) + 10, longest = widest(columnNames);
   const sizeWith = (margin) => Math.min(40, 420 / rows.length, Math.min(420, room - left - margin) / columns.length);
@@ -57,21 +77,26 @@ function heatMap(room, rows, columns, { strength, value, chosen, pick }) {
             box(left + j * size + 0.5, top + i * size + 0.5, size - 1, size - 1, { rx: 2, ...shade(strength(i, j)) })))
       : bitmap(rows.length, columns.length,
           (n) => strength(Math.floor(n / columns.length), n % columns.length), left, top, width, height);
-  const columnName = (name, x) =>
+  const marked = (i) => ({ ...font, class: context.includes(i) && "context" });
+  const columnName = (name, x, j) =>
     widthOf(name) <= 14
-      ? label(left + x, top - 12, name, { ...font, "text-anchor": "middle" })
-      : label(0, 0, name, { ...font, transform: `translate(${left + x} ${top - 8}) rotate(${steep ? -90 : -60})` });
+      ? label(left + x, top - 12, name, { ...marked(j), "text-anchor": "middle" })
+      : label(0, 0, name, { ...marked(j), transform: `translate(${left + x} ${top - 8}) rotate(${steep ? -90 : -60})` });
+  const rowName = (name, y, i) =>
+    label(left - 8, top + y, name, { ...(i === chosen ? { ...font, class: "strong own" } : marked(i)), "text-anchor": "end" });
+  const legend = colourKey(key, 1, top + height + 14), foot = top + height + (context.length ? 64 : 46);
   const spots = {
     lengths: rows.map(() => columns.length), chosen: chosen != null && [chosen], pick,
     area: (i, j) => [left + j * size, top + i * size, size, size],
-    words: (i, j) => `${rows[i]} → ${columns[j]}: ${value(i, j)}`,
+    words: (i, j) => `${withRole(rows, i, context)} → ${withRole(columns, j, context)}: ${value(i, j)}`,
   };
-  return drawing(Math.floor(left + width + right), top + height + 8, spots,
+  return drawing(Math.max(Math.floor(left + width + right), legend.right), foot, spots,
     box(left, top, width, height, { fill: "var(--well)", rx: 2 }),
     cells,
-    named(rowNames, chosen ?? 0, (name, y, i) =>
-      label(left - 8, top + y, name, { ...font, "text-anchor": "end", class: i === chosen && "strong own" })),
+    named(rowNames, chosen ?? 0, rowName),
     named(columnNames, 0, columnName),
+    legend.parts,
+    context.length > 0 && label(1, foot - 9, "Tokens in italics are context.", { class: "faint context" }),
     chosen != null && box(left - 1, top + chosen * size - 1, width + 2, size + 2, { class: "chosen", rx: 2 }));
 }
 

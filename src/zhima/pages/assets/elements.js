@@ -61,6 +61,7 @@ function mount(...parts) {
     if (width === main.clientWidth) return;
     width = main.clientWidth;
     for (const layout of layouts) layout();
+    main.style.setProperty("--sticky-height", `${main.querySelector(".sticky")?.offsetHeight ?? 0}px`);
   };
   layOut();
   // A notebook's frame may get its first width with no resize event. What is watched is empty, so drawing cannot change it.

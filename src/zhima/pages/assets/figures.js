@@ -14,10 +14,10 @@ function readout(view) {
   };
   const current = () => within(Object.assign(at, spots().chosen));
   const nearest = (event) => {
-    const { lengths, area } = spots(), corner = view.firstChild.getBoundingClientRect();
+    const { lengths, pointable = lengths, area } = spots(), corner = view.firstChild.getBoundingClientRect();
     const past = (point, start, length) => Math.max(start - point, 0, point - start - length);
     let best, least = Infinity;
-    lengths.forEach((length, i) => {
+    pointable.forEach((length, i) => {
       for (let j = 0; j < length; j++) {
         const [x, y, width, height] = area(i, j);
         const distance = past(event.x - corner.x, x, width) ** 2 + past(event.y - corner.y, y, height) ** 2;
@@ -26,15 +26,24 @@ function readout(view) {
     });
     return best;
   };
+  // The line sticks to the foot of the window. Where that would hide the spot that it words, it moves above the spot.
+  const uncover = () => {
+    line.style.translate = "";
+    if (!cursor.isConnected) return;
+    const own = line.getBoundingClientRect(), spot = cursor.getBoundingClientRect();
+    if (own.top < spot.bottom && spot.top < own.bottom) line.style.translate = `0 ${spot.top - own.bottom - 4}px`;
+  };
+  addEventListener("scroll", uncover);
   const tell = (spot) => {
     const [x, y, width, height] = spots().area(...spot);
     view.firstChild.append(filled(cursor, { x, y, width, height }));
     line.textContent = spots().words(...spot);
+    uncover();
   };
   const go = (spot) => {
     at = spot;
-    spots().pick?.(...spot);
-    tell(current());
+    const declined = spots().pick?.(...spot) === false;
+    tell(declined ? spot : current());
   };
   line.reset = () => {
     if (spots() && view === document.activeElement) return tell(current());
@@ -50,6 +59,7 @@ function readout(view) {
       event.preventDefault();
       go(within(current().map((x, axis) => x + ARROWS[event.key][axis])));
       cursor.scrollIntoView({ block: "nearest", inline: "nearest" });
+      uncover();
     },
   });
   return line;
@@ -58,7 +68,7 @@ function readout(view) {
 /** A file has no style sheet and no card, so each element takes its colours along, under a title. */
 function saveSvg(picture, title) {
   const copy = picture.cloneNode(true), copies = [copy, ...copy.querySelectorAll("*")];
-  const kept = ["fill", "stroke", "stroke-width", "font-size", "font-weight", "image-rendering"];
+  const kept = ["fill", "stroke", "stroke-width", "font-size", "font-weight", "font-style", "image-rendering"];
   [picture, ...picture.querySelectorAll("*")].forEach((element, i) => {
     const style = getComputedStyle(element);
     for (const property of kept) copies[i].setAttribute(property, style.getPropertyValue(property));

@@ -21,19 +21,21 @@ function attentionCards() {
     const kind = choosers.Attention.offer(data.attention.map((x) => x.name));
     const maps = data.attention[kind], [layers, heads] = maps.roots.shape, numbered = (n) => range(n).map((i) => `${i + 1}`);
     const layer = choosers.Layer.offer(numbered(layers), data.layer), head = choosers.Head.offer(numbered(heads), data.head);
-    const token = choosers.Token.offer(maps.queries.map((name, i) => `${i + 1}  ${name}`), Math.floor(maps.queries.length / 2));
+    // XLNet's first kind of attention is plain, and the two streams follow the order.
+    const ordered = data.order && kind > 0, context = ordered ? contextOf(data.order.rows, data.order.special) : [];
+    const tokens = maps.queries.map((_, i) => `${i + 1}  ${withRole(maps.queries, i, context)}`);
+    const token = choosers.Token.offer(tokens, Math.floor(tokens.length / 2));
     const weights = headWeights(maps, layer, head), vectors = maps.worked[`${layer},${head}`];
     const pickHead = (layer, head) => change({ layer, head }), pickToken = (token) => change({ token });
 
-    // XLNet's first kind of attention is plain, and the two streams follow the order.
     const of = (...more) =>
-      [maps.name, ...more, data.order && kind > 0 && `order ${orderWritten(data.order.rows)}`].filter(Boolean).join(", ");
+      [maps.name, ...more, ordered && `order ${orderWritten(data.order.rows)}`].filter(Boolean).join(", ");
     const ofHead = of(`layer ${layer + 1}`, `head ${head + 1}`);
     const ofToken = of(`layer ${layer + 1}`, `head ${head + 1}`, `token ${token + 1}`);
-    const blind = nothingToSee(maps.queries, weights), ownBlind = !sum(weights[token]) && blind;
+    const blind = nothingToSee(maps.queries, weights, context), ownBlind = !sum(weights[token]) && blind;
     cards.grid.show((room) => (grids[[kind, room]] ??= headGrid(room, maps, pickHead)).mark(layer, head), of());
-    cards.map.show((room) => headMap(room, maps, weights, token, pickToken), ofHead, blind);
-    cards.lines.show((room) => headLines(room, maps, weights, token, pickToken), ofToken, ownBlind);
+    cards.map.show((room) => headMap(room, maps, weights, token, pickToken, context), ofHead, blind);
+    cards.lines.show((room) => headLines(room, maps, weights, token, pickToken, context), ofToken, ownBlind);
     cards.steps.show((room) => (vectors ? steps(room, maps, vectors, token) : note(
       `To stay small, this page holds the vectors of layer ${data.layer + 1}, head ${data.head + 1} alone. ` +
       `For this head, make the page again with --layer ${layer + 1} --head ${head + 1}.`)), ofToken, ownBlind);

@@ -38,9 +38,10 @@ function predictionCards({ caption: says, words, claims, others, more }) {
 }
 
 function elmoCards({ words, layers, mix, gamma, cosines }) {
+  const key = { name: "Cosine", shades: [-1, -0.5, 0, 0.5, 1].map((x) => [x, `${x}`.replace("-", "−")]) };
   const likeness = (layer) => (room) => {
     const strength = (i, j) => slice(cosines, layer, i)[j];
-    return heatMap(room, words, words, { strength, value: (i, j) => fixed(strength(i, j)) });
+    return heatMap(room, words, words, { strength, value: (i, j) => fixed(strength(i, j)), key });
   };
   const even = mix.every((share) => share === mix[0]) ? " They are equal until a task is trained." : "";
   const cards = columns(layers.map((name, i) =>
