@@ -13,6 +13,7 @@ import faults
 import numpy as np
 import pytest
 import tiny
+from huggingface_hub import metadata_load
 
 import zhima
 import zhima.nn
@@ -30,6 +31,8 @@ class Handler(BaseHTTPRequestHandler):
         commit, file = hub.refs.get(revision, revision), "/".join(rest[2:])
         if (owner, name) != ("acme", "tiny") or self.headers["Authorization"] != hub.authorization:
             return 401, {"X-Error-Code": "RepoNotFound"}, b""
+        if (key := (self.command, "api" if api else file)) in hub.limited and hub.limited[key]:
+            return 429, hub.limited[key].pop(), b""
         if not (folder := hub.commits.get(commit)):
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
         if api:
@@ -78,7 +81,9 @@ def hub(bert, tmp_path):
         return faults.child(*arguments, harm=(harm,), env=env)
 
     def embed(name="acme/tiny", **options):
-        status, said = run("embed", name, "--text=good", "--out", tmp_path / "v.npy", **options)
+        status, said = run(
+            "embed", name, "--text=good", "--out", tmp_path / "v.npy", "--overwrite", **options
+        )
         assert status == 0, said
         return np.load(tmp_path / "v.npy")
 
@@ -91,6 +96,7 @@ def hub(bert, tmp_path):
         closed.bind(("127.0.0.1", 0))  # and never listens
         server.hub = hub = SimpleNamespace(run=run, embed=embed, refusal=refusal, asked=[], broken={})
         hub.commits, hub.refs, hub.authorization = {FIRST: served}, {"main": FIRST}, None
+        hub.limited = {}  # by method and file, the headers of each 429 that is still to be sent
         hub.address = f"http://127.0.0.1:{server.server_port}"
         hub.nowhere = f"127.0.0.1:{closed.getsockname()[1]}"
         hub.cache = tmp_path / "home/hub/models--acme--tiny"
@@ -172,6 +178,45 @@ def test_a_private_or_gated_model_asks_for_a_token(hub):
     hub.broken, hub.authorization = {}, "Bearer made-up"
     assert "If it is private, set HF_TOKEN" in hub.refusal()
     assert same(hub.embed(HF_TOKEN="made-up"), hub.commits[FIRST])
+
+
+LIMITED = [("GET", "api"), ("HEAD", "config.json"), ("GET", "model.safetensors")]
+
+
+@pytest.mark.parametrize("request_", LIMITED)
+def test_a_long_rate_limit_is_reported_at_once(hub, request_):
+    hub.limited[request_] = [{"RateLimit": '"api";r=0;t=240'}, {"Retry-After": "300"}]
+    for seconds in (300, 240):
+        said = hub.refusal(harm=faults.forbid_waits)
+        assert "HTTP 429" in said and f"in {seconds} s" in said and "no model" not in said
+
+
+@pytest.mark.parametrize("request_", LIMITED)
+def test_a_short_rate_limit_is_waited_out_aloud(hub, request_):
+    hub.limited[request_] = [{"Retry-After": "3"}] + [{}] * 3
+    assert "HTTP 429" in hub.refusal()
+    status, said = hub.run("embed", "acme/tiny", "--text=good")
+    assert status == 0 and "Trying again in 3 s" in said
+
+
+def test_a_cached_model_opens_under_a_rate_limit(hub):
+    first = hub.embed()
+    hub.limited["GET", "api"] = [{}]
+    assert (hub.embed(harm=faults.forbid_waits) == first).all()
+
+
+def test_the_card_has_the_name_and_licence_of_the_base(hub, tmp_path):
+    (hub.commits[FIRST] / "README.md").write_text("---\nlicense: cc-by-4.0\nbase_model: acme/older\n---\n")
+    rows = tiny.write_rows(tmp_path / "rows.jsonl", tiny.rows())
+    for model, out in (("acme/tiny@main", "first"), (tmp_path / "first", "second")):
+        status, said = hub.run("train", rows, "--model", model, "--epochs=0", "--out", tmp_path / out)
+        assert status == 0, said
+        assert metadata_load(tmp_path / out / "README.md") == {
+            "library_name": "zhima",
+            "license": "cc-by-4.0",
+            "base_model": "acme/tiny",
+            "pipeline_tag": "text-classification",
+        }
 
 
 def test_a_revision_is_a_branch_a_tag_or_a_commit(hub, bert):

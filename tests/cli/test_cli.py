@@ -64,7 +64,7 @@ def test_predict_gives_a_line_for_each_row_in_order(run, model, tmp_path):
 def test_a_failed_job_leaves_an_earlier_output(run, model, tmp_path):
     (tmp_path / "out.jsonl").write_text("earlier")
     (tmp_path / "bad.jsonl").write_text('{"text": ["two"]}\n{"text": ')
-    assert "line 1" in run("predict", model, "bad.jsonl", "--out", "out.jsonl", status=2)
+    assert "line 1" in run("predict", model, "bad.jsonl", "--out", "out.jsonl", "--overwrite", status=2)
     assert (tmp_path / "out.jsonl").read_text() == "earlier"
 
 

@@ -223,8 +223,8 @@ def test_types_are_kept_by_every_command_and_around_a_wrapped_text(model, run):
     run("embed", model, "in.jsonl", "--out=out.jsonl")
     assert records("out.jsonl")[0].items() >= own.items()
     tiny.write_rows(Path("in.jsonl"), [{"translation": (pair := {"en": "herd", "de": "tree"}), **own}] * 2)
-    run("predict", Path(__file__).parents[1] / "stored/model-2/translate", "in.jsonl", "--out=out.jsonl")
-    assert records("out.jsonl")[0].items() >= {"input_translation": pair, **own}.items()
+    run("predict", Path(__file__).parents[1] / "stored/model-2/translate", "in.jsonl", "--out=de.jsonl")
+    assert records("de.jsonl")[0].items() >= {"input_translation": pair, **own}.items()
 
 
 def test_errors_are_counted_over_the_whole_of_a_resumed_job(bert, run):

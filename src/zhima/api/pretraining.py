@@ -87,4 +87,4 @@ def preview_page(
 
     from zhima.workflows.pretrain.side_by_side import side_by_side
 
-    return side_by_side(plans, count, stage)
+    return side_by_side(plans, count, stage).quoting(corpus)

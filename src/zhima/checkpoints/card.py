@@ -2,28 +2,51 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from zhima.checkpoints.source import Hub, Source
 from zhima.console import listed
+from zhima.errors import ModelError
 from zhima.storage.files import INCOMING
 from zhima.storage.folder import commit
-from zhima.storage.json_files import read_json
+from zhima.storage.json_files import check_size, read_json
+from zhima.storage.limits import CONFIG_BYTES
 from zhima.storage.manifest import Manifest
 from zhima.tasks.registry import example_input
 
 CARD = "README.md"
 _MARK = "<!-- zhima writes this file again with each model, unless this line is removed. -->"
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
+_HUB_NAME = re.compile(r"([\w.-]+/)?[\w.-]+", re.ASCII)
+_LICENCE_KEYS = "license", "license_name"
+_PIPELINES = {  # the hub's names for the tasks
+    **dict.fromkeys(("classify", "multilabel", "regress"), "text-classification"),
+    "tag": "token-classification",
+    "qa": "question-answering",
+    "choice": "multiple-choice",
+    "translate": "translation",
+}
 
 
-def commit_with_card(folder: Path, manifest: Manifest) -> None:
-    """No card takes the place of a README that someone else wrote."""
+def commit_with_card(folder: Path, manifest: Manifest, source: Source | None = None) -> None:
+    """Commit the incoming model, which came from `source`. No card replaces someone else's README."""
     if not (folder / CARD).exists() or _MARK.encode() in (folder / CARD).read_bytes():
-        card = _card(folder.resolve().name, folder / INCOMING, manifest.public())
+        card = _card(folder.resolve().name, folder / INCOMING, manifest.public(), source)
         (folder / INCOMING / CARD).write_text(card, encoding="utf-8")
     commit(folder, manifest)
 
 
-def _card(name: str, files: Path, manifest: Manifest) -> str:
+def _card(name: str, files: Path, manifest: Manifest, source: Source | None) -> str:
+    import yaml
+
+    config = read_json(files / "config.json") if (files / "config.json").exists() else {}
+    metadata = {
+        "library_name": "zhima",
+        **_origin(manifest, source),
+        "pipeline_tag": _pipeline(manifest, config),
+    }
     record = manifest.training or manifest.pretraining or {}
     facts = {
         "Task": manifest.task or "none; it gives vectors, and can be fine-tuned",
@@ -35,13 +58,21 @@ def _card(name: str, files: Path, manifest: Manifest) -> str:
     }
     folder = json.dumps(name, ensure_ascii=False)
     lines = [
-        *("---", "library_name: zhima", "---", _MARK, "", f"# {_code(name)}", ""),
+        *(
+            "---",
+            yaml.safe_dump(metadata, sort_keys=False).rstrip(),
+            "---",
+            _MARK,
+            "",
+            f"# {_code(name)}",
+            "",
+        ),
         *(f"- {key}: {value}" for key, value in facts.items() if value),
         *("", "```python", "import zhima\n", f"model = zhima.load({folder})"),
         f"print(model.{'predict' if manifest.task else 'embed'}([{json.dumps(example_input(manifest))}]))",
         "```",
     ]
-    if outside := _outside(folder, files):
+    if outside := _outside(folder, files, config):
         lines += [
             "",
             "Or without zhima, with any scores in the order of the labels:",
@@ -53,14 +84,55 @@ def _card(name: str, files: Path, manifest: Manifest) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _outside(folder: str, files: Path) -> list[str]:
+def _origin(manifest: Manifest, source: Source | None) -> dict[str, Any]:
+    """The base model's licence and its name on the hub, as far as they are known."""
+    theirs, record = _metadata_of(source) if source else {}, manifest.training or manifest.pretraining or {}
+    origin = {key: theirs[key] for key in _LICENCE_KEYS if _is_text(theirs.get(key))}
+    if origin and str(link := theirs.get("license_link")).startswith(("https://", "http://")):
+        origin["license_link"] = link  # any other names a file that is not copied
+    if isinstance(source, Hub):
+        base = source.repo
+    else:  # a folder has no name on the hub, but the model that it came from may
+        base = theirs.get("base_model") or (record.get("base_commit") and record.get("base_model"))
+    if isinstance(base, str) and _HUB_NAME.fullmatch(base := base.partition("@")[0]):
+        origin["base_model"] = base
+    return origin
+
+
+def _metadata_of(source: Source) -> dict[str, Any]:
+    """The YAML of a model's own card. It is empty if there is none to be had, which stops no save."""
+    import yaml
+
+    with suppress(ModelError, OSError, ValueError, RecursionError, yaml.YAMLError):
+        if path := source.file(CARD):
+            check_size(path, CONFIG_BYTES)
+            found = _FRONT_MATTER.match(path.read_text(encoding="utf-8-sig"))
+            if found and isinstance(metadata := yaml.safe_load(found[1]), dict):
+                return metadata
+    return {}
+
+
+def _is_text(value: object) -> bool:
+    """A card may list several licences."""
+    return bool(value) and all(isinstance(x, str) for x in (value if isinstance(value, list) else [value]))
+
+
+def _pipeline(manifest: Manifest, config: dict[str, Any]) -> str:
+    if manifest.task:
+        return _PIPELINES.get(manifest.task, "other")
+    architectures = str(config.get("architectures"))
+    if re.search("GPT2?LMHead", architectures):
+        return "text-generation"
+    return "fill-mask" if re.search("ForMaskedLM|ForPreTraining", architectures) else "feature-extraction"
+
+
+def _outside(folder: str, files: Path, config: dict[str, Any]) -> list[str]:
     if (files / "modules.json").exists():
         load = (
             "from sentence_transformers import SentenceTransformer",
             f"model = SentenceTransformer({folder})",
         )
         return [*load, 'print(model.encode(["Hello"]))']
-    config = read_json(files / "config.json") if (files / "config.json").exists() else {}
     for head, task in (("ForSequence", "text-classification"), ("ForToken", "token-classification")):
         if head in str(config.get("architectures")):
             return [

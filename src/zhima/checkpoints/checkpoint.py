@@ -85,7 +85,9 @@ class Checkpoint:
         )
         if family.architecture and (only_ours or not head):
             write_modules(incoming, self.network, self.manifest, longest)
-        commit_with_card(folder, self.manifest.model_copy(update={"classifier": head and head.info}))
+        commit_with_card(
+            folder, self.manifest.model_copy(update={"classifier": head and head.info}), self.source
+        )
 
     def _export(self, family: Family, classifier: Classifier | None) -> tuple[Fields, dict[str, Tensor]]:
         backbone, predictor = self.network.backbone, self.network.predictor

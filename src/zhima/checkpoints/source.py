@@ -5,11 +5,12 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from zhima.checkpoints.rate_limits import RateLimited, patiently
 from zhima.errors import ModelError
 from zhima.storage import limits
 from zhima.storage.checksums import verify
@@ -93,6 +94,7 @@ class Hub(Source):
     """One request gives the commit and its list of files. The list is kept in the cache, for use offline."""
 
     commit: str
+    limited: RateLimited | None = None  # why the hub was not asked for more, if that is why
 
     def __init__(self, name: str) -> None:
         from huggingface_hub import constants, model_info
@@ -103,12 +105,16 @@ class Hub(Source):
         self.ref = self.cache / "refs" / self.revision
         # Deleting the file alone would not do: it is a link, which would be made again to the same bytes.
         self.remedy = f"Delete {self.cache} to download it again."
+        ask = partial(model_info, self.repo, revision=revision or None, timeout=constants.HF_HUB_ETAG_TIMEOUT)
         try:
-            info = model_info(self.repo, revision=revision or None, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            info = patiently(ask, wait=not self._cached_commit())
             if not _COMMIT.fullmatch(info.sha or "") or info.siblings is None:
                 raise ValueError("the answer is no list of files")
         except Exception as error:  # the client lets through whatever its transport raises
-            self.online, self.commit = False, self._cached_commit(error)
+            self.online, self.commit = False, self._cached_commit()
+            if not self.commit:
+                raise self._refusal(error) from None
+            self.limited = error if isinstance(error, RateLimited) else None
             self.listed = _lines(self.cache / "zhima" / f"{self.commit}.txt")
         else:
             self.online, self.commit = True, str(info.sha)
@@ -126,10 +132,14 @@ class Hub(Source):
             return None
         try:
             # With no hub there, the client would retry in silence for minutes.
-            path = hf_hub_download(self.repo, name, revision=self.commit, local_files_only=not self.online)
+            path = patiently(
+                lambda: hf_hub_download(
+                    self.repo, name, revision=self.commit, local_files_only=not self.online
+                )
+            )
             self._remember()
             return self._real_file(Path(path)) if name in (GRAPH, WEIGHTS) else Path(path)
-        except errors.GatedRepoError as error:
+        except (errors.GatedRepoError, RateLimited) as error:
             raise self._refusal(error) from None
         except Exception as error:
             if not self.online and isinstance(error, errors.LocalEntryNotFoundError):
@@ -140,6 +150,9 @@ class Hub(Source):
                 f"Downloading {name} of {self.name} failed: {cause.rstrip('.')}. Check the network, "
                 f"HF_TOKEN, and that {self.cache} has room and can be written. Then try again."
             ) from None
+
+    def lacks(self, what: str) -> ModelError:
+        return self._refusal(self.limited) if self.limited and self.unreachable else super().lacks(what)
 
     def _remember(self) -> None:
         """The client notes a branch's commit only when it is asked for the branch."""
@@ -171,15 +184,20 @@ class Hub(Source):
             yield (new := Path(folder, "new"))
             new.replace(path)
 
-    def _cached_commit(self, error: Exception) -> str:
+    def _cached_commit(self) -> str:
+        """The commit that the cache has of this revision, or "" if it has none."""
         commit = "".join(_lines(self.ref)) or self.revision
-        if not (_COMMIT.fullmatch(commit) and (self.cache / "snapshots" / commit).is_dir()):
-            raise self._refusal(error) from None
-        return commit
+        return commit if _COMMIT.fullmatch(commit) and (self.cache / "snapshots" / commit).is_dir() else ""
 
     def _refusal(self, error: Exception) -> ModelError:
         from huggingface_hub import errors
 
+        if isinstance(error, RateLimited):
+            when = f"in {error.seconds:,} s" if error.seconds else "in a few minutes"
+            return ModelError(
+                f"The hub is limiting requests (HTTP 429), so '{self.name}' cannot be downloaded now. "
+                f"Try again {when}, or set HF_TOKEN for a higher limit."
+            )
         no_folder = f"There is no model folder '{self.name}'"
         if isinstance(error, errors.HFValidationError):
             return ModelError(f"{no_folder}.")

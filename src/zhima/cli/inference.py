@@ -16,6 +16,7 @@ def predict(
     texts: options.Texts = None,
     pairs: options.Pairs = None,
     out: options.OutFile = None,
+    overwrite: options.Overwrite = False,
     top_k: Annotated[
         int | None,
         Option(min=1, help="List this many labels' scores (default: all) or answers (default: 1)."),
@@ -51,7 +52,7 @@ def predict(
 
     texts = [*(texts or ()), *(questions or ())]
     pairs = [*(pairs or ()), *(contexts * len(texts) if contexts and len(contexts) == 1 else contexts or ())]
-    job = Job(file, texts, pairs, out, options.reading(context), choices, resume)
+    job = Job(file, texts, pairs, out, options.reading(context), choices, resume, overwrite=overwrite)
     loaded = load(model, device=device, threads=threads)
     names = "top_k", "truncate", "threshold", "no_answer", "beams", "length_penalty"
     asked = {name: context.params[name] for name in names}  # None too: --resume compares them all
@@ -68,6 +69,7 @@ def embed(
     file: options.InputFile = None,
     texts: options.Texts = None,
     out: options.OutFile = None,
+    overwrite: options.Overwrite = False,
     text_column: options.TextColumn = None,
     pair_column: options.PairColumn = None,
     encoding: options.Encoding = None,
@@ -81,7 +83,7 @@ def embed(
     from zhima.api import load
     from zhima.cli.streaming import Job
 
-    job = Job(file, texts, None, out, options.reading(context), vectors=True)
+    job = Job(file, texts, None, out, options.reading(context), vectors=True, overwrite=overwrite)
     loaded = load(model, device=device, threads=threads)
     job.run(
         lambda x: ({"embedding": row} for row in loaded.embed(x, truncate=truncate).tolist()), ["embedding"]
@@ -94,6 +96,7 @@ def fill_mask(
     file: options.InputFile = None,
     texts: options.Texts = None,
     out: options.OutFile = None,
+    overwrite: options.Overwrite = False,
     top_k: Annotated[int, Option(min=1, help="Candidates for each mask.")] = 5,
     text_column: options.TextColumn = None,
     encoding: options.Encoding = None,
@@ -106,7 +109,7 @@ def fill_mask(
     from zhima.api import load
     from zhima.cli.streaming import Job
 
-    job = Job(file, texts, None, out, options.reading(context))
+    job = Job(file, texts, None, out, options.reading(context), overwrite=overwrite)
     loaded = load(model, device=device, threads=threads)
     job.run(lambda chunk: map(asdict, loaded.fill_mask(chunk, top_k=top_k)), ["masks"])
 
@@ -117,6 +120,7 @@ def generate(
     file: options.InputFile = None,
     texts: options.Texts = None,
     out: options.OutFile = None,
+    overwrite: options.Overwrite = False,
     max_new_tokens: Annotated[int, Option(min=1, help="The most tokens to write.")] = 40,
     beams: Annotated[int, Option(min=1, help="Search with this many beams.")] = 1,
     temperature: Annotated[float | None, Option(help="Sample, at this temperature.")] = None,
@@ -146,7 +150,7 @@ def generate(
 
     if stream and out:
         raise SettingsError("--stream prints as it goes, so it takes no --out.")
-    job = Job(file, texts, None, out, options.reading(context))
+    job = Job(file, texts, None, out, options.reading(context), overwrite=overwrite)
     names = "max_new_tokens", "beams", "temperature", "top_k", "top_p", "seed", "truncate", "int8"
     writer = load(model, device=device, threads=threads)._writer({x: context.params[x] for x in names})
     if stream is None:

@@ -33,9 +33,9 @@ def inspect(
     from zhima.pages.page import check_page_path
 
     check_page_path(out)
-    if order is not None and not re.fullmatch(r"\s*[0-9]{1,9}(([\s,，→]|->)+[0-9]{1,9})*\s*", order):
+    if order is not None and not re.fullmatch(r"\W*\d{1,9}(\W+\d{1,9})*\W*", order):
         raise SettingsError(f"--order is a list of token numbers, such as 3,2,4,1, and not '{order}'.")
-    numbers = None if order is None else list(map(int, re.findall("[0-9]+", order)))
+    numbers = None if order is None else list(map(int, re.findall(r"\d+", order)))
     item = {"text": text, "text_pair": pair, "choices": choices}
     loaded = load(model, device=device, threads=threads)
     loaded.inspect(item, layer=layer, head=head, order=numbers, truncate=truncate).save(out)

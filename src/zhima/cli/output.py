@@ -16,9 +16,11 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from zhima.checkpoints.source import Source
+from zhima.cli.earlier_results import EarlierResults
 from zhima.console import note, warn
 from zhima.errors import DataError, SettingsError
 from zhima.readers.table import JsonNumber
+from zhima.storage.permissions import Audience
 from zhima.storage.tables import SUFFIXES, as_text, write_table
 from zhima.tasks.examples import Entry
 
@@ -48,6 +50,12 @@ def choose_format(out: Path, vectors: bool, resume: bool) -> str:
         f"--out cannot write {suffix} here. End the name in .jsonl for JSON Lines, or in "
         f"{', '.join(tables[:-1])} or {tables[-1]}."
     )
+
+
+def check_replaceable(out: Path, overwrite: bool) -> None:
+    """A pipe or a device may be written to, as nothing in it is lost."""
+    if out.is_file() and not overwrite:
+        raise SettingsError(f"{out} already exists. Choose another --out, or replace it with --overwrite.")
 
 
 def identity(model: Source) -> str:
@@ -83,24 +91,44 @@ class Tally:
             )
 
 
+@dataclass(frozen=True)
+class Destination:
+    """What the command line says of the file to write."""
+
+    path: Path
+    suffix: str  # of its format
+    resume: bool
+    overwrite: bool
+    audience: Audience
+
+
 class Output:
     """`keys` are those of a result. The results depend on the rows, the `model` and the `flags`."""
 
     def __init__(
-        self, out: Path, suffix: str, keys: Sequence[str], model: Source | None, flags: Mapping[str, Any]
+        self,
+        destination: Destination,
+        keys: Sequence[str],
+        first_rows: Sequence[Entry],
+        model: Source | None,
+        flags: Mapping[str, Any],
     ) -> None:
-        self.out, self.suffix, self.keys, self.model = out, suffix, (*keys, "error"), model
+        self.destination, self.out, self.suffix = destination, destination.path, destination.suffix
+        self.keys, self.model = (*keys, "error"), model
+        self.earlier: EarlierResults | None = EarlierResults(keys, (x.cells for x in first_rows))
         self.job = {"format_version": PREDICTION_VERSION, "model": model and identity(model), **flags}
         # JSON has no dates, so a table takes the user's cells from here. Resuming fills it anew.
         self.cells: IO[bytes] | None = None
         self.journal, self.about, self.lock, self.table = (
-            out.with_name(f"{out.name}.partial{end}") for end in ("", ".json", ".lock", ".table")
+            self.out.with_name(f"{self.out.name}.partial{end}") for end in ("", ".json", ".lock", ".table")
         )
 
-    def own(self, entry: Entry) -> dict[str, Any]:
-        """The user's columns. One with the name of a result's key gives way."""
-        kept = {}
+    def own(self, entry: Entry, result: Mapping[str, Any]) -> dict[str, Any]:
+        """The user's columns, without an earlier job's. One with the name of a result's key is renamed."""
+        kept, replaced = {}, self.earlier.columns(entry.cells, result) if self.earlier else ()
         for name, cell in entry.cells.items():
+            if name in replaced:
+                continue
             free = name = str(name)
             while free in self.keys or free in kept or (free != name and free in entry.cells):
                 free = f"input_{free}"
@@ -108,7 +136,7 @@ class Output:
         return kept
 
     @contextmanager
-    def writing(self, entries: Iterator[Entry], resume: bool, tally: Tally) -> Iterator[Write]:
+    def writing(self, entries: Iterator[Entry], tally: Tally) -> Iterator[Write]:
         """Takes from `entries` those that are done. The file gets its name only when it is whole."""
         try:
             if self.out.exists() and not self.out.is_file():  # such as a pipe
@@ -119,12 +147,12 @@ class Output:
             with self._locked(), ExitStack() as stack:
                 if self.suffix in SUFFIXES:
                     self.cells = stack.enter_context(TemporaryFile(dir=self.out.parent))
-                going_on = resume and self.journal.exists()
+                going_on = self.destination.resume and self.journal.exists()
                 if going_on:
                     self._pass_over(entries, tally)
                 else:
                     self._begin()
-                with self.journal.open("a" if going_on else "w", encoding="utf-8", newline="\n") as file:
+                with self.journal.open("a", encoding="utf-8", newline="\n") as file:
                     yield partial(self._write, file)
                 self._finish()
             note(f"Saved {self.out}.")
@@ -136,15 +164,13 @@ class Output:
 
     def _write(self, file: IO[str], entries: Sequence[Entry], results: Sequence[Mapping[str, Any]]) -> None:
         for entry, result in zip(entries, results, strict=True):
-            file.write(json_line({**self._keep(entry), **result}))
+            self._keep(own := self.own(entry, result))
+            file.write(json_line({**_plain(own), **result}))
         file.flush()
 
-    def _keep(self, entry: Entry) -> Any:
-        """Returns the user's columns as JSON has them."""
-        own = self.own(entry)
+    def _keep(self, own: dict[str, Any]) -> None:
         if self.cells:
             pickle.dump(own, self.cells)
-        return _plain(own)
 
     def _going_on(self) -> str:
         return " To go on, add --resume." if self.model and self.journal.is_file() else ""
@@ -171,7 +197,8 @@ class Output:
     def _begin(self) -> None:
         if self.journal.exists():
             warn(f"Starting again, in place of the unfinished {self.journal}.")
-            self.journal.unlink()
+        for path in (self.journal, self.about):
+            self.destination.audience.create(path)
         self.about.write_text(json.dumps(self.job), encoding="utf-8")
 
     def _check_job(self) -> None:
@@ -192,24 +219,40 @@ class Output:
 
     def _pass_over(self, entries: Iterator[Entry], tally: Tally) -> None:
         self._check_job()
+        for path in (self.journal, self.about):
+            self.destination.audience.restrict(path)
         size = 0
         with self.journal.open("r+b") as file:
             for record, length in _whole_records(file):
-                entry, own = next(entries, None), {k: x for k, x in record.items() if k not in self.keys}
-                if entry is None or json_line(self._keep(entry)) != json_line(own):
+                entry = next(entries, None)
+                if entry and not tally.rows and not self._is_record_of(entry, record):
+                    self.earlier = None  # a journal that began by keeping earlier results goes on so
+                if entry is None or not self._is_record_of(entry, record):
                     raise DataError(
                         f"Row {tally.rows + 1:,} has changed since {self.journal} was begun. {_AFRESH}"
                     )
+                self._keep(self.own(entry, record))
                 tally.add(record)
                 size += length
             file.truncate(size)
         note(f"Going on after row {tally.rows:,}.")
 
+    def _is_record_of(self, entry: Entry, record: Mapping[str, Any]) -> bool:
+        stored = {name: cell for name, cell in record.items() if name not in self.keys}
+        return json_line(_plain(self.own(entry, record))) == json_line(stored)
+
     def _finish(self) -> None:
-        done = self.journal
+        done, audience = self.journal, self.destination.audience
         if self.cells:
-            write_table(done := self.table, self.suffix, self.keys, self._records)
+            audience.create(done := self.table)
+            write_table(done, self.suffix, self.keys, self._records)
+        if self.out.is_file() and not self.destination.overwrite:
+            raise SettingsError(
+                f"{self.out} has appeared since this job began, and is left as it is. "
+                f"The new rows are in {self.journal}.{self._going_on()}"
+            )
         if self.out.is_symlink():  # the link stays, and what it names may be on another disk
+            audience.create(self.out.resolve())
             shutil.move(done, self.out.resolve())
         else:
             done.replace(self.out)
@@ -244,7 +287,7 @@ def _typed(cell: object) -> object:
     return cell.encode(errors="replace").decode() if isinstance(cell, str) else cell
 
 
-def _plain(cell: object) -> object:
+def _plain(cell: object) -> Any:
     if isinstance(cell, dict):
         return {key: _plain(x) for key, x in cell.items()}
     if isinstance(cell, list):

@@ -3,16 +3,18 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from zhima.checkpoints.source import find
 from zhima.cli.memory import keep_memory_level
-from zhima.cli.output import Output, Tally, Write, choose_format, json_line
+from zhima.cli.output import Destination, Output, Tally, Write, check_replaceable, choose_format, json_line
 from zhima.console import warn
 from zhima.errors import DataError, SettingsError
 from zhima.readers.reading import Reading
 from zhima.storage.manifest import Manifest
+from zhima.storage.permissions import Audience
 from zhima.tasks.examples import Entry, read_entries
 from zhima.text.inputs import Input
 
@@ -35,6 +37,7 @@ class Job:
         choices: list[str] | None = None,
         resume: bool = False,
         vectors: bool = False,
+        overwrite: bool = False,
     ) -> None:
         if (file is None) == (not texts):
             raise SettingsError("Give either a FILE or --text.")
@@ -46,13 +49,10 @@ class Job:
             raise DataError(f"There is no file {file}.")
         if resume and not out:
             raise SettingsError("--resume goes on with the file that --out names.")
-        out = out and out.expanduser()
-        self.suffix = choose_format(out, vectors, resume) if out else ""
-        if out and file and out.resolve() == Path(file).expanduser().resolve():
-            raise SettingsError("--out is the input file, which would be lost. Choose another name.")
+        self.destination = out and _destination(out.expanduser(), file, vectors, resume, overwrite)
         if file:
             keep_memory_level()
-        self.file, self.out, self.reading, self.resume = file, out, Reading(**reading), resume
+        self.file, self.reading = file, Reading(**reading)
         rows = (
             {"text": x, "text_pair": pairs and pairs[i], "choices": choices}
             for i, x in enumerate(texts or ())
@@ -71,10 +71,12 @@ class Job:
         """A file's bad row gets an error record. A job that names its `model` can be resumed."""
         entries, tally = self._entries(trained), Tally()
         writing = _stdout()
-        if self.out:
+        if self.destination:
             flags |= self.reading.model_dump()
-            output = Output(self.out, self.suffix, keys, find(model) if model else None, flags)
-            writing = output.writing(entries, self.resume, tally)
+            first_rows = next(_chunks(entries), [])
+            entries = chain(first_rows, entries)
+            output = Output(self.destination, keys, first_rows, find(model) if model else None, flags)
+            writing = output.writing(entries, tally)
         with writing as write:
             for chunk in _chunks(entries):
                 write(chunk, results := _results(answer, chunk, bool(self.file)))
@@ -99,6 +101,15 @@ class Job:
             return iter(self.given)
         reading = self.reading.model_copy(update={"task": trained and trained.task})
         return read_entries(self.file, reading, trained.columns if trained else None, True)
+
+
+def _destination(out: Path, file: str | None, vectors: bool, resume: bool, overwrite: bool) -> Destination:
+    suffix = choose_format(out, vectors, resume)
+    if file and out.resolve() == Path(file).expanduser().resolve():
+        raise SettingsError("--out is the input file, which would be lost. Choose another name.")
+    check_replaceable(out, overwrite)
+    # A file that the user has made private stays so when it is replaced.
+    return Destination(out, suffix, resume, overwrite, Audience.of([file, out] if file else [out]))
 
 
 def _results(answer: Answer, entries: list[Entry], lenient: bool) -> list[Result]:

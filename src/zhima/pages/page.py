@@ -4,18 +4,22 @@ import base64
 import html
 import json
 import math
+import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from string import Template
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from zhima.errors import DataError
+from zhima.pages.commands import files_of
+from zhima.storage.permissions import Audience
+from zhima.storage.runs import is_someone_elses
 
 _SCRIPTS = {
     "inspect": ("drawings", "figures", "attention", "steps", "orders", "words", "inspect"),
@@ -29,12 +33,22 @@ class Page:
     """It shows itself in a notebook."""
 
     html: str = field(repr=False)
+    sources: tuple[str, ...] = field(default=(), repr=False)  # the files whose rows it shows
+
+    def quoting(self, *data: object) -> Self:
+        """This page, to be saved no more readable than any files that `data` names."""
+        stdin = ["-"] if any(isinstance(x, str) and x == "-" for x in data) else []
+        return replace(
+            self, sources=(*stdin, *(os.path.realpath(x) for each in data for x in files_of(each)))
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the page. The only file that it will replace is another of zhima's pages."""
         path = check_page_path(path)
         partial = path.with_name(f"{path.name}.partial")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            Audience.of([*self.sources, path]).create(partial)
             partial.write_bytes(self.html.encode(errors="replace"))
             partial.replace(path)
         except OSError as error:
@@ -63,6 +77,12 @@ def check_page_path(path: str | PathLike[str]) -> Path:
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise DataError(f"A page is a file whose name ends in .html, which {path} is not.")
+    try:
+        taken = is_someone_elses(path) and path.stat().st_size > 0
+    except OSError as error:
+        raise DataError(f"Cannot write {path}: {error.strerror}.") from None
+    if taken:
+        raise DataError(f"{path} already exists, and is not a page of zhima's. Choose another name.")
     return path
 
 

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
@@ -14,20 +14,29 @@ from filelock import FileLock, Timeout
 from zhima.errors import ModelError, SettingsError
 from zhima.storage.checksums import checksum
 from zhima.storage.files import INCOMING, flush, move_into, remove, write_whole
+from zhima.storage.json_files import read_json
 from zhima.storage.manifest import FORMAT_VERSION, MANIFEST, Manifest
 from zhima.storage.runs import METRICS, SETTINGS, STATES, holds_run, migrate, read_record, run_folder, settle
 
 GRAPH, WEIGHTS, HEAD = "model.onnx", "model.onnx.data", "head.npz"
 _WEIGHT_FILES = "model.safetensors", GRAPH, WEIGHTS, HEAD
-_MODEL_FILES = *_WEIGHT_FILES, "config.json", "tokenizer.json", "tokenizer_config.json", "words.json"
-# What else a model may have. One that outlived it would be read as a part of the next.
-_OTHER_FILES = (
-    *("model-?????-of-?????.safetensors", "model.safetensors.index.json", "pytorch_model*.bin*"),
-    *("tf_model.h5", "flax_model.msgpack", "generation_config.json"),
-    *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model"),
-    *("special_tokens_map.json", "added_tokens.json"),
+_TOKENIZER_FILES = "tokenizer.json", "tokenizer_config.json"
+_MODULE_FILES = (
     *("modules.json", "config_sentence_transformers.json", "sentence_bert_config.json"),
     *("[0-9]_Pooling", "[0-9]_Dense", "[0-9]_Normalize"),
+)
+# The files of each kind of model. One that outlived its model would be read as a part of the next.
+_EXPORT_FILES = GRAPH, WEIGHTS, HEAD, *_TOKENIZER_FILES
+_CHECKPOINT_FILES = "config.json", "model.safetensors", "words.json", *_TOKENIZER_FILES, *_MODULE_FILES
+_FOREIGN_WEIGHTS = (
+    *("model.safetensors", "model-?????-of-?????.safetensors", "model.safetensors.index.json"),
+    *("pytorch_model.bin", "pytorch_model-?????-of-?????.bin", "pytorch_model.bin.index.json"),
+    *("tf_model.h5", "flax_model.msgpack"),
+)
+_FOREIGN_FILES = (
+    *("config.json", "generation_config.json", *_FOREIGN_WEIGHTS, *_TOKENIZER_FILES, *_MODULE_FILES),
+    *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model"),
+    *("special_tokens_map.json", "added_tokens.json"),
 )
 _STALE = "stale.txt"  # the old model's files to remove, so that a move that is cut short can be finished
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -40,7 +49,31 @@ def locate(folder: Path, name: str) -> Path:
 
 
 def holds_model(folder: Path) -> bool:
-    return any(locate(folder, name).exists() for name in (MANIFEST, "config.json", "options.json"))
+    """Whether it has one of zhima's, one in Hugging Face's format, or an ELMo in its authors'."""
+    elmo = (folder / "options.json").exists() and any(folder.glob("*.hdf5"))
+    return locate(folder, MANIFEST).exists() or _holds_foreign_model(folder) or elmo
+
+
+def _holds_foreign_model(folder: Path) -> bool:
+    """Many programs have a config.json. A model's names an architecture, and has weights beside it."""
+    with suppress(ModelError):
+        config = read_json(folder / "config.json")
+        return bool(config.keys() & {"model_type", "num_hidden_layers"} and _find(folder, _FOREIGN_WEIGHTS))
+    return False
+
+
+def _files_of_model(folder: Path) -> list[Path]:
+    """Those of the model that has been moved in, and none of the user's."""
+    if not (folder / MANIFEST).exists():
+        return _find(folder, _FOREIGN_FILES) if _holds_foreign_model(folder) else []
+    try:
+        return _find(folder, _EXPORT_FILES if Manifest.read(folder / MANIFEST).export else _CHECKPOINT_FILES)
+    except ModelError:  # its kind cannot be told
+        return _find(folder, (*_EXPORT_FILES, *_CHECKPOINT_FILES))
+
+
+def _find(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]
 
 
 def manifest_of(folder: Path) -> Manifest | None:
@@ -84,6 +117,11 @@ def check_destination(out: Path, resume: bool, overwrite: bool) -> None:
 def _check_destination(out: Path, resume: bool, overwrite: bool) -> None:
     if out.is_file():
         raise ModelError(f"{out} is a file, and --out names a folder.")
+    if not holds_model(out) and (taken := _find(out, (*_CHECKPOINT_FILES, *_EXPORT_FILES))):
+        raise ModelError(
+            f"{out} already has {taken[0].name}, and holds no model that --overwrite could replace. "
+            "Choose another --out, or move that file."
+        )
     if overwrite:
         return
     if holds_model(out):
@@ -94,10 +132,7 @@ def _check_destination(out: Path, resume: bool, overwrite: bool) -> None:
         )
     if not resume and saved_states(out):
         raise ModelError(f"{out} has an unfinished run. Go on with --resume, or restart with --overwrite.")
-    taken = [path for pattern in _MODEL_FILES for path in out.glob(pattern)]
-    if not holds_run(work_folder(out)):
-        taken += [path for pattern in (SETTINGS, METRICS, STATES) for path in run_folder(out).glob(pattern)]
-    if taken:
+    if not holds_run(work_folder(out)) and (taken := _find(run_folder(out), (SETTINGS, METRICS, STATES))):
         raise ModelError(
             f"{taken[0].parent} already has {taken[0].name}. Choose another --out, or replace it with "
             "--overwrite."
@@ -144,9 +179,7 @@ def commit(folder: Path, manifest: Manifest) -> None:
     incoming = folder / INCOMING
     sums = {name: checksum(incoming / name) for name in _WEIGHT_FILES if (incoming / name).exists()}
     manifest = manifest.public().model_copy(update={"format_version": FORMAT_VERSION, "checksums": sums})
-    replaces = any((folder / name).exists() for name in _MODEL_FILES)
-    old = (*_MODEL_FILES, *_OTHER_FILES) if replaces else ()
-    stale = [x.name for name in old for x in folder.glob(name) if not (incoming / x.name).exists()]
+    stale = [x.name for x in _files_of_model(folder) if not (incoming / x.name).exists()]
     (incoming / _STALE).write_text("\n".join(stale), encoding="utf-8")
     flush(incoming)
     write_whole(incoming / MANIFEST, manifest.model_dump_json(indent=2))

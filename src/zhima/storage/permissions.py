@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -39,6 +39,20 @@ class Audience:
         folder.mkdir(0o777 & self._mask(_group_of_new_files(folder.parent)), exist_ok=True)
         self.restrict(folder)
 
+    @contextmanager
+    def keeping(self, folder: Path) -> Iterator[None]:
+        """Restrict a folder before anything is written in it, and then each file that was written."""
+        if self.everyone:
+            yield
+            return
+        self.mkdir(folder)
+        try:
+            yield
+        finally:
+            self.restrict(folder)
+            with suppress(OSError):  # it stays only if something was written
+                folder.rmdir()
+
     def restrict(self, path: Path) -> None:
         """Take away anyone else's access to a file, or to a folder and all that is in it."""
         if self.everyone:
@@ -54,6 +68,9 @@ class Audience:
         if self.everyone:
             return 0o7777
         return 0o7770 if group == self.group else 0o7700
+
+
+EVERYONE = Audience()
 
 
 def _statuses(sources: Iterable[str | PathLike[str]]) -> Iterator[os.stat_result]:

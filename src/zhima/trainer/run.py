@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from zhima.checkpoints.checkpoint import Checkpoint
-from zhima.checkpoints.source import Source
+from zhima.checkpoints.source import Folder, Source
 from zhima.nn.devices import own_randomness
+from zhima.storage.permissions import Audience
+from zhima.storage.runs import run_folder
 from zhima.text.learned import Keys
 from zhima.trainer.group import join
 from zhima.trainer.loop import State, Trainer
-from zhima.trainer.run_folder import RunFolder, claiming
+from zhima.trainer.run_folder import OF_DATA, RunFolder, claiming
 from zhima.trainer.schedule import Clock, Schedule
 from zhima.trainer.settings import Launch, RunSettings, Scores
 from zhima.trainer.signals import Stop, stopping
@@ -63,7 +65,8 @@ class Job(ABC):
 
 def run(job: Job) -> None:
     launch, group = job.launch, job.group
-    with claiming(launch.out, group, launch.resume, launch.overwrite), own_randomness(job.device):
+    audience = group.on_rank_zero(lambda: _audience(job))
+    with claiming(launch.out, group, launch.resume, launch.overwrite, audience), own_randomness(job.device):
         job.prepare()
         commit = job.source.commit if job.source else None
         folder = RunFolder(
@@ -76,6 +79,7 @@ def run(job: Job) -> None:
             commit,
             job.attach,
             launch.callback,
+            audience,
         )
         if folder.is_finished(launch.overwrite):
             return
@@ -84,5 +88,16 @@ def run(job: Job) -> None:
                 trainer = Trainer(job.checkpoint.network, objective, schedule, folder, job.clock)
                 trainer.train(lambda: job.start(trainer, stop), job.ready, lambda: job.score(trainer), stop)
             learned = job.finish(trainer)
-            folder.finish(job.checkpoint, job.data_name, trainer.state.best, learned)
+            job.checkpoint.source = job.checkpoint.source or job.source  # the card names it
+            folder.finish(job.checkpoint, job.data_name, trainer.state.best, learned, launch.invocation)
             group.on_rank_zero(lambda: job.leave(folder.folder))
+
+
+def _audience(job: Job) -> Audience:
+    """Who may read the run's folder: whoever may read all its data, or its owner if that has no file."""
+    if not (files := job.launch.invocation.files):
+        return Audience(everyone=False)
+    others = [path for name in OF_DATA if (path := getattr(job.settings, name, None))]
+    # The run's record takes in that of the model that it starts from.
+    records = run_folder(job.source.path).glob("*.npz") if isinstance(job.source, Folder) else ()
+    return Audience.of([*files, *others, *records])

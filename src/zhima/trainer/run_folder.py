@@ -17,11 +17,13 @@ from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.weights import read_tensors, write_tensors
 from zhima.console import note, warn
 from zhima.errors import ModelError, SettingsError, TrainingError
+from zhima.pages.commands import Invocation
 from zhima.pages.reports import leave_report, run_report
 from zhima.storage.checksums import checksum, verify
 from zhima.storage.files import flush, write_whole
 from zhima.storage.folder import check_destination, manifest_of, saved_states, work_folder, writing
 from zhima.storage.json_files import check_version, read_json
+from zhima.storage.permissions import EVERYONE, Audience
 from zhima.storage.runs import (
     METRICS,
     RUN_MARK,
@@ -47,8 +49,11 @@ _STATES_KEPT = 2
 _CHECKSUMS = "checksums.json"
 _DIVERGED = "diverged"  # a file in the last state before a loss that was not a number
 # These may change from one machine to the next. What a file holds is checked, not how it is found.
-_OF_DATA = "minus_one", "dev", "target", "dev_target", "terms", "unlabelled", "labels"
-_FREE_TO_CHANGE = "save_every", "precision", "micro_batch_tokens", "shard", "recompute", "max_drop", *_OF_DATA
+OF_DATA = "dev", "target", "dev_target", "terms", "unlabelled", "labels"
+_FREE_TO_CHANGE = (
+    *("save_every", "precision", "micro_batch_tokens", "shard", "recompute", "max_drop", "minus_one"),
+    *OF_DATA,
+)
 _REMEDY = "Repeat the first command, choose another --out, or restart with --overwrite alone."
 
 Saved = tuple[dict[str, Any], dict[str, Tensor]]
@@ -72,11 +77,12 @@ class RunFolder:
         commit: str | None = None,
         attach: Callable[[Path], None] = lambda folder: None,
         callback: Callback | None = None,
+        audience: Audience = EVERYONE,
     ) -> None:
         self.out, self.settings, self.digest, self.base = out, settings, digest, base
         self.group, self.resume, self.commit, self.attach = group, resume, commit, attach
         self.folder, self.work = run_folder(out), work_folder(out)
-        self.states, self.callback = self.work / "checkpoints", callback
+        self.states, self.callback, self.audience = self.work / "checkpoints", callback, audience
         self.events: Events | None = None
 
     @property
@@ -118,6 +124,7 @@ class RunFolder:
         self._write_settings()
         (self.work / METRICS).write_bytes(b"")
         self._start_events()
+        self.audience.restrict(self.folder)
 
     def _start_events(self) -> None:
         if find_spec("tensorboard"):
@@ -125,7 +132,9 @@ class RunFolder:
 
             self.events = Events(self.work)
 
-    def finish(self, checkpoint: Checkpoint, data: str, scores: Scores, learned: Keys) -> None:
+    def finish(
+        self, checkpoint: Checkpoint, data: str, scores: Scores, learned: Keys, invocation: Invocation
+    ) -> None:
         """Save the model. The states are several times its size, so they stay only if they were asked for."""
 
         def save() -> None:
@@ -137,7 +146,7 @@ class RunFolder:
             if not self.settings.save_every:
                 forget_states(self.folder)
             command, settings = self.settings.command, self.settings.model_dump()
-            report = run_report(self.folder, checkpoint.manifest, command, settings, data, scores)
+            report = run_report(self.folder, checkpoint.manifest, command, settings, data, scores, invocation)
             leave_report(self.folder, report)
 
         self.group.on_rank_zero(save)
@@ -171,6 +180,7 @@ class RunFolder:
         (partial / "state.json").write_text(json.dumps(fields), encoding="utf-8")
         sums = {path.name: checksum(path) for path in partial.iterdir()}
         (partial / _CHECKSUMS).write_text(json.dumps(sums), encoding="utf-8")
+        self.audience.restrict(partial)
         flush(partial)
         shutil.rmtree(whole, ignore_errors=True)
         partial.rename(whole)
@@ -259,11 +269,12 @@ def _flat(settings: RunSettings) -> dict[str, Any]:
 
 
 @contextmanager
-def claiming(out: Path, group: Group, resume: bool, overwrite: bool) -> Iterator[None]:
-    """Rank zero holds `out` against other runs."""
+def claiming(out: Path, group: Group, resume: bool, overwrite: bool, audience: Audience) -> Iterator[None]:
+    """Rank zero holds `out` against other runs, and keeps the run's folder to its `audience`."""
     with ExitStack() as stack:
         group.on_rank_zero(lambda: stack.enter_context(writing(out)))
         group.on_rank_zero(lambda: check_destination(out, resume, overwrite))
+        group.on_rank_zero(lambda: stack.enter_context(audience.keeping(run_folder(out))))
         yield
 
 
