@@ -7,7 +7,7 @@ from collections.abc import Set as AbstractSet
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from zhima.tasks.results import Evaluation, LabelScore, SetEvaluation
 from zhima.text.copies import Groups
@@ -45,15 +45,18 @@ def evaluate_labels(
     # With few rows a label the resamples all score low, so only their spread is used.
     scores = np.array([_macro_f1(*totals(sample)) for sample in resamples])
     low, high = (macro_f1 + np.percentile(scores - np.median(scores), [2.5, 97.5])).clip(0, 1).tolist()
-    interval = wilson([a == b for a, b in pairs], groups)
-    if accuracy == 1:  # every resample is perfect too, which would claim certainty
-        low = interval[0]
+    # A label that was all right, or all wrong, is so in every resample, however few its rows.
+    trials = len(names) ** 2 / float(np.sum(2 / (actual + said))) / _clump(np.ones(len(gold)), groups)
+    least, most = _wilson_interval(macro_f1, trials)
     return Evaluation(
         task,
         len(gold),
         accuracy,
         macro_f1,
-        {"accuracy": interval, "macro_f1": (low, high)},
+        {
+            "accuracy": wilson([a == b for a, b in pairs], groups),
+            "macro_f1": (min(low, least), max(high, most)),
+        },
         dict(zip(names, map(_score, right.tolist(), actual.tolist(), said.tolist()), strict=True)),
     )
 
@@ -70,20 +73,18 @@ def evaluate_sets(
     by_label = [Counter(item[-1] for row in side for item in row) for side in sides]
     labels = {name: _score(*(n[name] for n in by_label)) for name in sorted({*by_label[1], *by_label[2]})}
     counts, hits = np.array([list(map(len, side)) for side in sides]), np.array(right).T
-
-    def accuracy(rows: Any) -> float:
-        return float(hits[0, rows].sum() / max(hits[1, rows].sum(), 1))
-
     whole = _score(*counts.sum(1).tolist())
+    # F1 is 2J / (1 + J), where J is the share that are on both sides, of the items that are on either.
+    low, high = wilson(counts[0], groups, counts[1] + counts[2] - counts[0])
     intervals = {
-        "f1": bootstrap(len(gold), lambda rows: _score(*counts[:, rows].sum(1).tolist()).f1, groups),
-        "accuracy": bootstrap(len(gold), accuracy, groups),
+        "f1": (2 * low / (1 + low), 2 * high / (1 + high)),
+        "accuracy": wilson(hits[0], groups, hits[1]),
     }
     macro_f1 = sum(score.f1 for score in labels.values()) / max(len(labels), 1)
     return SetEvaluation(
         task,
         len(gold),
-        accuracy(slice(None)),
+        float(hits[0].sum() / max(hits[1].sum(), 1)),
         macro_f1,
         intervals,
         labels,
@@ -104,18 +105,57 @@ def bootstrap(
     return low, high
 
 
-def wilson(right: Sequence[bool], groups: Groups | None = None) -> tuple[float, float]:
-    """Rows in groups count as the number of independent ones that would vary as much (Kish's)."""
-    share, rows = sum(right) / len(right), float(len(right))
-    if groups is not None:
-        sizes, count = np.bincount(groups), _count(groups)
-        fewest = rows**2 / float(sizes @ sizes)  # if each group is right or wrong as a whole
-        spread = float(np.sum((np.bincount(groups, right) - share * sizes) ** 2))
-        alike = share * (1 - share) * rows**2 / spread * (count - 1) / count if spread > 1e-9 else fewest
-        rows = min(max(alike, fewest), rows)
-    k = _Z**2 / rows
+def wilson(
+    right: ArrayLike, groups: Groups | None = None, of: ArrayLike | None = None
+) -> tuple[float, float]:
+    """Wilson's interval for a share, where each row got `right` of its `of` trials, or of one.
+
+    Trials in one row or group go wrong together, so they count as the number of independent ones that would
+    vary as much (Kish's effective sample size).
+    """
+    hits = np.asarray(right, float)
+    sizes = np.ones(len(hits)) if of is None else np.asarray(of, float)
+    if not (trials := float(sizes.sum())):
+        return 0.0, 1.0
+    share, clump = float(hits.sum()) / trials, _clump(sizes, groups)
+    misses = hits - share * sizes
+    by_group = misses if groups is None else np.bincount(groups, misses)
+    variance = float(by_group @ by_group) * len(by_group) / max(len(by_group) - 1, 1)
+    # A few mistakes cannot show how they cluster, so one more group is imagined to have gone wholly wrong.
+    design_effect = (variance + clump**2) / (share * (1 - share) * trials + clump)
+    return _wilson_interval(
+        share, trials / (min(max(design_effect, 1), clump) if len(by_group) > 1 else clump)
+    )
+
+
+def correlation_interval(
+    correlation: Callable[[NDArray[np.int64]], float], rows: int, groups: Groups | None = None
+) -> tuple[float, float]:
+    """Wide enough for the bootstrap, and for Fisher's z, which does better on few rows.
+
+    The standard error is that for ranks (Fieller et al. 1957). Few rows can be in perfect order by luck, so
+    a correlation counts as no stronger than that of ranks with one pair of neighbours swapped.
+    """
+    if (count := rows if groups is None else _count(groups)) <= 3:
+        return -1.0, 1.0
+    strongest = 1 - 12 / (count**3 - count) - 1e-12
+    r = min(max(correlation(np.arange(rows)), -strongest), strongest)
+    margin = _Z * math.sqrt(1.06 / (count - 3))
+    low, high = bootstrap(rows, correlation, groups)
+    return min(low, math.tanh(math.atanh(r) - margin)), max(high, math.tanh(math.atanh(r) + margin))
+
+
+def _wilson_interval(share: float, trials: float) -> tuple[float, float]:
+    k = _Z**2 / trials
     centre, spread = share + k / 2, math.sqrt(k * share * (1 - share) + k**2 / 4)
-    return max((centre - spread) / (1 + k), 0.0), min((centre + spread) / (1 + k), 1.0)
+    low, high = (centre - spread) / (1 + k), (centre + spread) / (1 + k)
+    return min(max(low, 0.0), share), max(min(high, 1.0), share)  # whatever the rounding
+
+
+def _clump(sizes: NDArray[np.float64], groups: Groups | None) -> float:
+    """The size of the group that the average trial is in."""
+    sizes = sizes if groups is None else np.bincount(groups, sizes).astype(float)
+    return float(sizes @ sizes / sizes.sum())
 
 
 def _count(groups: Groups) -> int:

@@ -23,7 +23,7 @@ from zhima.readers.table import Fault, Row, Table, Unlabelled
 from zhima.storage.limits import ANSWER_TOKENS
 from zhima.storage.manifest import Answering, Columns
 from zhima.tasks.claims import MOST_RIVALS, Claim, Gap
-from zhima.tasks.metrics import bootstrap, wilson
+from zhima.tasks.metrics import wilson
 from zhima.tasks.reader import Labelled, Reader
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import NOTHING, Verdict
@@ -380,7 +380,7 @@ def evaluate_answers(
     exact, f1 = scores.mean(0).tolist()
     intervals = {
         "exact_match": wilson((scores[:, 0] == 1).tolist(), groups),
-        "f1": bootstrap(len(scores), lambda rows: scores[rows, 1].mean(), groups),
+        "f1": wilson(scores[:, 1], groups),
     }
     answerable = np.array([bool(gold) for gold in labels])
     parts = {

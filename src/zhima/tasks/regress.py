@@ -18,7 +18,7 @@ from zhima.readers.names import name_key, names_id
 from zhima.readers.table import Fault, JsonNumber, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.claims import Claim
-from zhima.tasks.metrics import bootstrap
+from zhima.tasks.metrics import correlation_interval
 from zhima.tasks.reader import Labelled, Origin, Reader
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import Verdict
@@ -167,8 +167,8 @@ def evaluate_values(
     values = np.array([gold, predicted])
     ranks, errors = np.stack([_ranks(side) for side in values]), values[1] - values[0]
     intervals = {
-        "pearson": bootstrap(len(gold), lambda rows: correlation(values[:, rows]), groups),
-        "spearman": bootstrap(len(gold), lambda rows: correlation(ranks[:, rows]), groups),
+        "pearson": correlation_interval(lambda rows: correlation(values[:, rows]), len(gold), groups),
+        "spearman": correlation_interval(lambda rows: correlation(ranks[:, rows]), len(gold), groups),
     }
     sizes = math.sqrt(np.mean(errors**2)), float(np.abs(errors).mean())
     return RegressionEvaluation(
