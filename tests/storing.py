@@ -95,6 +95,9 @@ def _static(out):
 def _model(name, out):
     if name == "static":
         _static(out)
+    elif name == "numbered":
+        numbered = [{**row, "label": int(row["label"] == "fruit")} for row in rows("classify")]
+        zhima.train(numbered, out, model="inputs/base", **_STEPS)
     elif name == "bare-elmo":
         torch.manual_seed(0)
         zhima.from_backbone(zhima.nn.Elmo(zhima.nn.ElmoConfig(**_ELMO))).save(out)
@@ -121,9 +124,16 @@ def _run(name, out):
 def _record(name, out):
     """Of a model that has learned the first half of its task's rows."""
     zhima.train(rows(name)[:10], out / "model", model="inputs/base", dev=rows(name)[10:], **_STEPS)
-    for path in ("run.toml", "metrics.jsonl", "report.html"):
-        (out / "model.run" / path).unlink()
-    return json.loads(json.dumps(asdict(zhima.load(out / "model").evaluate(rows(name)))))
+    for path in (out / "model.run").iterdir():
+        if path.suffix != ".npz":
+            path.unlink()
+    return json.loads(json.dumps(asdict(zhima.load(out / "model").evaluate(with_near_copies(name)))))
+
+
+def with_near_copies(name):
+    """A task's rows, then some of the learned ones with an addition, and one with a typo."""
+    added = [{**row, "text": f"{row['text']}. Thanks (ticket 7)"} for row in rows(name)[:3]]
+    return [*rows(name), *added, {"text": "and good gras", "label": "animal"}]
 
 
 def comparing(out):

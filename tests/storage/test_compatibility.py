@@ -112,7 +112,8 @@ def test_a_stored_run_resumes_to_the_same_end(copied, capsys, example):
 @examples("record")
 def test_a_stored_record_knows_the_same_rows(copied, example):
     model = zhima.load(copied(example) / "model")
-    check(asdict(model.evaluate(storing.rows(example.split("/")[1]))), expected(example))
+    read = storing.rows if example.startswith("record-1") else storing.with_near_copies
+    check(asdict(model.evaluate(read(example.split("/")[1]))), expected(example))
     assert expected(example)["seen_rows"] >= 10
 
 

@@ -1,5 +1,6 @@
 """`zhima.export` and `zhima.compress`."""
 
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,8 @@ def export(
 ) -> dict[str, Any]:
     """Write a model as ONNX in `out`, which `load` opens without torch, and return a report.
 
-    `int8` is tried against fp32 on `data`, whose columns `reading` may name. `embedding` leaves out the head.
+    `int8` is tried against fp32 on `data`, whose columns `reading` may name. Its new labelled rows give
+    the thresholds of `max_error`. `embedding` leaves out the head.
     """
     out = Path(out).expanduser()
     if int8 != (data is not None):
@@ -43,6 +45,7 @@ def export(
 
     from zhima.checkpoints.opening import open_checkpoint
     from zhima.exporting import writing as export
+    from zhima.exporting.thresholds import measured_coverage
     from zhima.nn.devices import choose_device
 
     choose_device("cpu", threads)
@@ -51,6 +54,7 @@ def export(
         None,
     )
     if int8:
+        data = list(data) if isinstance(data, Iterator) else data  # it is read twice
         manifest = checkpoint.manifest
         inputs = list(read_inputs(data, asked.model_copy(update={"task": manifest.task}), manifest.columns))
         if len(inputs) < 2:
@@ -58,8 +62,10 @@ def export(
         inputs = inputs[:: -(-len(inputs) // _ROWS_TRIED)]
     with writing(out):
         check_destination(out, False, overwrite)
-        keep_beside(out, checkpoint.manifest.run, source.record())
-        report = export.export(checkpoint, out, inputs, threads)
+        keep_beside(out, checkpoint.manifest.run, record := source.record())
+        report = export.export(
+            checkpoint, out, inputs, threads, lambda x: measured_coverage(x, record, data, asked)
+        )
     note(f"Saved in {out}.")
     return {"out": str(out), **report}
 

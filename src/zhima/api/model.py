@@ -14,18 +14,21 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from zhima.checkpoints.source import find
+from zhima.console import warn
 from zhima.errors import DataError, SettingsError, validated
 from zhima.inference.backend import Backend
 from zhima.inference.loading import open_backend
 from zhima.pages.page import Page, check_page_path
 from zhima.readers.reading import Reading, TextReading
+from zhima.readers.table import Places
 from zhima.storage.folder import check_destination, writing
-from zhima.storage.manifest import Manifest
+from zhima.storage.manifest import Manifest, without_path
 from zhima.storage.runs import Record, keep_beside
 from zhima.tasks.examples import as_input, read_inputs
+from zhima.tasks.label_types import typed_evaluation, typed_labels, typed_result
 from zhima.tasks.results import Encoding, FilledMasks, Generation
 from zhima.tasks.task import Decoding, Options
-from zhima.text.inputs import Input
+from zhima.text.inputs import Input, is_null
 from zhima.workflows.evaluate import evaluate
 
 if TYPE_CHECKING:
@@ -72,7 +75,13 @@ class Model:
         threads: int | None = None,
     ) -> None:
         self._backend, self._manifest, self._record = backend, backend.manifest, record
-        self._device, self._threads = device, threads
+        self._device, self._threads, self._label_type = device, threads, backend.manifest.label_type
+
+    def _with_string_labels(self) -> Model:
+        """The same model for the command line and the server, whose labels are always strings."""
+        model = Model(self._backend, self._record, self._device, self._threads)
+        model._label_type = "str"
+        return model
 
     def __getstate__(self) -> dict[str, Any]:
         """The model's files travel with it, since a worker may not have the folder."""
@@ -81,7 +90,7 @@ class Model:
             files = {x.name: x.read_bytes() for x in Path(folder).iterdir() if x.is_file()}
         return {
             "files": files,
-            "name": self._backend.name,
+            "name": without_path(self._backend.name),
             "how": (self._record, self._device, self._threads),
         }
 
@@ -108,8 +117,8 @@ class Model:
         return self._manifest.task
 
     @property
-    def labels(self) -> list[str]:
-        return list(self._manifest.labels)
+    def labels(self) -> list[Any]:
+        return typed_labels(self._manifest.labels, self._label_type)
 
     @property
     def backbone(self) -> Backbone:
@@ -128,11 +137,15 @@ class Model:
         """A result of the task's own class for each input.
 
         `options` are `max_error` (classify), `threshold` (multilabel), `no_answer` (qa), and `beams` and
-        `length_penalty` (translate).
+        `length_penalty` (translate). Labels have the type that they had in the rows given to `train`.
         """
         check_positive(top_k=top_k, truncate=truncate)
         task = self._backend.task(_options(Options, {"top_k": top_k, "truncate": truncate, **options}))
-        return task.predict(_inputs(inputs, self._manifest))
+        items = _inputs(inputs, self._manifest)
+        for row, item in enumerate(items, 1):
+            task.refuse_blank(item, row if len(items) > 1 else None)
+        results = task.predict(items)
+        return results if self._label_type == "str" else [typed_result(x, self._label_type) for x in results]
 
     def evaluate(
         self,
@@ -158,7 +171,8 @@ class Model:
         options = {key: reading.pop(key) for key in reading.keys() & Options.model_fields.keys()}
         how = _options(Options, {"truncate": truncate, **options})
         asked = _options(Reading, {**reading, "task": self.task})
-        return evaluate(self._backend, self._record, data, asked, how, page)
+        scores = evaluate(self._backend, self._record, data, asked, how, page)
+        return scores if self._label_type == "str" else typed_evaluation(scores, self._label_type)
 
     def _evaluate_text(self, data: Any, stride: int | None, given: Mapping[str, Any]) -> Any:
         for name in (name for name, x in given.items() if x is not None):
@@ -246,12 +260,22 @@ def _inputs(inputs: Inputs, manifest: Manifest | None = None) -> Sequence[Input]
         task, columns = (manifest.task, manifest.columns) if manifest else (None, None)
         return list(read_inputs(inputs, Reading(task=task), columns))
     single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
-    return [
-        as_input(item, manifest.columns, manifest.task)
-        if manifest and isinstance(item, Mapping)
-        else Input.of(item)
-        for item in ([inputs] if single else inputs)
-    ]
+    items, missing = [], Places("row")
+    for row, given in enumerate([inputs] if single else inputs, 1):
+        try:
+            if is_null(given):  # an empty text, as in a DataFrame
+                missing.add(row)
+                items.append(Input(""))
+            elif manifest and isinstance(given, Mapping):
+                cells = {name: None if is_null(x) else x for name, x in given.items()}
+                items.append(as_input(cells, manifest.columns, manifest.task))
+            else:
+                items.append(Input.of(given))
+        except DataError as error:
+            raise error if single else DataError(error.problem, "the inputs", row, "row") from None
+    if missing.count:
+        warn(f"Kept {missing.rows('an empty text')}, so that results line up with rows.")
+    return items
 
 
 def _options(kind: type[Checked], given: Mapping[str, Any]) -> Checked:

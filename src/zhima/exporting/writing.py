@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from zhima.nn.backbone import Stack
 from zhima.nn.static import Static
 from zhima.storage.folder import GRAPH, HEAD, WEIGHTS, staging
 from zhima.storage.manifest import OF_THE_BACKBONE, Export, Manifest
+from zhima.tasks.abstention import Curve
 from zhima.tasks.registry import head_task_named
 from zhima.tasks.task import Piece
 from zhima.text.inputs import Input
@@ -52,9 +53,16 @@ def exportable(checkpoint: Checkpoint, embedding: bool) -> Checkpoint:
 
 
 def export(
-    checkpoint: Checkpoint, out: Path, inputs: Sequence[Input] | None, threads: int | None
+    checkpoint: Checkpoint,
+    out: Path,
+    inputs: Sequence[Input] | None,
+    threads: int | None,
+    measure_coverage: Callable[[OnnxBackend], Curve | None],
 ) -> dict[str, Any]:
-    """Call this inside `writing(out)`. With `inputs` the export is in int8, and is tried on them."""
+    """Call this inside `writing(out)`. With `inputs` the export is in int8, and is tried on them.
+
+    `measure_coverage` then gives a classifier's thresholds for `max_error`.
+    """
     incoming, source = staging(out), TorchBackend(checkpoint, torch.device("cpu"))
     try:
         exact = _write(source, incoming / "fp32" if inputs else incoming, False, threads)
@@ -64,12 +72,18 @@ def export(
         if inputs:
             report |= _compare(exact, final, inputs)
         manifest = final.manifest
+        if inputs and final.declines and manifest.training:
+            manifest = manifest.with_coverage(coverage := measure_coverage(final))
+            if not coverage:
+                note(
+                    "The export will refuse --max-error: --data has no labelled row that is known to be new."
+                )
         del exact, final  # Windows cannot move a file that is mapped
         shutil.rmtree(incoming / "fp32", ignore_errors=True)
     except BaseException:
         shutil.rmtree(incoming, ignore_errors=True)
         raise
-    commit_with_card(out, manifest)
+    commit_with_card(out, manifest, checkpoint.source)
     return report
 
 

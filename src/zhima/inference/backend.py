@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zhima.errors import ModelError
+from zhima.errors import ModelError, SettingsError
 from zhima.storage.manifest import Manifest
 from zhima.tasks.registry import TASKS, head_task_named
 from zhima.tasks.task import HeadTask, Logits, Options, Piece, Task, check_numbers
@@ -30,6 +30,11 @@ class Backend(ABC):
     @property
     def translates(self) -> bool:
         return bool(self.manifest.task) and not head_task_named(self.manifest.task)
+
+    @property
+    def declines(self) -> bool:
+        """Whether its task takes `max_error`."""
+        return bool(self.manifest.task and "max_error" in TASKS[self.manifest.task].takes)
 
     @property
     def reads_choices(self) -> bool:
@@ -57,6 +62,13 @@ class Backend(ABC):
         if self.manifest.task is None:
             raise self.lacks(
                 "classifier or other task head", "Train one with `zhima train FILE --model MODEL --out DIR`."
+            )
+        export = self.manifest.export
+        if options.max_error and export and export.int8 and not export.own_thresholds and self.declines:
+            raise SettingsError(
+                f"max_error has no thresholds for {self.name}, since int8 changes the scores. "
+                "Export it again, from a model with its .run folder, and give --data some labelled rows "
+                "that the model has not learned."
             )
         return TASKS[self.manifest.task](self.manifest, self, options)
 

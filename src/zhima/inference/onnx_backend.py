@@ -21,6 +21,8 @@ from zhima.checkpoints.tokenizer_files import read_tokenizer
 from zhima.errors import ModelError, SettingsError, require
 from zhima.inference.backend import Backend
 from zhima.inference.batching import by_budget, check_wanted
+from zhima.inference.held_files import HeldFiles
+from zhima.storage.checksums import checksum
 from zhima.storage.folder import GRAPH, HEAD, WEIGHTS, staging
 from zhima.storage.manifest import Manifest
 from zhima.tasks.task import Logits, Piece
@@ -51,10 +53,14 @@ class OnnxBackend(Backend):
             )
         if threads is not None and threads < 1:
             raise SettingsError(f"--threads must be at least 1, not {threads}.")
-        self.source, self.name, self.manifest, self.info = source, source.name, manifest, manifest.export
+        self.source, self.name, self.info = source, source.name, manifest.export
+        # Up to version 3, an int8 export kept the thresholds of its source, which promise nothing for it.
+        unchecked = self.info.int8 and not self.info.own_thresholds
+        self.manifest = manifest.with_coverage(None) if unchecked else manifest
         threads = threads or joblib.cpu_count()
         self.threads, self._opened = threads, self._stamps()
         self.session = self._open(threads)
+        self._files = HeldFiles({x: path for x in (GRAPH, WEIGHTS, HEAD) if (path := source.file(x))})
         self.windower = Windower(read_tokenizer(source, ""), self.info.window)
         # Read now, since the folder may come to hold another export while this one runs.
         self._head_weights = self._read_head() if manifest.classifier and manifest.classifier.pooling else {}
@@ -193,11 +199,14 @@ class OnnxBackend(Backend):
 
     def save(self, folder: Path) -> None:
         incoming = staging(folder)
-        for name in (GRAPH, WEIGHTS, HEAD):
-            if path := self.source.file(name):
-                shutil.copyfile(path, incoming / name)
+        self._files.copy_to(incoming)
+        if any(checksum(incoming / name) != stored for name, stored in self.manifest.checksums.items()):
+            shutil.rmtree(incoming)
+            raise ModelError(
+                f"The files of {self.name} were written over after it was loaded. Load it again."
+            )
         self.windower.tokenizer.save(incoming, self.info.window)
-        commit_with_card(folder, self.manifest)
+        commit_with_card(folder, self.manifest, self.source)
 
 
 def _batches(lengths: list[int], budget: int) -> Iterator[list[int]]:

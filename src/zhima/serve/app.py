@@ -17,6 +17,7 @@ from zhima.serve.guards import Guard, parse_json
 from zhima.serve.queues import BatchQueue, QueueFull
 from zhima.serve.routes import Failure, Route, costs, routes_of
 from zhima.tasks.examples import as_input
+from zhima.tasks.registry import TASKS
 from zhima.text.inputs import Input
 
 _SMALL_BODY = 1 << 14  # counting a larger one's tokens would hold up the event loop
@@ -127,9 +128,10 @@ class _Service:
         for given in value["inputs"]:
             try:
                 by_columns = name == "predict" and isinstance(given, Mapping)
-                inputs.append(
-                    as_input(given, manifest.columns, manifest.task) if by_columns else Input.of(given)
-                )
+                item = as_input(given, manifest.columns, manifest.task) if by_columns else Input.of(given)
+                if name == "predict" and manifest.task:
+                    TASKS[manifest.task].refuse_blank(item)
+                inputs.append(item)
             except DataError as error:
                 inputs.append(error.with_traceback(None))
         tokens = iter(costs(self.model, name, asked, [x for x in inputs if isinstance(x, Input)]))

@@ -43,7 +43,7 @@ def routes_of(model: Model) -> dict[str, Route]:
     def embed(inputs: list[Input], **options: Any) -> list[Embedded]:
         return list(map(Embedded, model.embed(inputs, **options).tolist()))
 
-    task = model.task
+    model, task = model._with_string_labels(), model.task
     takes = {name: Options.model_fields[name] for name in ("truncate", *(TASKS[task].takes if task else ()))}
     routes = {
         "predict": Route(

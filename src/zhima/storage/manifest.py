@@ -18,12 +18,13 @@ from zhima.storage import limits
 from zhima.storage.json_files import check_version, read_json
 from zhima.text.tags import Scheme
 
-FORMAT_VERSION = 3  # each version only adds keys, so older folders read as they are
+FORMAT_VERSION = 4  # each version only adds keys, so older folders read as they are
 EXPORT_VERSION = 1
 MANIFEST = "zhima.json"
 OF_THE_BACKBONE = "pooling", "normalize", "encoder", "pretraining"  # the keys that outlast a head
 
 Pooling = Literal["first", "last", "mean", "max"]
+LabelType = Literal["str", "int", "float", "bool"]
 
 
 class Columns(BaseModel, frozen=True):
@@ -84,6 +85,7 @@ class Export(BaseModel, frozen=True):
     window: int = Field(gt=0, le=limits.POSITIONS)
     reads_last: bool
     int8: bool
+    own_thresholds: bool = False  # whether `training.coverage` was measured on this graph
 
     def refusal(self, name: str) -> ModelError:
         return ModelError(
@@ -95,6 +97,7 @@ class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     task: str | None = None
     labels: tuple[str, ...] = Field(default=(), max_length=limits.LABELS)
+    label_type: LabelType = "str"  # what Python gets them as
     columns: Columns | None = None
     pooling: Pooling = "mean"  # of `embed`
     normalize: bool = False
@@ -115,6 +118,13 @@ class Manifest(BaseModel, frozen=True):
     def published(self) -> bool:
         """Whether the labels are a published head's, which files often give by number."""
         return self.training is None or bool(self.training.get("published_head"))
+
+    def with_coverage(self, coverage: list[dict[str, float]] | None) -> "Manifest":
+        """An export's manifest, with thresholds for `max_error` that were measured on it, or with none."""
+        assert self.export
+        export = self.export.model_copy(update={"own_thresholds": bool(coverage)})
+        training = self.training and self.training | {"coverage": coverage}
+        return self.model_copy(update={"export": export, "training": training})
 
     def public(self) -> "Manifest":
         """Without what tells of the user's machine or rows."""

@@ -13,9 +13,10 @@ import numpy as np
 from zhima.errors import ModelError
 from zhima.storage.files import INCOMING, move_into, remove, write_whole
 from zhima.storage.json_files import check_version
+from zhima.storage.permissions import EVERYONE, Audience
 from zhima.text.learned import Keys
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2  # version 1 has only the hashes of exact copies, and reads as it is
 SETTINGS, METRICS, REPORT = "run.toml", "metrics.jsonl", "report.html"
 EVENTS = "events.out.tfevents.*.zhima"
 RUN_MARK = "# The settings of a zhima run."  # the first line of a run.toml that is ours to replace
@@ -28,7 +29,8 @@ class Record(NamedTuple):
     """What a model was trained on."""
 
     digest: str  # of all the data
-    learned: Keys  # a hash of each input that it, or a model that it came from, has learned
+    learned: Keys  # the fingerprints of the inputs that it, or a model that it came from, has learned
+    audience: Audience = EVERYONE  # who may read it, and so a copy of it
 
 
 def run_folder(model: Path) -> Path:
@@ -57,7 +59,7 @@ def read_record(model: Path, run: str | None) -> Record | None:
     try:
         with np.load(path) as stored:
             check_version(int(stored["format_version"]), RECORD_VERSION, path)
-            return Record(str(stored["digest"]), stored["learned"])
+            return Record(str(stored["digest"]), stored["learned"], Audience.of([path]))
     except (OSError, ValueError, EOFError, KeyError, BadZipFile):
         raise ModelError(f"{path} is damaged. The model works without it, so delete it.") from None
 
@@ -72,7 +74,8 @@ def write_record(folder: Path, run: str, record: Record) -> None:
 def keep_beside(model: Path, run: str | None, record: Record | None) -> None:
     """A copy or an export has learned what its source has."""
     if run and record:
-        write_record(run_folder(model), run, record)
+        with record.audience.keeping(run_folder(model)):
+            write_record(run_folder(model), run, record)
 
 
 def settle(model: Path, run: str | None) -> None:

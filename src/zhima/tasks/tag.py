@@ -248,6 +248,7 @@ class Tagged:
 class Tag(HeadTask[Tagging, Tagged, Words]):
     reader, returns, loss, by_token = TagReader, Tagged, "cross_entropy", True
     metrics = "f1", "accuracy", "macro_f1"
+    answers_blank = True
     architecture = "ForTokenClassification"
     english = ENGLISH_TAGGER, "tagging English"
     caption = "The entities, with their scores."

@@ -20,12 +20,13 @@ from pydantic import (
 )
 
 from zhima.errors import DataError, ModelError, SettingsError
+from zhima.readers.reading import Reading
 from zhima.storage.manifest import Manifest
 from zhima.tasks.claims import MOST_RIVALS, Claim
 from zhima.tasks.reader import Label, Labelled, Origin, Reader
 from zhima.tasks.review import Verdict, review
 from zhima.text.atoms import Indices
-from zhima.text.inputs import Input, portions
+from zhima.text.inputs import Input, is_empty_text, portions
 from zhima.text.tokenizer import Tokenizer
 from zhima.text.windows import Example
 
@@ -121,6 +122,7 @@ class Task(ABC, Generic[Label, Result]):
     example: ClassVar[Mapping[str, Any] | None] = None  # an input, if a text or a pair will not do
     has_classes: ClassVar[bool] = False  # each row's label is one of a few
     reads_choices: ClassVar[bool] = False
+    answers_blank: ClassVar[bool] = False  # an empty text has an empty result, and so needs no guess
     most_held_out: ClassVar[int] = 3000  # rows enough for a steady score
     weighed_by: ClassVar[str] = "Score"  # what ranks its mistakes
     scoring = False
@@ -180,6 +182,11 @@ class Task(ABC, Generic[Label, Result]):
         task.scoring = True
         return task
 
+    def reading(self, asked: Reading) -> Reading:
+        """How to read a labelled file for this model, which knows whether -1 is a class."""
+        minus_one = asked.minus_one or ("class" if "-1" in self.labels else "unlabelled")
+        return asked.model_copy(update={"task": self.manifest.task, "minus_one": minus_one})
+
     def labels_of(self, data: Labelled[Label]) -> list[Label]:
         """A file's answers, under the model's own names for its labels."""
         return data.labels
@@ -187,6 +194,14 @@ class Task(ABC, Generic[Label, Result]):
     def suits(self, data: Labelled[Label]) -> bool:
         """Whether these are labels for this model. Unlabelled files often have something like them."""
         return True
+
+    @classmethod
+    def refuse_blank(cls, item: Input, row: int | None = None) -> None:
+        """A model would give nothing a confident answer. `row` counts from 1, among several inputs."""
+        if not cls.answers_blank and any(x is not None and is_empty_text(x) for x in (item.text, item.pair)):
+            which = "text" if is_empty_text(item.text) else "second text"
+            where = f"row {row} (counting from 1)" if row else "this input"
+            raise DataError(f"The {which} of {where} is missing or empty. Fill it in, or leave it out.")
 
     def refuse_pairs(self, inputs: Sequence[Input]) -> None:
         if any(item.pair is not None for item in inputs):

@@ -147,7 +147,7 @@ class TranslationEvaluation(Scored):
 
 class Translate(Task[str, Translation]):
     reader, returns, metrics = PairReader, Translation, ("chrf", "bleu")
-    takes = "beams", "length_penalty"
+    takes, answers_blank = ("beams", "length_penalty"), True
     settings = "size", "dev_target", "vocab_size", "batch_tokens", "label_smoothing"
     most_held_out, weighed_by = 1000, "100 − chrF"
 

@@ -33,7 +33,7 @@ _NOISE = re.compile(
     re.DOTALL,
 )
 _FEW = 8  # texts may always be copies of one
-_FEWEST_LETTERS = 12  # in a shorter text, two letters are no typo
+FEWEST_LETTERS = 12  # in a shorter text, two letters are no typo
 _THRESHOLDS = 0.72, 0.8, 0.88, 0.96  # the least for near-copies; the later ones break up a chain
 _MISSING, _ADDED = 2.0, 0.5  # what it costs when the lesser text has a word of its own, and the greater
 _BANDS, _FEATURES_AT_ONCE = 20, 2_000_000
@@ -59,16 +59,20 @@ def exact_groups(inputs: Sequence[Input]) -> Groups:
 
 def groups(inputs: Sequence[Input]) -> Groups:
     """Rows are near-copies if their texts are, their pairs are, and their choices are."""
+    return numbered(zip(*(text_groups(texts).tolist() for texts in fields_of(inputs)), strict=True))
+
+
+def fields_of(inputs: Sequence[Input]) -> list[list[str]]:
+    """Each input's text, then each one's pair, then each one's choices as one text."""
     choices = ["\n".join(sorted(map(_folded, x.choices or ()))) for x in inputs]
-    fields = [x.text for x in inputs], [x.pair for x in inputs], choices
-    return numbered(zip(*(text_groups(texts).tolist() for texts in fields), strict=True))
+    return [[x.text for x in inputs], [x.pair or "" for x in inputs], choices]
 
 
 def text_groups(texts: Sequence[str | None]) -> Groups:
     """Texts with the same words are one. Those with nearly the same are found by MinHash, and linked."""
     exact = numbered(map(_folded, texts))
     firsts = np.unique(exact, return_index=True)[1].tolist()
-    cores = _without_boilerplate([texts[row] or "" for row in firsts])
+    cores = without_boilerplate([plain_clauses(texts[row] or "") for row in firsts])
     distinct = list(dict.fromkeys(cores))
     if len(distinct) < 2:
         return numbered(cores)[exact]
@@ -80,17 +84,16 @@ def text_groups(texts: Sequence[str | None]) -> Groups:
     return numbered(linked[numbered(cores)].tolist())[exact]
 
 
-def _many(count: int) -> float:
+def many_of(count: int) -> float:
     """What more texts than this share is boilerplate or a chain, and no sign of copying."""
     return max(_FEW, math.sqrt(count))
 
 
-def _without_boilerplate(texts: Sequence[str]) -> list[str]:
-    """Each text's words, without the clauses that many others have too."""
-    plain = list(map(_plain, texts))
+def without_boilerplate(plain: Sequence[str]) -> list[str]:
+    """The words of each text from `plain_clauses`, without the clauses that many others have too."""
     distinct = set(plain)
     counts = Counter(clause for text in distinct for clause in set(text.split("\n")))
-    many = _many(len(distinct))
+    many = many_of(len(distinct))
 
     def core(text: str) -> str:
         clauses = text.split("\n")
@@ -100,7 +103,7 @@ def _without_boilerplate(texts: Sequence[str]) -> list[str]:
     return list(map(core, plain))
 
 
-def _plain(text: str) -> str:
+def plain_clauses(text: str) -> str:
     """A clause on each line, and a space between words. A text of nothing but noise stays as it is."""
     text = unicodedata.normalize("NFKC", text).casefold()
     clauses = _STOPS.split(" ".join(_PIECE.findall(_NOISE.sub("", text))))
@@ -187,7 +190,7 @@ def _typos(texts: Sequence[str]) -> NDArray[np.int64]:
         letters = [text.replace(" ", "")[::step] for text in texts]
         for i, j in pairwise(sorted(range(len(texts)), key=letters.__getitem__)):
             a, b = letters[i], letters[j]
-            if len(a) >= _FEWEST_LETTERS and abs(len(a) - len(b)) <= 1:
+            if len(a) >= FEWEST_LETTERS and abs(len(a) - len(b)) <= 1:
                 start = len(commonprefix([a, b]))  # noqa: RUF071
                 rest = max(len(a), len(b)) - start - 2
                 if rest <= 0 or a[-rest:] == b[-rest:]:
@@ -203,6 +206,6 @@ def _components(count: int, pairs: NDArray[np.int64], similarity: NDArray[np.flo
     for stricter in (*_THRESHOLDS[1:], np.inf, np.inf):
         links = coo_array((np.ones(kept.sum()), tuple(pairs[:, kept])), (count, count))
         found: NDArray[np.int32] = connected_components(links, directed=False)[1]
-        chained = np.bincount(found)[found[pairs[0]]] > 2 * _many(count)
+        chained = np.bincount(found)[found[pairs[0]]] > 2 * many_of(count)
         kept &= ~chained | (similarity >= stricter)
     return found

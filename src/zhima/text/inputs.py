@@ -1,5 +1,6 @@
 """One input to a model. Python, JSON Lines and the command line all arrive at this."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -53,7 +54,7 @@ class Input:
                 # Other tasks ignore the key, whatever it holds.
                 named = isinstance(given, list | tuple) and all(isinstance(choice, str) for choice in given)
                 choices = _texts(given) if named else None
-                return cls(_field(value["text"]), None if _is_null(pair) else _field(pair), choices=choices)
+                return cls(_field(value["text"]), None if is_null(pair) else _field(pair), choices=choices)
             if (tokens := _texts(value.get("tokens"))) is not None:
                 return cls.of_words(tokens)
             if "question" in value and "context" in value:
@@ -76,13 +77,21 @@ def portions(inputs: Sequence[Input]) -> Iterator[Sequence[Input]]:
         yield inputs[start:]
 
 
-def _is_null(value: object) -> bool:
-    return value is None or (isinstance(value, Real) and value != value)
+def is_null(value: object) -> bool:
+    """None, NaN, or the NA or NaT of pandas, which need not be installed."""
+    if isinstance(value, Real):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def is_empty_text(text: str) -> bool:
+    """Whether it has only spaces and invisible characters."""
+    return all(c.isspace() or unicodedata.category(c) in ("Cc", "Cf") for c in text)
 
 
 def _field(value: object) -> str:
     """As in a file, a null is an empty text and a number is its digits."""
-    if _is_null(value):
+    if is_null(value):
         return ""
     if isinstance(value, float) and value.is_integer():  # pandas makes floats of a column with a gap
         value = int(value)

@@ -24,10 +24,9 @@ _PYTHON_ONLY = "top_k", "minus_one"
 def evaluate(
     model: Backend, record: Record | None, data: object, asked: Reading, options: Options, page: Path | None
 ) -> Any:
-    """Rows that the `record` says the model learned are scored apart."""
+    """Rows that the `record` says the model learned are scored apart, and so are their near-copies."""
     task = model.task(options).for_scoring()
-    known = asked.model_copy(update={"minus_one": "class" if "-1" in model.manifest.labels else "unlabelled"})
-    rows = read_and_report(data, asked if asked.minus_one else known, model.manifest.columns)
+    rows = read_and_report(data, task.reading(asked), model.manifest.columns)
     labels, results = task.labels_of(rows), []
     with progress("Scoring") as show:
         for start in range(0, len(labels), _ROWS_AT_ONCE):
@@ -49,7 +48,7 @@ def evaluate(
         )
         scores = {**asdict(evaluation), "review": task.review(*new)} if new[0] else {}
         command = _command(model.name, data, given | {"report": str(page)})
-        reports.report(model.name, facts, scores, command=command).save(page)
+        reports.report(model.name, facts, scores, command=command).quoting(data, asked.target).save(page)
     return replace(evaluation, seen_rows=None) if unknown else evaluation
 
 

@@ -13,7 +13,7 @@ from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.console import warn
 from zhima.tasks.reader import Labelled
 from zhima.text.inputs import Input
-from zhima.text.learned import NOTHING, Keys, keys_of
+from zhima.text.learned import NOTHING, Keys, fingerprints, keys_of
 from zhima.trainer.run import Job
 from zhima.trainer.run_folder import remembered
 from zhima.workflows.train.rows import Split, divide_rows
@@ -56,4 +56,4 @@ class LabelledJob(Job):
         return divide_rows(data, self.dev, share, seed, folds, self.learned, exact)
 
     def having_learned(self, rows: Iterable[int]) -> Keys:
-        return np.union1d(self.learned, keys_of([self.data.inputs[row] for row in rows]))
+        return np.union1d(self.learned, fingerprints([self.data.inputs[row] for row in rows]))

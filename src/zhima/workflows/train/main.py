@@ -23,6 +23,7 @@ _FEW_EXAMPLES = 20  # up to here, one row for each label may well be meant
 @rank_zero_only()
 def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], launch: Launch) -> None:
     """Mistakes are found in the order of how quickly they can be: settings, files, then the model."""
+    launch = launch.reading(data)
     out, resume, overwrite = launch.out, launch.resume, launch.overwrite
     more = {"dev": dev, "unlabelled": given.get("unlabelled"), "labels": given.get("labels")}
     settings = gather(config, {**given, **data_settings(**more)})

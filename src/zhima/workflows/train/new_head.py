@@ -12,6 +12,7 @@ from zhima.nn.backbone import Stack
 from zhima.nn.heads import Classifier
 from zhima.storage.manifest import OF_THE_BACKBONE, ClassifierInfo, Manifest
 from zhima.tasks.classify import spellings
+from zhima.tasks.label_types import label_type_of
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import head_task_named
 from zhima.tasks.task import HeadTask
@@ -40,6 +41,7 @@ def attach_head(checkpoint: Checkpoint, data: Labelled[Any], settings: Settings)
         **earlier.model_dump(include={*OF_THE_BACKBONE}),
         task=data.task,
         labels=head.labels,
+        label_type=label_type_of(data, head.labels),
         columns=data.columns,
         classifier=head.info,
         truncate=settings.truncate,

@@ -12,7 +12,7 @@ from zhima.tasks.classify import is_skewed
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS
 from zhima.text.copies import exact_groups, groups
-from zhima.text.learned import NOTHING, Keys, keys_of, rows_in
+from zhima.text.learned import NOTHING, Keys, fingerprints, rows_in
 from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.split import folds, hold_out
 
@@ -43,10 +43,11 @@ def divide_rows(
     """`learned` is what the model already knows. `exact_copies` repeats the split of a version 1 state."""
     own = len(data.inputs)
     if dev:
-        seen = set() if exact_copies else rows_in(dev.inputs, np.append(learned, keys_of(data.inputs)))
+        seen = set() if exact_copies else rows_in(dev.inputs, np.append(learned, fingerprints(data.inputs)))
         held = [own + row for row in range(len(dev.inputs)) if row not in seen]
         if seen:
-            warn(f"{len(seen):,} of the {len(dev.inputs):,} rows of {dev.name} are training rows too.")
+            rows = f"{len(seen):,} of the {len(dev.inputs):,} rows of {dev.name}"
+            warn(f"{rows} are training rows too, or near-copies of them.")
         return Split(
             [*range(own)], held or [own + row for row in sorted(seen)], [], own, len(seen), bool(held)
         )
