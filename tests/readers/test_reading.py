@@ -136,7 +136,7 @@ def test_a_stray_nul_is_not_utf16(save):
 
 
 def test_values_stay_strings(save):
-    rows = [("NA", "None"), ("null", "007"), ("nan", "7"), ("007", "None")]
+    rows = [("NA", "None"), ("null", "007"), ("nan", "8"), ("007", "None")]
     assert read(save(table([HEADER, *rows]))) == rows
     path = save('{"text": "a", "label": 1.1}\n{"text": "b", "label": 1.10}', "a.jsonl")
     assert read(path) == [("a", "1.1"), ("b", "1.10")]

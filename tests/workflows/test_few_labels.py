@@ -284,11 +284,12 @@ def test_flipped_labels_head_the_sheet_and_corrections_go_back_in(bert, tmp_path
     zhima.train(file, tmp_path / "m", model=bert, **how)
     found = fill_in(sheet := tmp_path / "m.run/likely-wrong.xlsx", answers)
     assert {x["row"] for x in found[:3]} == {i + 2 for i in flipped}
-    assert list(found[0]) == ["text", "label", "note", "row", "guess", "doubt"] and found[0]["note"] == "=1+1"
+    assert list(found[0]) == ["text", "label", "note", "row", "guess", "doubt", "label_was"]
+    assert found[0]["note"] == "=1+1"
     edited = sheet.read_bytes()
     zhima.train([file, sheet], tmp_path / "m", model=bert, overwrite=True, **how)
     assert training(tmp_path / "m")["accuracy"] > 0.97
-    assert sheet.with_stem("likely-wrong-edited-1").read_bytes() == edited
+    assert sheet.read_bytes() == edited
 
 
 def test_fine_tuning_on_every_row(bert, tmp_path):

@@ -85,7 +85,8 @@ def choose_columns(table: Table, label: str | None = None, others: Collection[st
     if trained and table.has_header:
         text = text or all_by_name(free(), trained.text)
         pair = pair or by_name(free(), [trained.pair])
-    if not text and not labelled and not table.has_header and table.delimiter in tuple(IN_PROSE):
+    could_be_lines = table.delimiter in tuple(IN_PROSE) and not (table.has_header or table.has_results)
+    if not text and not labelled and could_be_lines:
         text, pair = _beside_ids_and_labels(table, free(), pair)
     elif not text:
         count = (2 if trained.pair else 1) if trained else None

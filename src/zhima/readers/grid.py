@@ -10,6 +10,7 @@ from zhima.readers.cells import is_number
 from zhima.readers.delimited import Record
 from zhima.readers.limits import check_width
 from zhima.readers.names import count_words, name_key, names_id, names_label, names_text
+from zhima.readers.predictions import numbers_its_columns, result_keys
 from zhima.readers.reading import WHOLE_LINE
 from zhima.readers.table import SAMPLE, Places, Row, Table
 
@@ -122,6 +123,9 @@ def is_totals(rows: list[Row]) -> bool:
 def known_names(table: Table, row: list[str]) -> int:
     """How many of the cells are usual names of columns, or were named by a flag or the training file."""
     cells = [cell.strip() for cell in row if len(cell) < 100]
+    keys = result_keys(table, cells)
+    if numbers_its_columns(cells, keys):
+        return len(cells)
     asked, titles = set(map(name_key, asked_names(table))), table.wanted.titles
     known = {
         cell
@@ -129,6 +133,7 @@ def known_names(table: Table, row: list[str]) -> int:
         if names_text(cell)
         or names_label(cell)
         or name_key(cell) in asked
+        or cell in keys
         or (names_id(cell) and len(cell.split()) < 3 and cell.casefold() != "no" and cell[0] != "_")
     }
     # One of these alone could be a label, such as `de`.

@@ -47,3 +47,4 @@ class Wanted(NamedTuple):
     prose: bool = False  # a corpus, which has no pairs and needs no labels
     lenient: bool = False  # a byte that does not decode spoils only its own row
     unlabelled: bool = False  # rows with no label are of use, so they are not left out
+    results: tuple[tuple[str, ...], ...] = ()  # each task's keys, which an earlier prediction may have added

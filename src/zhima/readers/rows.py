@@ -19,6 +19,7 @@ from zhima.readers.grid import asked_names, is_totals, known_names, read_grid
 from zhima.readers.json_rows import is_json, read_json
 from zhima.readers.labels import look_like_classes
 from zhima.readers.limits import check_width
+from zhima.readers.predictions import set_results_aside
 from zhima.readers.reading import WHOLE_LINE, Reading, Wanted
 from zhima.readers.table import SAMPLE, Row, Table, as_cell, in_memory
 from zhima.readers.tools import unwrap
@@ -76,6 +77,7 @@ def _finished(table: Table) -> Table:
         table.rows, table.names = rows, list(dict.fromkeys(chain(table.names, *(row.cells for row in rows))))
         check_width(table.name, len(table.names))
         _spread_sample(table, rows)
+    set_results_aside(table)
     unwrap(table)
     absent = [name for name in asked_names(table) if name not in table.names]
     if paths := [x for x in absent if any(follow(cells, x) is not None for cells in table.sample)]:

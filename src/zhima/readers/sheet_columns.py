@@ -8,7 +8,7 @@ SHEET_COLUMNS = {
     "row": "its row or line there",
     "guess": "the model's label",
     "doubt": "one less the chance of the row's own label",
-    "old_label": "the label as the sheet was written, which shows whether it has been changed",
+    "label_was": "the label as the sheet was written, which shows whether it has been changed",
 }
 
 
@@ -37,4 +37,4 @@ def find_sheet_columns(header: Iterable[object]) -> dict[str, str]:
 
 def is_list_of_suspects(added: Collection[str]) -> bool:
     """Whether a sheet with these columns of zhima's lists likely wrong labels, rather than rows to label."""
-    return "doubt" in added or "old_label" in added
+    return "doubt" in added or "label_was" in added

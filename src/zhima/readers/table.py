@@ -48,6 +48,7 @@ class Table:
     encoding: str | None = None
     delimiter: str | None = None  # between columns, in a CSV or TSV that has several
     has_header: bool = False
+    has_results: bool = False  # `zhima predict` wrote it
     names: list[str] = field(default_factory=list)
     rows: Iterable[Row] = ()  # a list, if labels are wanted
     sample: list[Cells] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from zhima.console import note, warn
@@ -79,7 +79,8 @@ def read_inputs(source: object, reading: Reading, trained: Columns | None = None
 
 def read_entries(source: object, reading: Reading, trained: Columns | None, lenient: bool) -> Iterator[Entry]:
     """One for each row, in order, without holding the file. Unless `lenient`, a row's fault is raised."""
-    with open_table(source, reading, _wanted(reading.task, trained, lenient=lenient)) as table:
+    wanted = _wanted(reading.task, trained, lenient=lenient)._replace(results=_result_keys(reading.task))
+    with open_table(source, reading, wanted) as table:
         if not table.sample:
             if table.encoding:
                 raise table.error("there are no rows in it.")
@@ -119,6 +120,12 @@ def read_entries(source: object, reading: Reading, trained: Columns | None, leni
         if empty.count:
             table.warn(f"kept {empty.rows('an empty text')}, so that results line up with rows.")
         _flush(table)
+
+
+def _result_keys(task: str | None) -> tuple[tuple[str, ...], ...]:
+    """List the keys that `predict` writes for each task. One key alone is a sign only of the task's own."""
+    keys = {name: tuple(field.name for field in fields(x.returns)) for name, x in TASKS.items()}
+    return tuple(own for name, own in keys.items() if len(own) > 1 or name == task)
 
 
 def _input_reader(table: Table) -> Reader[Any]:

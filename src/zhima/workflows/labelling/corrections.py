@@ -44,14 +44,16 @@ def _had_its_label(row: FileRow, source: FileRow) -> bool:
     """Whether `source` has the label that the sheet's row was listed for."""
     if source.label is None:
         return False
-    if old := row.added("old_label"):
+    if old := row.added("label_was"):
         return label_names(source.label) == label_names(old)
     return label_names(source.label) != label_names(row.added("guess"))
 
 
 def _is_changed(row: FileRow, source: FileRow | None) -> bool:
-    """A sheet with no `old_label` is compared with its source."""
-    old = row.added("old_label") or (source.label if source else None)
+    """Whether the user has changed the row's label. With no `label_was`, the source shows what it was."""
+    old = row.added("label_was") or (source.label if source else None)
     if row.label is None or old is None:
         return row.label is not old
+    if source and not (row.added("label_was") or _had_its_label(row, source)):
+        return False  # the source has the guess by now, so it was corrected after the sheet was written
     return label_names(row.label) != label_names(old)

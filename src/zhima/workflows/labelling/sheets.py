@@ -17,7 +17,7 @@ class SheetRow(NamedTuple):
     item: Input
     origin: Origin
     label: Any  # None leaves the cell to be filled in
-    added: Mapping[str, object]  # by a name in SHEET_COLUMNS; `file`, `row` and `old_label` are supplied
+    added: Mapping[str, object]  # by a name in SHEET_COLUMNS; `file`, `row` and `label_was` are supplied
 
 
 def sheet_layout(data: Labelled[Any]) -> Columns:
@@ -42,7 +42,7 @@ def sheet_records(data: Labelled[Any], rows: Sequence[SheetRow]) -> list[dict[st
         if needs_file:
             added["file"] = row.origin.file
         if row.label is not None:
-            added["old_label"] = _shown(row.label, layout)
+            added["label_was"] = _shown(row.label, layout)
         record |= {free_title(name, taken): added[name] for name in SHEET_COLUMNS if name in added}
     return records
 

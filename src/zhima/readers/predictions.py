@@ -1,0 +1,51 @@
+"""A file that `zhima predict` wrote, read as the file that it was made from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from zhima.readers.table import Row, Table
+from zhima.storage.tables import without_guards
+
+_DISPLACED = "input_"  # in front of a user's column that has the name of a result's key
+
+
+def result_keys(table: Table, titles: Sequence[str]) -> list[str]:
+    """Find the titles that are the keys of a result, if all of some task's are there."""
+    found = next((keys for keys in table.wanted.results if {*keys} <= {*titles}), ())
+    keys = [*found, "error"] if found and "error" in titles else list(found)
+    return keys if len(keys) < len(titles) else []
+
+
+def numbers_its_columns(titles: Sequence[str], keys: Sequence[str]) -> bool:
+    """Whether the user's columns are titled 1, 2 and so on, as those of a file with no header are."""
+    own = [title for title in titles if title.removeprefix(_DISPLACED) not in keys]
+    return bool(keys) and own == [str(number) for number in range(1, len(own) + 1)]
+
+
+def set_results_aside(table: Table) -> None:
+    """Hide the results from the search for inputs. Each row's `original` still has them."""
+    names, reading = table.names, table.reading
+    keys = result_keys(table, names)
+    numbered = numbers_its_columns(names, keys)
+    displaced = {f"{_DISPLACED}{key}": key for key in keys if f"{_DISPLACED}{key}" in names}
+    # A lone `value` or `translation` may as well be the user's.
+    if not (numbered or displaced or len({*keys} - {"error"}) > 1):
+        return
+    flagged = {*reading.text_column, reading.pair_column, reading.label_column}
+    trained = table.wanted.trained.text if table.wanted.trained else ()
+    restored = {title: key for title, key in displaced.items() if title not in (*flagged, *trained)}
+    hidden = [key for key in keys if key not in flagged or key in restored.values()]
+    if numbered:  # whatever has a name is from some earlier prediction
+        hidden += displaced
+    if not (kept := [restored.get(name, name) for name in names if name not in hidden]):
+        return
+
+    def unguarded(cells: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {name: without_guards(cell) if table.delimiter else cell for name, cell in cells.items()}
+
+    def as_given(row: Row) -> Row:
+        cells = {restored.get(name, name): x for name, x in row.cells.items() if name not in hidden}
+        return Row(row.number, unguarded(cells), unguarded(row.original or row.cells), row.error)
+
+    table.names, table.has_header, table.has_results = kept, not numbered, True
+    table.take(map(as_given, table.rows))
