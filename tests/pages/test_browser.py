@@ -41,7 +41,8 @@ def labelled(task, seed):
         return rows(task, 40, seed)
     names = {"zebra": HOSTILE, "apple": "feature_request"}
     made = [row | {"label": names.get(row["label"], row["label"])} for row in tiny.rows(60, seed=seed)]
-    return made + [{"text": f"{TEXT} {LONG_WORD} {seed} {i}", "label": made[i]["label"]} for i in range(8)]
+    awkward = [f"{x['text']} {TEXT} {LONG_WORD}" for x in tiny.rows(8, seed=seed + 10)]
+    return made + [{"text": text, "label": made[i + 1]["label"]} for i, text in enumerate(awkward)]
 
 
 @pytest.fixture(scope="module")

@@ -26,8 +26,9 @@ def noisy(count, seed):
 
 
 def test_an_evaluation_matches_scikit_learn(bert, tmp_path):
-    model, test = zhima.train(noisy(100, 0), tmp_path, model=bert, epochs=0), noisy(200, 1)
-    test = [row | {"text": f"{row['text']} ."} for row in test]  # so that none is a training row
+    zhima.train(noisy(100, 0), tmp_path / "trained", model=bert, epochs=0)
+    # Parted from its run's record, the model is scored on every row, even one that is like a training row.
+    model, test = zhima.load((tmp_path / "trained").rename(tmp_path / "moved")), noisy(200, 1)
     scored = model.evaluate(test, report=tmp_path / "test.html")
     page, results = data_of(tmp_path / "test.html"), model.predict(test)
     truth, said, scores = [x["label"] for x in test], [x.label for x in results], [x.score for x in results]

@@ -170,6 +170,10 @@ def test_the_command_and_its_refusals(bert, folder_of, run, tmp_path):
     assert "Only XLNet" in run(*line, "a", "--order=1", status=2)
     assert "token numbers" in run(*line, "a", "--order=first", status=2)
     assert "ends in .html" in run(*line, "a", "--out=rows.csv", status=2)
-    for order, problem in (("2→2", "Token 2 is named twice"), ("2,9", "no token 9")):
+    for order, problem in (
+        ("2→2", "Token 2 is named twice"),
+        ("2,9", "no token 9"),
+        ("[2; 8]", "no token 8"),
+    ):
         said = run("inspect", folder_of("xlnet"), *line[2:], "good", f"--order={order}", status=2)
         assert problem in said and "2:good" in said

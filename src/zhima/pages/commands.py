@@ -20,6 +20,7 @@ class Invocation:
     files: tuple[str, ...] = ()  # that its rows were read from, in order
     comparison: str | None = None  # the command of the comparison that it is a part of
     own_recipe: bool = False  # which the command line does not know by name
+    control: bool = False  # a comparison's, which is left untrained
 
 
 def files_of(source: object) -> tuple[str, ...]:
@@ -39,7 +40,7 @@ def run_command(
     words: Sequence[str], invocation: Invocation, config: Path, settings: Mapping[str, Any]
 ) -> str:
     """`words` come before the data. A name in capitals stands for what was not in a file."""
-    if invocation.comparison and not invocation.files:
+    if invocation.comparison and (invocation.control or not invocation.files):
         return invocation.comparison
     data = list(invocation.files or ["DATA"])
     missing = {name: name.upper() for name in _OTHER_DATA if settings.get(name) == IN_MEMORY}

@@ -46,9 +46,10 @@ class Launch:
     started: float = field(default_factory=lambda: time.monotonic())  # noqa: PLW0108 (a test swaps the clock)
     invocation: Invocation = field(default_factory=Invocation)
 
-    def reading(self, data: object, own_recipe: bool = False) -> Self:
+    def reading(self, data: object, own_recipe: bool = False, control: bool = False) -> Self:
         """This launch, with the files of `data` noted for the command in its report."""
-        return replace(self, invocation=replace(self.invocation, files=files_of(data), own_recipe=own_recipe))
+        invocation = Invocation(files_of(data), self.invocation.comparison, own_recipe, control)
+        return replace(self, invocation=invocation)
 
 
 class OptimizerSettings(BaseModel):

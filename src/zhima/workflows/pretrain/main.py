@@ -32,8 +32,7 @@ def run_pretraining(
         raise SettingsError(
             f"{out} is a folder of the corpus, so the run would become a part of it. Choose another --out."
         )
-    if not untrained:  # a control is repeated by its comparison, as `zhima pretrain` would train it
-        launch = launch.reading(corpus, own_recipe=plan.recipe.name not in RECIPES)
+    launch = launch.reading(corpus, own_recipe=plan.recipe.name not in RECIPES, control=untrained)
     job = Pretraining(launch, plan, held, untrained)
     plan.documents.report()
     if held:
