@@ -65,7 +65,7 @@ def test_a_readout_never_covers_the_row_that_it_reads(bert, visit):
         steps = card(tab, "Step by step")
         cursor, readout = steps.locator(".cursor"), steps.locator(".readout")
         row = steps.locator("text", has_text=tiny.WORDS[20]).first
-        scroll(row, "end")
+        row.evaluate("x => scrollBy(0, x.getBoundingClientRect().bottom - innerHeight + 8)")
         tap(row)
         assert readout.inner_text().startswith(f"k of {tiny.WORDS[20]}:") and not overlap(cursor, readout)
         for key in ["ArrowDown"] * 20 + ["ArrowUp"] * 20:
