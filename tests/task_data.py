@@ -85,7 +85,7 @@ def tokenizer(kind):
     if kind == "elmo":
         return WordTokenizer(50)
     texts = ["Café Zürich… fine, a b red Oslo or Paris?", "我在北京大学。他在上海。", "the good herd is here"]
-    return learn_tokenizer(kind, texts * 20, 400)
+    return learn_tokenizer(kind, texts * 20, 400, screened=False)
 
 
 class Scripted:

@@ -12,6 +12,7 @@ from resuming import interrupt_at, outcome
 import zhima
 from zhima.corpus import cache
 from zhima.errors import Interrupted, SettingsError
+from zhima.storage.permissions import Audience
 
 
 @pytest.fixture(autouse=True)
@@ -28,9 +29,9 @@ def use(name, age=None):
         (partial / "bytes").write_bytes(bytes(10_000))
         return folder
 
-    with cache.locked(folder):
+    with cache.locked(folder, Audience()):
         if not folder.exists():
-            cache.make(folder, write)
+            cache.make(folder, Audience(), write)
     if age:
         os.utime(folder, (1e9 - age, 1e9 - age))
     return folder
@@ -101,3 +102,17 @@ def test_a_bad_limit_is_refused(limit, monkeypatch):
     monkeypatch.setenv("ZHIMA_CACHE_GB", limit)
     with pytest.raises(SettingsError, match="ZHIMA_CACHE_GB"):
         use("a")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
+@pytest.mark.parametrize("made_private", ["before", "after"])
+def test_an_entry_is_no_more_readable_than_its_source(root, tmp_path, monkeypatch, made_private):
+    monkeypatch.setenv("ZHIMA_CACHE_GB", "1")
+    notes = corpora.write(tmp_path / "notes.txt")
+    if made_private == "after":
+        corpora.feed(notes, recipe="elmo")
+    notes.chmod(0o600)
+    assert corpora.feed(notes, recipe="elmo").epoch
+    entries = [path for folder in root.iterdir() if folder.is_dir() for path in (folder, *folder.iterdir())]
+    assert {"rare", "words.json"} <= {path.name for path in entries}
+    assert not [path for path in entries if path.stat().st_mode & 0o077]

@@ -37,8 +37,15 @@ def sides(example):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("name", "true"), [("bert", 0), ("ernie", 1)])
 def test_a_true_successor_is_never_a_negative(tmp_path, layout, name, true):
+    # Only their numbers show that these lines follow from one another.
+    documents = "auto" if layout.endswith("documents") else "files"
     shown = zhima.preview(
-        numbered(tmp_path, layout), recipe=name, count=400, length=128, examples={"short": 0}
+        numbered(tmp_path, layout),
+        recipe=name,
+        count=400,
+        length=128,
+        examples={"short": 0},
+        documents=documents,
     )
     labels = []
     for example in shown["examples"]:
@@ -60,7 +67,9 @@ def test_every_negative_of_sentence_order_is_a_swap(tmp_path):
 
 
 def test_a_tenth_of_pairs_aim_at_a_uniform_length(tmp_path):
-    shown = zhima.preview(numbered(tmp_path, "one document"), recipe="bert", count=3000, length=256)
+    shown = zhima.preview(
+        numbered(tmp_path, "one document"), recipe="bert", count=3000, length=256, documents="files"
+    )
     under_half = np.mean([len(x["tokens"]) < 128 + 8 for x in shown["examples"]])
     assert under_half == pytest.approx(0.05, abs=0.015)
 

@@ -27,7 +27,7 @@ every_tokenizer = pytest.mark.parametrize("kind", [*get_args(Vocabulary), "words
 @cache
 def tokenizer_of(kind):
     """With so little room that most words are in pieces."""
-    return WordTokenizer(50) if kind == "words" else learn_tokenizer(kind, CORPUS, 20)
+    return WordTokenizer(50) if kind == "words" else learn_tokenizer(kind, CORPUS, 20, screened=False)
 
 
 @cache

@@ -41,7 +41,9 @@ def run(capsys, *arguments):
 @pytest.mark.parametrize("name", corpora.NAMES)
 def test_each_recipe_learns_and_goes_straight_into_train(corpus, tmp_path, capsys, name):
     rows = [{"text": "The red fox ran far. A blue jay sang now. " * 10}] * 12
-    zhima.pretrain(rows, tmp_path / "base", **corpora.small(name, steps=80, lr=1e-2))
+    # For a word to be learned, it must be in different sentences.
+    rows += [{"text": f"The red fox ran far, A blue jay sang now {letter}."} for letter in "abcdef"]
+    zhima.pretrain(rows, tmp_path / "base", dev=rows[:1], **corpora.small(name, steps=80, lr=1e-2))
     record = corpora.record(tmp_path / "base")
     assert record["dev_loss"] < record["unigram_loss"] - 0.3
     assert record["steps"] == 80 and 0.5 < record["tokens"] / (80 * 6 * 32) <= 1
@@ -308,14 +310,16 @@ def test_a_corpus_too_big_for_the_time_is_sampled_and_resumes_on_that_sample(
         monkeypatch.setattr("zhima.workflows.pretrain.corpus._MOST_TIME_TO_TOKENISE", 1)
 
 
-def test_a_timed_run_does_not_read_through_a_big_gzip_file(corpus, tmp_path, monkeypatch, capsys):
-    """The damage at its end would be an error if it were reached."""
-    (tmp_path / "big.gz").write_bytes(gzip.compress(corpus.read_bytes() * 100)[:-20])
+def test_a_timed_run_samples_all_of_a_big_gzip_file(tmp_path, monkeypatch, capsys):
+    lines = [f"{end} {text}\n" for end in ("Early", "Late") for text in corpora.sentences(3000, end)]
+    (tmp_path / "big.gz").write_bytes(gzip.compress("".join(lines).encode()))
     monkeypatch.setattr("zhima.workflows.pretrain.corpus._BYTES_READ_A_MINUTE", 3000)
-    monkeypatch.setattr("zhima.readers.decoding._BLOCKS_SEARCHED", 4)
     monkeypatch.setattr("zhima.workflows.pretrain.defaults.most_epochs", lambda settings: 1)
     zhima.pretrain(tmp_path / "big.gz", tmp_path / "run", **corpora.small("gpt2", minutes=5))
-    assert "so it is sampled" in capsys.readouterr().err and corpora.record(tmp_path / "run")["sampled"]
+    assert "evenly spread" in capsys.readouterr().err and corpora.record(tmp_path / "run")["sampled"]
+    assert {"Early", "Late"} <= json.loads((tmp_path / "run/tokenizer.json").read_bytes())["model"][
+        "vocab"
+    ].keys()
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from zhima.console import warn
 from zhima.errors import DataError, ModelError, SettingsError
 from zhima.storage.files import flush
 from zhima.storage.json_files import read_json
+from zhima.storage.permissions import Audience
 
 _CHECKSUMS = "checksums.json"
 _GIGABYTES = 20
@@ -35,8 +36,11 @@ def entry(*identity: object) -> Path:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Other processes that want the same entry wait, and then find it made. A damaged one is removed."""
+def locked(folder: Path, audience: Audience) -> Iterator[None]:
+    """Other processes that want the same entry wait, and then find it made. A damaged one is removed.
+
+    Only the `audience` may read it afterwards, even if its source was open to all when it was made.
+    """
     limit = _limit()
     with writing_to(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -45,6 +49,7 @@ def locked(folder: Path) -> Iterator[None]:
                 warn(f"{folder} in the cache is damaged, so it is made again.")
                 shutil.rmtree(folder)
             yield
+            audience.restrict(folder)
             _touch(folder)
             _evict(folder.parent, limit)
 
@@ -75,15 +80,16 @@ def writing_to(folder: Path) -> Iterator[None]:
         ) from None
 
 
-def make(folder: Path, write: Callable[[Path], Path]) -> Path:
+def make(folder: Path, audience: Audience, write: Callable[[Path], Path]) -> Path:
     """`write` fills a folder and returns the name that it is to have once it is whole."""
     partial = folder.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir()
+    audience.mkdir(partial)
     try:
         whole = write(partial)
         sums = {path.name: _checksum(path) for path in partial.iterdir()}
         (partial / _CHECKSUMS).write_text(json.dumps(sums), encoding="utf-8")
+        audience.restrict(partial)
         flush(partial)
         shutil.rmtree(whole, ignore_errors=True)
         return partial.rename(whole)

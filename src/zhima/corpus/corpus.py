@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -119,6 +120,7 @@ class Corpus:
                     file.write(np.array(some, "<i8").tobytes())
                 file.flush()
                 os.fsync(file.fileno())
+            shutil.copymode(self.folder / INFO, partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

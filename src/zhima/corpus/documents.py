@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from zhima.console import listed, note, warn
@@ -15,10 +16,11 @@ from zhima.errors import DataError, NotText
 from zhima.readers.reading import Reading, TextReading
 from zhima.readers.table import in_memory
 from zhima.storage.manifest import MANIFEST
+from zhima.storage.permissions import Audience
 from zhima.storage.runs import holds_run
 
 _MOST_WARNINGS = 5
-_READER = 2  # raised when a file comes to be read in another way, so that the cache misses
+_READER = 3  # raised when a file comes to be read in another way, so that the cache misses
 _SEVERAL_PASSES = "Pretraining reads its corpus several times, so save it to a file first."
 
 
@@ -38,7 +40,8 @@ class Documents:
         said = columns.model_dump(exclude_defaults=True)
         digest = hashlib.sha256(repr((_READER, said, reading.documents)).encode())
         self._parts: list[Part] = []
-        self.cut = False
+        self.cut = False  # whether it stands for a sample of its files
+        self.first_rules = False
         self._skipped: list[str] = []
         self._warned: set[str] = set()
         if values and len(paths) == len(values):
@@ -66,18 +69,32 @@ class Documents:
         self.size = sum(part.size for part in self._parts)
         self.key = digest.hexdigest()
 
+    @cached_property
+    def audience(self) -> Audience:
+        """Who may read all of it. Rows in memory may be from anywhere, so they are for their owner alone."""
+        return Audience.of([*self.named, *self.paths]) if self.paths else Audience(everyone=False)
+
+    def follow_first_rules(self) -> None:
+        """Read, sample and divide the text as a run whose `corpus_rules` are 1 did, so that it can resume."""
+        self.first_rules, self.key = True, f"{self.key}-first"
+        for part in self._parts:
+            part.finds_lines = False
+
     def read_through_at_most(self, most: int) -> None:
-        """Keep only the beginnings of gzip files and tables, if even sampling them would take too long."""
+        """Keep only a sample of gzip files and tables, if reading them through for each pass is too slow."""
         slow = [part for part in self._parts if not part.seeks]
         total = sum(part.size for part in slow)
         if total > most:
             for part in slow:
-                part.size, part.cut = max(part.size * most // total, 1), True
+                if self.first_rules:
+                    part.size, part.cut = max(part.size * most // total, 1), True
+                else:
+                    part.thin(most / total)
             self.size, self.key = sum(part.size for part in self._parts), f"{self.key}-{most}"
-            self.cut = True
+            self.cut, where = True, "from its start" if self.first_rules else "evenly spread"
             warn(
-                f"There is no time to read through {listed(part.name for part in slow)}, so it is sampled: "
-                f"about the first {most / total:.1%}. Plain text or JSON Lines would be sampled evenly."
+                f"There is no time to use all of {listed(part.name for part in slow)}, so it is sampled: "
+                f"about {most / total:.1%} of it, {where}."
             )
 
     def report(self, hint: bool = True) -> None:

@@ -2,14 +2,17 @@
 
 import codecs
 import io
+import tempfile
+import weakref
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from zhima.corpus import prose
 from zhima.corpus.prose import Division, Paragraph
-from zhima.corpus.sampling import Runs, aligned, can_seek
+from zhima.corpus.sampling import Runs, aligned, can_seek, is_taken, skimmed
 from zhima.errors import DataError, NotText
 from zhima.readers.columns import choose_columns, quoted
 from zhima.readers.decoding import HEAD, Text
@@ -20,6 +23,7 @@ from zhima.readers.table import SAMPLE, Places, Table
 from zhima.text.inputs import checked_text
 
 _WANTED = Wanted(prose=True, words=True)
+_LINE_TO_SKIM = 1 << 14  # bytes: with lines longer than this on average, runs of whole lines are too coarse
 _DIVISIONS = {
     "files": "each file is a document",
     "headings": "a heading opens a document",
@@ -33,9 +37,11 @@ class Part:
     def __init__(self, table: Table, documents: Division) -> None:
         self.name, self.format, self.reading = table.name, table.format, table.reading
         self.documents = documents
+        self.finds_lines = documents == "auto"  # whether a file may be taken for one text a line
         self.size = 0
         self.seeks = False  # whether a sample can skip what it does not take
         self.cut = False  # whether the text after `size` bytes is left out
+        self.share = 1.0  # of the text, that `size` stands for
         self.empty = Places()  # rows, in the latest pass
         self.warnings, self.columns = table.warnings, tuple[str, ...]()
         if self.format == PLAIN:
@@ -56,13 +62,41 @@ class Part:
 
     def paragraphs(self, runs: Runs | None) -> Iterator[Paragraph]:
         """It reads through whatever it leaves out."""
+        return self._within(self._thinned() if self.share < 1 else self._all(), runs)
+
+    def thin(self, share: float) -> None:
+        """From now on the part is an even sample of itself, which is taken in one pass when first needed."""
+        self.size, self.share = max(int(self.size * share), 1), share
+
+    def _within(self, paragraphs: Iterator[Paragraph], runs: Runs | None) -> Iterator[Paragraph]:
         position, gap = 0, True
-        for text, opens in self._all():
+        for text, opens in paragraphs:
             if self.cut and position >= self.size:
                 return
             if kept := runs is None or runs.holds(position):
                 yield Paragraph(text, opens or gap)
             position, gap = position + len(text.encode()), not kept
+
+    def _thinned(self) -> Iterator[Paragraph]:
+        sample, position = self._sample, 0
+        while sample.seek(position) == position and (lines := sample.readlines(1 << 16)):
+            position = sample.tell()  # another pass may move it
+            yield from (Paragraph(line[1:-1].decode(), line.startswith(b"1")) for line in lines)
+
+    @cached_property
+    def _sample(self) -> IO[bytes]:
+        """A private file with a line for each paragraph, after a digit for whether it opens a document."""
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        file.writelines(f"{opens:d}{text}\n".encode() for text, opens in self._skim())
+        return file
+
+    def _skim(self) -> Iterator[Paragraph]:
+        """The part's `share`, as quickly as it can be had."""
+        return self._within(self._all(), self._runs_to_skim())
+
+    def _runs_to_skim(self) -> Runs:
+        return Runs.of(int(self.size / self.share), self.share)
 
     def _all(self) -> Iterator[Paragraph]:
         raise NotImplementedError
@@ -113,17 +147,27 @@ class OnDisk(Part):
             super().__init__(table := read_table(file, reading, _WANTED), documents)
             self.path, self.size, self.encoding = path, path.stat().st_size, table.encoding or ""
             self.reading, head = reading.model_copy(update={"encoding": self.encoding}), file.start(HEAD)
+        in_lines = self.format in (PLAIN, "JSON Lines") and can_seek(self.encoding, head.decode("latin-1"))
+        self._skims = in_lines and head.count(b"\n") * _LINE_TO_SKIM >= len(head)
         if file.packed:
             self.size = (
                 len(head) if len(head) < HEAD else max(self.size * HEAD // len(zlib.compress(head)), HEAD)
             )
-        elif self.format in (PLAIN, "JSON Lines"):
-            self.seeks = can_seek(self.encoding, head.decode("latin-1"))
+        else:
+            self.seeks = in_lines
 
     @cached_property
-    def _formatting(self) -> prose.Formatting:
+    def _layouts(self) -> tuple[prose.Formatting, bool]:
+        """What the file's blank lines, headings and margins say, and whether its lines are separate texts."""
         with open_file(str(self.path), self.name) as file:
-            return prose.find_formatting(Text(file, self.encoding).head, self.documents)
+            head = Text(file, self.encoding).head
+        formatting = prose.find_formatting(head, self.documents)
+        return formatting, self.finds_lines and prose.has_a_text_a_line(head, formatting)
+
+    @property
+    def _formatting(self) -> prose.Formatting:
+        formatting, in_lines = self._layouts
+        return formatting._replace(documents="lines") if in_lines and self.finds_lines else formatting
 
     def describe(self) -> str:
         if self.format != PLAIN:
@@ -141,8 +185,23 @@ class OnDisk(Part):
             in_lines = self.format == PLAIN and codecs.lookup(self.encoding).name == "utf-8"
             for start, end in aligned(file.stream, spans, in_lines):
                 file.stream.seek(start)
-                if (run := file.stream.read(end - start)).strip():
-                    yield from self._of(File(f"{self.name} after byte {start:,}", io.BytesIO(run), ".jsonl"))
+                yield from self._of_run(start, file.stream.read(end - start))
+
+    def _skim(self) -> Iterator[Paragraph]:
+        with open_file(str(self.path), self.name) as file:
+            if self._skims:
+                for start, run in skimmed(file.stream, self._runs_to_skim()):
+                    yield from self._of_run(start, run)
+            elif self.format == PLAIN or self.documents == "files":  # neighbours belong together
+                yield from super()._skim()
+            else:
+                table = read_table(file, self.reading, _WANTED)
+                table.rows = (row for at, row in enumerate(table.rows) if is_taken(at, self.share))
+                yield from self._of_rows(table)
+
+    def _of_run(self, start: int, run: bytes) -> Iterator[Paragraph]:
+        if run.strip():
+            yield from self._of(File(f"{self.name} after byte {start:,}", io.BytesIO(run), ".jsonl"))
 
     def _all(self) -> Iterator[Paragraph]:
         with open_file(str(self.path), self.name) as file:

@@ -14,6 +14,7 @@ from zhima.console import progress
 from zhima.corpus import cache
 from zhima.corpus.corpus import CORPUS_VERSION, INFO, PARTS, Corpus, CorpusInfo
 from zhima.corpus.documents import Documents
+from zhima.corpus.holding import HELD_ONE_IN, hold_out
 from zhima.corpus.prose import Paragraph
 from zhima.text.encoders import Encoder
 from zhima.text.marks import FIXED, IN_ENTITY, IN_PHRASE, LEVEL, SPECIAL, Level
@@ -23,12 +24,22 @@ from zhima.text.units import Marker
 
 _CHARACTERS_AT_ONCE = 100_000
 _BYTES_A_TOKEN, _LONG_SENTENCE = 4, 100
-_HELD_ONE_IN, _LONGEST_HELD_RUN = 20, 1024
+_LONGEST_HELD_RUN = 1024
 
 
 def sample_of(documents: Documents, size: int) -> list[str]:
     """About `size` bytes of paragraphs, from all over."""
     return [paragraph.text for paragraph in documents.paragraphs(min(size / documents.size, 1))]
+
+
+def documents_of(documents: Documents, size: int) -> list[str]:
+    """The same sample as `sample_of`, with each document's paragraphs on its lines."""
+    found: list[list[str]] = []
+    for text, opens in documents.paragraphs(min(size / documents.size, 1)):
+        if opens or not found:
+            found.append([])
+        found[-1].append(text)
+    return ["\n".join(paragraphs) for paragraphs in found]
 
 
 @dataclass(frozen=True)
@@ -61,10 +72,10 @@ class Preparation:
 
     def corpus(self, late: Callable[[], bool] = lambda: False) -> Corpus:
         """`late` says when to make do with what has been read."""
-        folder = self.folder(self.paragraphs)
-        with cache.locked(folder):
+        folder, audience = self.folder(self.paragraphs), self.documents.audience
+        with cache.locked(folder, audience):
             if (corpus := self.cached()) is None:
-                corpus = Corpus(cache.make(folder, lambda to: self._write(to, late)))
+                corpus = Corpus(cache.make(folder, audience, lambda to: self._write(to, late)))
             cache.reserve(corpus.folder, corpus)
             return corpus
 
@@ -96,7 +107,8 @@ class Preparation:
         read = islice(self.documents.paragraphs(self.share), self.paragraphs)
         with ExitStack() as stack:
             show = stack.enter_context(progress("Tokenising"))
-            writer = _Writer(folder, stack, self.encoder, self.held, expected / _BYTES_A_TOKEN)
+            dealt = self.held if self.documents.first_rules else 0
+            writer = _Writer(folder, stack, self.encoder, dealt, expected / _BYTES_A_TOKEN)
             info, done = writer.info, 0
             for batch in _batches(read):
                 if done and late():
@@ -107,19 +119,24 @@ class Preparation:
                 info.characters += sum(len(paragraph.text) for paragraph in batch)
                 done += sum(len(paragraph.text.encode()) for paragraph in batch)
                 show(min(done / expected, 1))
-            writer.finish()
+        info.digest = writer.digest.hexdigest()
+        if self.held and not dealt and info.tokens["train"]:
+            passage = _run_length(info.tokens["train"])
+            writer.counts = hold_out(folder, info, self.encoder, self.held, passage)
+        (folder / "counts").write_bytes(writer.counts.astype("<i8").tobytes())
+        (folder / INFO).write_text(info.model_dump_json(indent=2), encoding="utf-8")
         return self.folder(info.paragraphs if info.cut_short else self.paragraphs)
 
 
 class _Writer:
-    """Deals sentences to the two parts. The held-out ones come in runs, spread over the whole corpus."""
+    """Appends tokens to the files. Under the first rules, it deals `held` of them aside in even runs."""
 
     def __init__(self, folder: Path, stack: ExitStack, encoder: Encoder, held: int, expected: float) -> None:
-        self.folder, self.encoder = folder, encoder
+        self.encoder = encoder
         names = [f"{part}.{kind}" for part in PARTS for kind in ("ids", "marks")]
         self.files = {name: stack.enter_context((folder / name).open("wb")) for name in (*names, "rare")}
-        self.run = int(np.clip(expected / 100, 32, _LONGEST_HELD_RUN)) if held else 0
-        self.period = max(self.run * _HELD_ONE_IN, int(self.run * expected / max(held, 1)), 1)
+        self.run = _run_length(expected) if held else 0
+        self.period = max(self.run * HELD_ONE_IN, int(self.run * expected / max(held, 1)), 1)
         self.counts = np.zeros(encoder.size, np.int64)
         self.digest, self.was_held = hashlib.sha256(), False
         self.info = CorpusInfo(dtype=encoder.dtype, tokens=dict.fromkeys(PARTS, 0))
@@ -153,10 +170,10 @@ class _Writer:
             info.tokens[part] += int(own.sum())
         self.counts += np.bincount(self.encoder.classes(ids[~held]), minlength=len(self.counts))
 
-    def finish(self) -> None:
-        self.info.digest = self.digest.hexdigest()
-        (self.folder / "counts").write_bytes(self.counts.astype("<i8").tobytes())
-        (self.folder / INFO).write_text(self.info.model_dump_json(indent=2), encoding="utf-8")
+
+def _run_length(tokens: float) -> int:
+    """Of a held-out passage, in a corpus of so many tokens."""
+    return int(np.clip(tokens / 100, 32, _LONGEST_HELD_RUN))
 
 
 def _batches(paragraphs: Iterable[Paragraph]) -> Iterator[list[Paragraph]]:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from typing import Literal, NamedTuple
 
+from zhima.corpus.cohesion import are_unrelated
 from zhima.text.sentences import sentence_starts
 
 Division = Literal["auto", "files", "headings", "blank-lines", "lines"]
 
 LONGEST = 4000  # characters in a paragraph
+_LINES_TO_A_STRAY = 100  # a heading or blank line that is rarer than one in this many may divide nothing
 _WIDE = re.compile("[\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef]")  # written without spaces, two columns each
 _ENDED = re.compile(r"""[.!?…。！？]["'”’」』)）\s]*$""")
 _HEADING = re.compile(r"# +\S.*|第\s*[\d〇零一二两兩三四五六七八九十百千]+\s*[回章](?:[\s:：、.].{0,50})?")
@@ -47,6 +49,17 @@ def find_formatting(head: str, documents: Division) -> Formatting:
         stray = grouped and rare and not _is_heading(lines[0], True)
         documents = "headings" if headings and not stray else "blank-lines" if grouped else "files"
     return Formatting(documents, width, spaced)
+
+
+def has_a_text_a_line(head: str, formatting: Formatting) -> bool:
+    """Whether a file is a list of separate texts, which its `formatting` would join into long documents."""
+    if formatting.width:
+        return False
+    found = list(paragraphs([head], formatting))
+    divisions = sum(opens for _, opens in found[1:])
+    if divisions * _LINES_TO_A_STRAY > len(found):
+        return False
+    return are_unrelated([text for line in head.splitlines() if (text := line.strip())])
 
 
 def paragraphs(blocks: Iterable[str], formatting: Formatting) -> Iterator[Paragraph]:

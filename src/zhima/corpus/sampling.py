@@ -4,9 +4,12 @@ import codecs
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
 from typing import IO, NamedTuple
 
 _REACH = 1 << 13
+_GOLDEN = (math.sqrt(5) - 1) / 2
 # Reading can start after any line end in these. The others have wide units or shift states.
 _SEEKABLE = re.compile(r"utf-8.*|ascii|gb.*|big5.*|cp9[345]\d|cp125\d|iso8859.*|euc.*|shift_jis")
 
@@ -30,6 +33,28 @@ class Runs(NamedTuple):
     def within(self, size: int) -> list[tuple[int, int]]:
         starts = range(-(self.offset % self.period), size, self.period)
         return [(max(at, 0), at + self.length) for at in starts if at + self.length > 0]
+
+
+def is_taken(row: int, share: float) -> bool:
+    """Whether a row is in an even sample. Multiples of the golden ratio keep step with no pattern of rows."""
+    return row * _GOLDEN % 1 < share
+
+
+def skimmed(stream: IO[bytes], runs: Runs) -> Iterator[tuple[int, bytes]]:
+    """The place and whole lines of each run, from a stream that is slow to go back and of unknown size."""
+    stream.seek(0)
+    while run := stream.read(runs.length):
+        start = stream.tell() - len(run)
+        yield start, run + _rest_of_line(stream)
+        ahead = -stream.tell() % runs.period
+        while ahead and (skipped := stream.read(min(ahead, 1 << 20))):
+            ahead -= len(skipped)
+        _rest_of_line(stream)
+
+
+def _rest_of_line(stream: IO[bytes]) -> bytes:
+    """By `read`, which is what explains a damaged file."""
+    return b"".join(takewhile(bool, iter(partial(stream.read, 1), b"\n")))
 
 
 def can_seek(encoding: str, head: str) -> bool:

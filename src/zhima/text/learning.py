@@ -4,17 +4,21 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from itertools import combinations
+from typing import Any, Literal, NamedTuple
 
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from zhima.text.atoms import Kind, kind_of
+from zhima.text.sentences import CHINESE
+from zhima.text.spread import Spread
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.vocabularies import build_bpe, build_unigram, build_wordpiece
 
 Vocabulary = Literal["wordpiece", "cased-wordpiece", "bpe", "byte-bpe", "unigram", "xlnet-unigram"]
+Merge = tuple[str, str]
 
 _COVERAGE = 0.9995  # of the corpus's characters, which is SentencePiece's default
 _ASCII = "".join(map(chr, range(33, 127)))
@@ -22,9 +26,21 @@ _ASCII = "".join(map(chr, range(33, 127)))
 _LINE = re.compile(r".{1,1000}(?!\S)|.{1,1000}")
 
 
-def learn_tokenizer(kind: Vocabulary, texts: Sequence[str], size: int) -> SubwordTokenizer:
-    """`size` is a target: a small corpus gives fewer tokens, and a large alphabet may need more."""
-    learners: dict[Vocabulary, Callable[[list[str], int], Tokenizer]] = {
+class _Sample(NamedTuple):
+    lines: list[str]  # to count in
+    spread: Spread | None  # which says what may be kept; with none, anything seen twice
+
+
+def learn_tokenizer(
+    kind: Vocabulary, documents: Sequence[str], size: int, split_chinese: bool = False, screened: bool = True
+) -> SubwordTokenizer:
+    """Learn the commonest pieces, of those that many different documents share.
+
+    `size` is a target: a small corpus gives fewer tokens, and a large alphabet may need more. With
+    `split_chinese`, no piece is longer than a Chinese character. Without `screened`, any piece that comes
+    twice may be kept, so a name or a number may be.
+    """
+    learners: dict[Vocabulary, Callable[[_Sample, int], Tokenizer]] = {
         "wordpiece": partial(_wordpiece, lower=True),
         "cased-wordpiece": partial(_wordpiece, lower=False),
         "bpe": _character_bpe,
@@ -32,44 +48,49 @@ def learn_tokenizer(kind: Vocabulary, texts: Sequence[str], size: int) -> Subwor
         "unigram": partial(_unigram, "albert", ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]"]),
         "xlnet-unigram": partial(_unigram, "xlnet", ["<unk>", "<pad>", "<cls>", "<sep>", "<mask>"]),
     }
-    return SubwordTokenizer(learners[kind]([line for text in texts for line in _LINE.findall(text)], size))
+    spread = Spread(documents) if screened else None
+    texts = spread.sentences if spread else documents
+    if split_chinese:
+        texts = [part for text in texts for part in re.split(f"({CHINESE.pattern})", text)]
+    lines = [line for text in texts for line in _LINE.findall(text)]
+    return SubwordTokenizer(learners[kind](_Sample(lines, spread), size))
 
 
-def _wordpiece(lines: list[str], size: int, lower: bool) -> Tokenizer:
+def _wordpiece(sample: _Sample, size: int, lower: bool) -> Tokenizer:
     """The pieces come from pair merges by count, as in Hugging Face's trainer. BERT's was not released."""
     build = partial(build_wordpiece, options={"do_lower_case": lower})
     first = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     blank = build({name: i for i, name in enumerate(first)})
-    alphabet = _alphabet(blank, lines)
+    alphabet = _alphabet(blank, sample.lines)
     letters = [c for c in alphabet if kind_of(c) == Kind.LETTER]
     first += alphabet + [f"##{c}" for c in letters]
-    return build(_train_bpe(blank, lines, size, first, letters, continuing_subword_prefix="##")[0])
+    return build(_train_bpe(blank, sample, size, first, letters, continuing_subword_prefix="##")[0])
 
 
-def _character_bpe(lines: list[str], size: int) -> Tokenizer:
+def _character_bpe(sample: _Sample, size: int) -> Tokenizer:
     blank = build_bpe({}, [], "openai-gpt", {})
-    alphabet = _alphabet(blank, lines)
+    alphabet = _alphabet(blank, sample.lines)
     letters = [c for c in alphabet if kind_of(c) == Kind.LETTER]
     first = ["<unk>", "<|endoftext|>", *letters, *(f"{c}</w>" for c in alphabet)]
-    vocabulary, merges = _train_bpe(blank, lines, size, first, letters, end_of_word_suffix="</w>")
+    vocabulary, merges = _train_bpe(blank, sample, size, first, letters, end_of_word_suffix="</w>")
     return build_bpe(vocabulary, merges, "openai-gpt", {})
 
 
-def _byte_bpe(lines: list[str], size: int) -> Tokenizer:
+def _byte_bpe(sample: _Sample, size: int) -> Tokenizer:
     blank = build_bpe({}, [], "gpt2", {})
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    return build_bpe(*_train_bpe(blank, lines, size, ["<|endoftext|>", *alphabet], alphabet), "gpt2", {})
+    return build_bpe(*_train_bpe(blank, sample, size, ["<|endoftext|>", *alphabet], alphabet), "gpt2", {})
 
 
 def _train_bpe(
-    blank: Tokenizer, lines: list[str], size: int, first: list[str], letters: list[str], **affix: str
-) -> tuple[dict[str, int], list[tuple[str, str]]]:
+    blank: Tokenizer, sample: _Sample, size: int, first: list[str], letters: list[str], **affix: str
+) -> tuple[dict[str, int], list[Merge]]:
     """A vocabulary that starts with `first`, and goes on with merges of `letters`."""
-    learner = Tokenizer(models.BPE())
+    learner, room = Tokenizer(models.BPE()), _room(size, len(first))
     learner.normalizer, learner.pre_tokenizer = blank.normalizer, blank.pre_tokenizer
     # Left alone, the trainer cuts the alphabet and numbers the symbols in hash order, and ids break its ties.
     trainer = trainers.BpeTrainer(
-        vocab_size=_room(size, len(first)),
+        vocab_size=2 * room if sample.spread else room,  # some are spares, for those that are screened out
         min_frequency=2,
         special_tokens=first,
         initial_alphabet=letters,
@@ -77,13 +98,53 @@ def _train_bpe(
         show_progress=False,
         **affix,
     )
-    learner.train_from_iterator(lines, trainer)
+    learner.train_from_iterator(sample.lines, trainer)
     model: dict[str, Any] = json.loads(learner.to_str())["model"]
-    return model["vocab"], [(left, right) for left, right in model["merges"]]
+    merges = [(left, right) for left, right in model["merges"]]
+    if sample.spread is None:
+        return model["vocab"], merges
+
+    # The learner takes every symbol for a special token, and would split words at each.
+    trained = Tokenizer(models.BPE(model["vocab"], merges, **affix))
+    trained.normalizer, trained.pre_tokenizer = blank.normalizer, blank.pre_tokenizer
+    prefix = affix.get("continuing_subword_prefix", "")
+    made = {(left, right): left + right.removeprefix(prefix) for left, right in merges}
+    return _first_merges(made, first, _shared(trained, sample.spread, _parts(made)), room)
 
 
-def _unigram(model_type: str, specials: list[str], lines: list[str], size: int) -> Tokenizer:
-    named = [(name, 0.0) for name in specials]
+def _parts(made: Mapping[Merge, str]) -> dict[str, set[str]]:
+    """Each merged piece, with all the pieces that it was made from."""
+    parts: dict[str, set[str]] = {}
+    for (left, right), piece in made.items():
+        parts.setdefault(piece, {piece}).update(parts.get(left, ()), parts.get(right, ()))
+    return parts
+
+
+def _shared(tokenizer: Tokenizer, spread: Spread, parts: Mapping[str, set[str]]) -> set[str]:
+    """The tokenizer's pieces that many documents have, whole or as one of the `parts` of a longer one."""
+    names = {number: name for name, number in tokenizer.get_vocab().items()}
+
+    def split(words: list[str]) -> Iterator[set[str]]:
+        for encoding in tokenizer.encode_batch_fast(words, add_special_tokens=False):
+            yield {part for i in encoding.ids for part in parts.get(names[i], (names[i],))}
+
+    return spread.shared(split)
+
+
+def _first_merges(
+    made: Mapping[Merge, str], first: list[str], allowed: set[str], size: int
+) -> tuple[dict[str, int], list[Merge]]:
+    """The earliest merges that make `allowed` pieces, until the vocabulary has `size`."""
+    vocabulary, merges = {name: i for i, name in enumerate(dict.fromkeys(first))}, []
+    for (left, right), piece in made.items():
+        if len(vocabulary) < size and piece in allowed and left in vocabulary and right in vocabulary:
+            vocabulary.setdefault(piece, len(vocabulary))
+            merges.append((left, right))
+    return vocabulary, merges
+
+
+def _unigram(model_type: str, specials: list[str], sample: _Sample, size: int) -> Tokenizer:
+    lines, named = sample.lines, [(name, 0.0) for name in specials]
     build = partial(build_unigram, unknown=specials.index("<unk>"), model_type=model_type, options={})
     blank = build(named)
     alphabet = {"▁", *_alphabet(blank, lines)}
@@ -100,7 +161,17 @@ def _unigram(model_type: str, specials: list[str], lines: list[str], size: int) 
     scores = _sentencepiece(lines, wanted) if lines else {}
     lowest = min(scores.values(), default=-1.0)
     scores = dict.fromkeys(alphabet, lowest) | scores
-    return build(named + sorted(scores.items(), key=lambda piece: (-piece[1], piece[0])))
+    pieces = sorted(scores.items(), key=lambda piece: (-piece[1], piece[0]))
+    if sample.spread:
+        kept = alphabet | _shared(build(named + pieces), sample.spread, _substrings(scores))
+        pieces = [(piece, score) for piece, score in pieces if piece in kept]
+    return build(named + pieces)
+
+
+def _substrings(pieces: Collection[str]) -> dict[str, set[str]]:
+    """Each piece, with all the pieces that lie within it."""
+    spans = {piece: combinations(range(len(piece) + 1), 2) for piece in pieces}
+    return {piece: {piece[a:b] for a, b in spans[piece] if piece[a:b] in pieces} for piece in pieces}
 
 
 def _sentencepiece(lines: list[str], size: int) -> dict[str, float]:

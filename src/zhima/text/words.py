@@ -9,6 +9,7 @@ from typing import Self
 
 from zhima.text.characters import SENTENCE_END, spell
 from zhima.text.inputs import Input
+from zhima.text.spread import Spread
 from zhima.text.tokenizer import Ids, Special, Template, Token, Tokenizer
 
 WORDS = "words.json"
@@ -45,11 +46,17 @@ class WordTokenizer(Tokenizer):
             (folder / WORDS).write_text(json.dumps(list(self.words), ensure_ascii=False), encoding="utf-8")
 
     @classmethod
-    def learn(cls, slots: int, texts: Iterable[str], size: int) -> Self:
-        """The commonest words, after one class for all the others. A word seen once is one of the others."""
-        counts = Counter(token.text for text in texts for token in _words(text))
-        common = [word for word, count in counts.most_common(size - 1) if count > 1 and word != _OTHER]
-        return cls(slots, [_OTHER, *common])
+    def learn(cls, slots: int, documents: Iterable[str], size: int) -> Self:
+        """The commonest words that many documents share, after one class for all the others.
+
+        A lone character gives nothing away, so it need only come twice.
+        """
+        spread = Spread(documents)
+        shared = spread.shared(lambda texts: ([token.text for token in _words(text)] for text in texts))
+        shared.discard(_OTHER)
+        counts = Counter(token.text for text in spread.sentences for token in _words(text))
+        common = [word for word, n in counts.most_common() if word in shared or (len(word) == 1 and n > 1)]
+        return cls(slots, [_OTHER, *common[: size - 1]])
 
 
 def _words(text: str) -> Iterator[Token]:

@@ -3,6 +3,8 @@
 import math
 import time
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from zhima.console import note, warn
 from zhima.corpus.corpus import Corpus
@@ -10,6 +12,7 @@ from zhima.corpus.preparing import Preparation
 from zhima.errors import DataError, SettingsError
 from zhima.objectives.masked import MaskedLm
 from zhima.objectives.maskers import Tokens
+from zhima.storage.folder import manifest_of
 from zhima.text.encoders import encoder_for
 from zhima.text.tokenizer import Tokenizer
 from zhima.trainer.group import Group
@@ -20,6 +23,7 @@ from zhima.workflows.pretrain import defaults
 from zhima.workflows.pretrain.plan import Plan
 from zhima.workflows.pretrain.vocabulary import bytes_to_learn_from, find_tokenizer
 
+_RULES = 2
 _FEWEST_TOKENS = 200
 _BYTES_READ_A_MINUTE = 20_000_000  # a table of short rows takes a tenth of that minute
 _TIMED_BYTES = 200_000
@@ -48,15 +52,18 @@ def preparation_for(plan: Plan, tokenizer: Tokenizer) -> Preparation:
 
 def prepare(plan: Plan, group: Group, clock: Clock, launch: Launch) -> tuple[Plan, Preparation]:
     """Rank zero settles the tokenizer, and how much of the corpus to use. A resumed run keeps both."""
-    settings, out, resume = plan.settings, launch.out, launch.resume
+    begun, stored = group.on_rank_zero(lambda: _begun(launch))
+    rules = stored.get("corpus_rules", 1) if stored else _RULES
+    settings = plan.settings.model_copy(update={"corpus_rules": rules})
+    if rules < _RULES:
+        note("This run goes on with its corpus divided as it was when the run began.")
+        plan.documents.follow_first_rules()
     if settings.minutes:
         plan.documents.read_through_at_most(int(max(settings.minutes, 0.2) * _BYTES_READ_A_MINUTE))
-    state = last_state(out) if resume and group.is_rank_zero else None
-    tokenizer = group.on_rank_zero(lambda: find_tokenizer(plan, state))
+    tokenizer = group.on_rank_zero(lambda: find_tokenizer(plan, begun))
     preparation = preparation_for(plan, tokenizer)
 
     def settle() -> tuple[float, int | None]:
-        stored = stored_settings(out) if state or (resume and not launch.overwrite) else {}
         if settings.minutes and not settings.sample:
             if stored.get("sample"):
                 return stored["sample"], stored.get("sample_paragraphs")
@@ -72,6 +79,15 @@ def prepare(plan: Plan, group: Group, clock: Clock, launch: Launch) -> tuple[Pla
         warn(f"{why} to tokenise all of {plan.documents.name}, so it is sampled: {sample}.")
     settings = settings.filled(sample=share, sample_paragraphs=paragraphs)
     return replace(plan, settings=settings), replace(preparation, share=share, paragraphs=paragraphs)
+
+
+def _begun(launch: Launch) -> tuple[Path | None, dict[str, Any]]:
+    """The state or finished model that `--resume` finds, if any, and the settings of its run."""
+    if not launch.resume:
+        return None, {}
+    finished = launch.out if not launch.overwrite and manifest_of(launch.out) else None
+    begun = last_state(launch.out) or finished
+    return begun, stored_settings(launch.out) if begun else {}
 
 
 def open_corpus(preparation: Preparation, group: Group) -> Corpus:

@@ -36,6 +36,7 @@ class Pretraining(Job):
     def __init__(self, launch: Launch, plan: Plan, dev: Documents | None, untrained: bool) -> None:
         super().__init__(launch, plan.settings.minutes)
         self.plan, self.dev, self.untrained, self.data_name = plan, dev, untrained, plan.documents.name
+        self.settings = plan.settings  # until `prepare` fills in the rest
         if plan.settings.batch_size < self.group.size:
             raise SettingsError(
                 f"--batch-size counts over all {self.group.size} processes, and each needs an example."

@@ -31,6 +31,7 @@ class PretrainSettings(RunSettings, CorpusReading):
     dev_tokens: PositiveInt | None = None
     sample: float | None = Field(None, gt=0, le=1)  # of the corpus
     sample_paragraphs: PositiveInt | None = None
+    corpus_rules: Literal[1, 2] = 1  # a run sets it: to 2, unless it was begun before there was a choice
     examples: dict[str, Any] = Field(default_factory=dict)
     masker: dict[str, Any] = Field(default_factory=dict)
     objective: dict[str, Any] = Field(default_factory=dict)

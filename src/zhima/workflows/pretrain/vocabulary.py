@@ -10,7 +10,7 @@ from zhima.checkpoints.tokenizer_files import read_tokenizer
 from zhima.console import listed
 from zhima.corpus import cache
 from zhima.corpus.corpus import CORPUS_VERSION
-from zhima.corpus.preparing import sample_of
+from zhima.corpus.preparing import documents_of
 from zhima.errors import ModelError, SettingsError
 from zhima.nn.elmo import ElmoConfig
 from zhima.text.learning import Vocabulary, learn_tokenizer
@@ -23,7 +23,7 @@ _WORDS_OF_A_BARE_ELMO = 50_000
 
 
 def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
-    """The base model's, that of the `state` being resumed, or one learned from the corpus."""
+    """The base model's, that of the `state` or model being resumed, or one learned from the corpus."""
     settings, base = plan.settings, plan.base.tokenizer if plan.base else None
     if base is not None and not (isinstance(base, WordTokenizer) and not base.words):
         return base
@@ -46,7 +46,7 @@ def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
         return WordTokenizer(slots, source.json(WORDS, list)) if slots else read_tokenizer(source, "")
 
     def learn(partial: Path) -> Path:
-        texts = sample_of(plan.documents, bytes_to_learn_from(plan))
+        texts = documents_of(plan.documents, bytes_to_learn_from(plan))
         learned = (
             WordTokenizer.learn(slots, texts, size)
             if kind == "words"
@@ -58,11 +58,11 @@ def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
     folder = cache.entry(
         "tokenizer", CORPUS_VERSION, plan.documents.key, kind, size, bytes_to_learn_from(plan)
     )
-    with cache.locked(folder):
+    with cache.locked(folder, plan.documents.audience):
         for made in (state, folder) if state else (folder,):
             with suppress(ModelError):
                 return read(made)
-        return read(cache.make(folder, learn))
+        return read(cache.make(folder, plan.documents.audience, learn))
 
 
 def bytes_to_learn_from(plan: Plan) -> int:

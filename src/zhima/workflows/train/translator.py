@@ -1,6 +1,5 @@
 """From pairs of sentences to a saved translator."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -26,7 +25,6 @@ from zhima.tasks.task import Options
 from zhima.tasks.translate import Translation, sentence_ids, spaced
 from zhima.text.learned import Keys
 from zhima.text.learning import learn_tokenizer
-from zhima.text.sentences import CHINESE
 from zhima.text.subwords import SubwordTokenizer
 from zhima.trainer.loop import Trainer
 from zhima.trainer.run import Batches
@@ -63,7 +61,9 @@ class TranslatorTraining(LabelledJob):
         self.split = self.divide(data, settings.held_out, settings.seed)
         if not settings.model:
             settings = translation_defaults.for_new_model(settings, len(self.split.train))
-            self.checkpoint = _new(data, self.split.train, settings)
+            # A resumed run learns its vocabulary again, so it must do so by the rule that it began with.
+            screened = not self.remembered or self.remembered.get("screened", False)
+            self.checkpoint = _new(data, self.split.train, settings, screened)
         backbone, tokenizer = self.checkpoint.network.backbone, self.checkpoint.tokenizer
         assert isinstance(backbone, Transformer) and isinstance(tokenizer, SubwordTokenizer)
 
@@ -100,6 +100,7 @@ class TranslatorTraining(LabelledJob):
         yield self.objective, schedule
 
     def start(self, trainer: Trainer, stop: Stop) -> None:
+        trainer.state.task["screened"] = True
         held, found = first_score(
             trainer, self.split.held, lambda row: len(self.inputs[row].text) // 2, self._translate, stop
         )
@@ -133,13 +134,13 @@ def _open(settings: Settings) -> Checkpoint:
     return checkpoint
 
 
-def _new(data: Labelled[str], train: list[int], settings: Settings) -> Checkpoint:
+def _new(data: Labelled[str], train: list[int], settings: Settings, screened: bool) -> Checkpoint:
     """Both languages share one vocabulary of byte pairs, so that no character is unknown."""
     sample = train[:: len(train) // _PAIRS_FOR_A_VOCABULARY + 1]
-    texts = [spaced(text) for row in sample for text in (data.inputs[row].text, data.labels[row])]
+    pairs = [f"{spaced(data.inputs[row].text)}\n{spaced(data.labels[row])}" for row in sample]
     # With no spaces to stop them, merges would make single tokens of whole Chinese phrases.
-    texts = [part for text in texts for part in re.split(f"({CHINESE.pattern})", text)]
-    tokenizer = learn_tokenizer("byte-bpe", texts, settings.vocab_size or 0)
+    size = settings.vocab_size or 0
+    tokenizer = learn_tokenizer("byte-bpe", pairs, size, split_chinese=True, screened=screened)
     shape = translation_defaults.SIZES[settings.size or "mini"] | {"positions": 1024} | settings.backbone
     config = validated(TransformerConfig, {**shape, "vocab_size": len(tokenizer)}, "backbone")
     with own_randomness(torch.device("cpu")):
