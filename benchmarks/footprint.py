@@ -20,4 +20,4 @@ def run(data: Path, scratch: Path) -> None:
     for rows in (len(texts), 10 * len(texts)):
         (scratch / "texts.txt").write_text("\n".join(islice(cycle(texts), rows)), encoding="utf-8")
         arguments = "predict", scratch / "model", scratch / "texts.txt", "--out", scratch / "out.jsonl"
-        print(f"  zhima predict, {rows:,} rows: {peak_megabytes(*arguments):.0f} MB")
+        print(f"  zhima predict, {rows:,} rows: {peak_megabytes(*arguments, '--overwrite'):.0f} MB")

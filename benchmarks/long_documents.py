@@ -23,5 +23,5 @@ def run(data: Path, scratch: Path) -> None:
             )
             (scratch / "one.jsonl").write_text(json.dumps(row), encoding="utf-8")
             arguments = "predict", scratch / task, scratch / "one.jsonl", "--out", scratch / "out.jsonl"
-            seconds, peak = timed(lambda: peak_megabytes(*arguments, "--device=cpu"))  # noqa: B023
+            seconds, peak = timed(lambda: peak_megabytes(*arguments, "--overwrite", "--device=cpu"))  # noqa: B023
             print(f"  {task}, {count:,} words: {seconds:.1f} s, {peak:.0f} MB", flush=True)
