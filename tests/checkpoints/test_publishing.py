@@ -144,5 +144,6 @@ def test_predict_takes_what_a_file_does(made):
     expected = model.predict([row["text"] for row in ROWS])
     assert model.predict(frame) == model.predict(made / "rows.jsonl") == expected
     frame.loc[3, "text"] = None
-    assert model.predict(frame)[3].label == model.predict("")[0].label
+    with pytest.raises(zhima.ZhimaError, match="row 4"):
+        model.predict(frame)
     assert model.embed(frame).shape == model.embed(made / "rows.jsonl").shape

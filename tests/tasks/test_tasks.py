@@ -59,7 +59,7 @@ def test_the_command_line_has_each_tasks_keys(trained, run, tmp_path):
         "choice": (["--text", "the", "--choice", "herd herd", "--choice", "tree peel"], '"choice": 1'),
         "tag": (["--text", "my cider is good"], '"text": "cider", "label": "PUB", "start": 3, "end": 8'),
         "multilabel": (["--text", "the good", "--threshold", 1], '"labels": []'),
-        "regress": (["--text", ""], '"value"'),
+        "regress": (["--text", "good"], '"value"'),
     }[task]
     assert expected in run("predict", folder, *flags)
     if task in ("qa", "choice"):

@@ -17,7 +17,7 @@ from zhima.errors import Interrupted
 from zhima.serve.app import make_app
 from zhima.trainer.loop import Trainer
 
-TEXTS = ["good herd", "", "herd good", "cider", " ".join(tiny.WORDS * 50)]
+TEXTS = ["good herd", "?", "herd good", "cider", " ".join(tiny.WORDS * 50)]
 SMALL = {"student": "static", "backbone": {"width": 8, "buckets": 101}, "copies": 2}
 
 

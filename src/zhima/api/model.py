@@ -79,6 +79,8 @@ class Model:
 
     def _with_string_labels(self) -> Model:
         """The same model for the command line and the server, whose labels are always strings."""
+        if self._label_type == "str":
+            return self
         model = Model(self._backend, self._record, self._device, self._threads)
         model._label_type = "str"
         return model
