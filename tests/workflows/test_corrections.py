@@ -113,6 +113,40 @@ def test_a_correction_finds_its_own_row_among_copies(list_either_way, since):
         assert found == Counter(zip(texts, relabelled(labels, {3: "shipping", 8: "refund"}), strict=True))
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_earlier_sheet_with_stacked_columns(order):
+    file = save(text=[TEXTS[0]] * 5 + TEXTS, label=["shipping"] * 5 + LABELS)
+    filled = save("next.csv", text=["one more"], label=["refund"], row=[30], guess=["refund"])
+    untouched = {
+        "text": TEXTS[0],
+        "label": "refund",
+        "file": file,
+        "row": 7,
+        "guess": "shipping",
+        "doubt": 0.9,
+    }
+    changed = {"text": "one more", "label": "other", "row": 30, "guess": "refund", "file": filled}
+    changed |= {"_row": 2, "_guess": "shipping", "doubt": 0.8}
+    pd.DataFrame([untouched, changed][::order]).to_excel(SHEET, index=False)
+    assert read(file, filled, SHEET).labels == [*read(file).labels, "other"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda sheet: sheet.rename(columns=str.title),
+        lambda sheet: sheet.iloc[:, ::-1],
+        lambda sheet: sheet.drop(columns=["guess", "doubt"]).assign(checked="yes"),
+        lambda sheet: sheet.assign(row="n/a"),
+    ],
+)
+def test_the_user_may_rearrange_the_columns(change):
+    list_suspects([file := save()], [0, 1, 2])
+    edit(SHEET, {0: None, 1: "refund"})
+    rewrite(change)
+    assert read(file, SHEET).labels == ["refund", *LABELS[2:]]
+
+
 def test_only_the_named_one_of_two_equal_rows_changes():
     files = save("a.csv"), save("b.csv", text=[TEXTS[0]] * 2 + ["more"], label=["refund"] * 2 + ["other"])
     list_suspects(files, [12])

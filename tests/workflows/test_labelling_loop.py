@@ -295,13 +295,16 @@ def test_max_error_in_files_and_in_smaller_models(bert, run):
     run("train", file, "--model", bert, "--out=m")
     curve = json.loads(Path("m/zhima.json").read_text())["training"]["coverage"]
     flag = f"--max-error={min(x['bound'] for x in curve) + 1e-9}"
-    new = csv("new.csv", text=[*TEXTS, *tiny.FILLER], label=LABELS + ["zebra"] * len(tiny.FILLER))
+    unseen = pd.DataFrame(tiny.rows(60, seed=1, telling=9))
+    new = csv(
+        "new.csv", text=[*unseen.text, *tiny.FILLER], label=[*unseen.label] + ["zebra"] * len(tiny.FILLER)
+    )
     run("predict", "m", new, flag, "--out=out.csv", "--resume")
     answered = pd.read_csv("out.csv").label.notna().mean()
     assert 0 < answered < 1
     assert json.loads(run("evaluate", "m", new, flag, "--json"))["answered"] == pytest.approx(answered)
     run("export", "m", "--int8", "--data", file, "--out=int8")
-    assert '"label": null' in run("predict", "int8", new, flag)
+    assert "no thresholds for int8" in run("predict", "int8", new, flag, status=2)
     run("compress", "m", file, "--steps=2", "--out=small")
     assert "has none" in run("predict", "small", new, flag, status=2)
 

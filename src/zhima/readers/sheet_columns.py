@@ -19,13 +19,20 @@ def free_title(name: str, taken: Collection[str]) -> str:
     return name
 
 
+def plain_name(title: str) -> str:
+    """Reduce a column's title to the name that it would have in SHEET_COLUMNS."""
+    return title.lstrip("_").casefold()
+
+
 def find_sheet_columns(header: Iterable[object]) -> dict[str, str]:
     """Find the title of each of zhima's columns. There are none unless the header is laid out as a sheet's.
 
     They follow the user's columns, so of two with one name, the later is zhima's.
     """
     titles = list(map(str, header))
-    position = {title.lstrip("_"): i for i, title in enumerate(titles)}
+    position = {plain_name(title): i for i, title in enumerate(titles)}
+    if position.keys() >= {"row", "label_was"}:  # no other file has these, so the user may have moved them
+        return {name: titles[position[name]] for name in SHEET_COLUMNS if name in position}
     if (row := position.get("row")) is None or position.get("guess", -1) < row:
         return {}
     return {

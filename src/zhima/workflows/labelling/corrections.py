@@ -9,7 +9,7 @@ from zhima.workflows.labelling.rows import FileRow, label_names
 
 def lists_suspects(rows: list[FileRow]) -> bool:
     """Whether these are the rows of a sheet of likely wrong labels."""
-    return bool(rows) and is_list_of_suspects(rows[0].origin.added)
+    return any(is_list_of_suspects(row.origin.added) for row in rows)
 
 
 def apply_corrections(sheet: list[FileRow], rows: list[FileRow]) -> None:

@@ -1,5 +1,6 @@
 """Finding the rows that a sheet was made from: by file and row number, checked against the text."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
@@ -13,9 +14,9 @@ TextKey = tuple[str, ...]
 
 
 def text_key(item: Input) -> TextKey:
-    """Equal for inputs that differ only by spaces, or by the quotes that guard formulas in a CSV file."""
+    """Equal for inputs that differ only by spaces, Unicode form, or a CSV file's guarding quotes."""
     texts = item.text, item.pair or "", *(item.choices or ())
-    return tuple(" ".join(without_guards(text).split()) for text in texts)
+    return tuple(" ".join(unicodedata.normalize("NFC", without_guards(text)).split()) for text in texts)
 
 
 def _start(item: Input) -> TextKey:

@@ -30,7 +30,7 @@ class FileRow:
     def source_number(self) -> int | None:
         """The number of the row that this row of a sheet was made from."""
         number = label_key(self.added("row"))
-        return int(number) if re.fullmatch(r"[1-9]\d{0,15}", number) else None
+        return int(number) if re.fullmatch(r"\d{1,16}", number) else None
 
     def is_from(self, other: "FileRow") -> bool:
         """Whether this row of a sheet names the other's file, in whichever folder or system."""
@@ -59,6 +59,9 @@ def _titles(columns: Columns) -> set[str]:
 def _set_apart(row: FileRow, titles: dict[str, str], dropped: Collection[str]) -> FileRow:
     if not (cells := row.origin.cells):
         return row
+    if titles and as_cell(cells.get(titles["row"])) == "":
+        # An earlier zhima wrote `_row` and `_guess` only in the rows that came from another sheet.
+        titles = find_sheet_columns(x for x in cells if x not in (titles["row"], titles["guess"])) or titles
     origin = row.origin._replace(
         cells={x: cell for x, cell in cells.items() if x not in dropped and x not in titles.values()},
         added={name: cells.get(title) for name, title in titles.items()},
@@ -68,8 +71,10 @@ def _set_apart(row: FileRow, titles: dict[str, str], dropped: Collection[str]) -
 
 def _is_sheet(rows: list[FileRow], known: Collection[str]) -> bool:
     """The user may have a `row` and a `guess` too. zhima's hold row numbers and labels."""
-    numbered = [row for row in rows if row.added("row")]  # the user may have added some rows
-    if not numbered or any(row.source_number is None for row in numbered):
+    if "label_was" in rows[0].origin.added:
+        return True
+    numbers = [row.source_number for row in rows if row.added("row")]  # the user may have added some rows
+    if 2 * numbers.count(None) >= len(numbers):
         return False
     guesses = set[str]().union(*(label_names(row.added("guess")) for row in rows))
     return not (guesses and known) or bool(guesses & label_names(tuple(known)))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zhima.readers.labels import label_key
-from zhima.readers.sheet_columns import SHEET_COLUMNS, find_sheet_columns, free_title
+from zhima.readers.sheet_columns import SHEET_COLUMNS, find_sheet_columns, free_title, plain_name
 from zhima.storage.manifest import Columns
 from zhima.storage.permissions import Audience
 from zhima.storage.tables import write_table
@@ -35,7 +35,7 @@ def sheet_records(data: Labelled[Any], rows: Sequence[SheetRow]) -> list[dict[st
     records = [_users_cells(row, layout) for row in rows]
     taken = {name for record in records for name in record}
     # Without a `file` of zhima's, the user's column of that name could be taken for it.
-    needs_file = any(name.lstrip("_") == "file" for name in taken)
+    needs_file = any(plain_name(name) == "file" for name in taken)
     needs_file = needs_file or any(row.origin.file != data.name for row in rows)
     for record, row in zip(records, rows, strict=True):
         added = {"row": row.origin.number, **row.added}
