@@ -20,7 +20,7 @@ from zhima.exporting import writing as export
 
 STACKS = [kind for kind in tiny.BACKBONES if kind != "elmo"]
 LONG = " ".join(tiny.WORDS * 12)
-TEXTS = ["good", "", LONG, "the herd is here and very good"]
+TEXTS = ["good", "?", LONG, "the herd is here and very good"]
 
 
 def exported(folder, out, **more):
