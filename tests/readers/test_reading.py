@@ -142,6 +142,11 @@ def test_values_stay_strings(save):
     assert read(path) == [("a", "1.1"), ("b", "1.10")]
 
 
+def test_a_null_of_pandas_is_no_text_and_no_label():
+    rows = [{"text": "a", "label": "x"}, {"text": pd.NA, "label": "y"}, {"text": "b", "label": pd.NA}]
+    assert read(rows) == [("a", "x")]
+
+
 def test_label_keys():
     assert len({label_key(label) for label in ("Not Spam", " not  spam ", "ＮＯＴ\xa0SPAM")}) == 1
     assert label_key("1") == label_key("1.0")

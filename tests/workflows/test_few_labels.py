@@ -258,7 +258,8 @@ def test_declining_in_python_the_command_line_and_the_server(bert, run, tmp_path
         json.loads(run("predict", "m", "--text", texts[found.index(None)], "--max-error=0.08"))["label"]
         is None
     )
-    new = [row | {"text": f"{row['text']} !"} for row in sure + vague]
+    new = tiny.rows(200, TOPICS, seed=1, telling=6)
+    new += [row | {"text": " ".join(rng.choices(tiny.FILLER, k=7))} for row in vague]
     scored = model.evaluate(new, max_error=0.08, report="report.html")
     assert 0.5 < scored.answered < 0.9 and scored.error <= 0.08 < 1 - scored.accuracy
 

@@ -10,7 +10,7 @@ from zhima.errors import DataError
 from zhima.readers.limits import check_width
 from zhima.readers.reading import Reading, Wanted
 from zhima.storage.limits import DEEPEST, too_deep
-from zhima.text.inputs import Input
+from zhima.text.inputs import Input, is_null
 
 SAMPLE, _SAMPLE_CHARACTERS = 1000, 1 << 21  # from which a file's layout is inferred
 TOO_DEEP = f"this is nested too deeply to be a row. The limit is {DEEPEST} levels."
@@ -142,7 +142,7 @@ def as_cell(value: Any) -> object:
         value = value.tolist()
     if isinstance(value, list | tuple | set):
         return list(value)
-    if value is None or (isinstance(value, float) and value != value):
+    if is_null(value):
         return ""
     if isinstance(value, bytes):  # text that its writer did not mark as text
         return value.decode(errors="replace")
