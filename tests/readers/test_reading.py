@@ -8,6 +8,7 @@ import json
 import sys
 import tracemalloc
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
