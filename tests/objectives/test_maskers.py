@@ -183,7 +183,7 @@ def test_chinese_words_stay_whole_over_1000_draws(name):
 def test_a_listed_term_is_whole_at_every_stage(tmp_path, stage):
     (tmp_path / "terms.txt").write_text("heart attack\n哈尔滨\n", encoding="utf-8")
     rows = [
-        {"text": f"{a} A heart attack came. 他在哈尔滨住了很久。{b}"}
+        {"text": f"{a[:-1]} and a heart attack came. 他在哈尔滨住了很久。{b}"}
         for a, b in zip(corpora.sentences(60), corpora.sentences(60, 1), strict=True)
     ]
     shown = zhima.preview(

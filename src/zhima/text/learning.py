@@ -27,7 +27,8 @@ _LINE = re.compile(r".{1,1000}(?!\S)|.{1,1000}")
 
 
 class _Sample(NamedTuple):
-    lines: list[str]  # to count in
+    documents: Sequence[str]  # as they are, for the alphabet
+    lines: list[str]  # to count longer pieces in
     spread: Spread | None  # which says what may be kept; with none, anything seen twice
 
 
@@ -53,7 +54,7 @@ def learn_tokenizer(
     if split_chinese:
         texts = [part for text in texts for part in re.split(f"({CHINESE.pattern})", text)]
     lines = [line for text in texts for line in _LINE.findall(text)]
-    return SubwordTokenizer(learners[kind](_Sample(lines, spread), size))
+    return SubwordTokenizer(learners[kind](_Sample(documents, lines, spread), size))
 
 
 def _wordpiece(sample: _Sample, size: int, lower: bool) -> Tokenizer:
@@ -61,7 +62,7 @@ def _wordpiece(sample: _Sample, size: int, lower: bool) -> Tokenizer:
     build = partial(build_wordpiece, options={"do_lower_case": lower})
     first = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     blank = build({name: i for i, name in enumerate(first)})
-    alphabet = _alphabet(blank, sample.lines)
+    alphabet = _alphabet(blank, sample.documents)
     letters = [c for c in alphabet if kind_of(c) == Kind.LETTER]
     first += alphabet + [f"##{c}" for c in letters]
     return build(_train_bpe(blank, sample, size, first, letters, continuing_subword_prefix="##")[0])
@@ -69,7 +70,7 @@ def _wordpiece(sample: _Sample, size: int, lower: bool) -> Tokenizer:
 
 def _character_bpe(sample: _Sample, size: int) -> Tokenizer:
     blank = build_bpe({}, [], "openai-gpt", {})
-    alphabet = _alphabet(blank, sample.lines)
+    alphabet = _alphabet(blank, sample.documents)
     letters = [c for c in alphabet if kind_of(c) == Kind.LETTER]
     first = ["<unk>", "<|endoftext|>", *letters, *(f"{c}</w>" for c in alphabet)]
     vocabulary, merges = _train_bpe(blank, sample, size, first, letters, end_of_word_suffix="</w>")
@@ -147,7 +148,7 @@ def _unigram(model_type: str, specials: list[str], sample: _Sample, size: int) -
     lines, named = sample.lines, [(name, 0.0) for name in specials]
     build = partial(build_unigram, unknown=specials.index("<unk>"), model_type=model_type, options={})
     blank = build(named)
-    alphabet = {"▁", *_alphabet(blank, lines)}
+    alphabet = {"▁", *_alphabet(blank, sample.documents)}
     # Normalise, and blank out rare characters and those that SentencePiece keeps for itself.
     usable = alphabet - {"▁", "▅", "\0"}
     table = {
@@ -196,10 +197,10 @@ def _sentencepiece(lines: list[str], size: int) -> dict[str, float]:
     return {piece.piece: piece.score for piece in ModelProto.FromString(model.getvalue()).pieces[1:]}
 
 
-def _alphabet(blank: Tokenizer, lines: list[str]) -> list[str]:
+def _alphabet(blank: Tokenizer, texts: Sequence[str]) -> list[str]:
     """Printable ASCII and the corpus's commonest characters, as they are after normalising."""
     counts: Counter[str] = Counter()
-    for character, count in Counter("".join(lines)).items():
+    for character, count in Counter("".join(texts)).items():
         for c in "".join(blank.normalizer.normalize_str(character).split()):
             counts[c] += count
     alphabet, left = set(blank.normalizer.normalize_str(_ASCII)), counts.total() * _COVERAGE
