@@ -51,8 +51,10 @@ def test_predict_gives_a_line_for_each_row_in_order(run, model, tmp_path):
     texts = [row["text"] for row in tiny.rows(1100, seed=2)]
     texts[3] = ""
     (tmp_path / "texts.txt").write_text("\n".join(texts) + "\n")
-    assert run("predict", model, "texts.txt", "--top-k", 2, "--out", "new/out.jsonl") == ""
+    said = run("predict", model, "texts.txt", "--top-k", 2, "--out", "new/out.jsonl", status=2)
     found = records((tmp_path / "new/out.jsonl").read_text())
+    assert "line 4" in said and "empty" in found.pop(3)["error"]
+    del texts[3]
     assert [record["label"] for record in found] == [
         result.label for result in zhima.load(model).predict(texts)
     ]

@@ -36,7 +36,7 @@ def records(name):
 
 
 def risky_file():
-    texts = [*RISKY, "", "two\nlines"]
+    texts = [*RISKY, "two\nlines"]
     pd.DataFrame({"=id": range(len(texts)), "text": texts, "label": "old"}).to_csv("in.csv", index=False)
     return texts
 
@@ -44,16 +44,16 @@ def risky_file():
 def test_json_lines_keep_the_columns_and_their_types(model, run):
     given = [
         {"id": 7, "text": "good", "label": None, "more": {"a": [1.5, True]}},
-        {"id": "007", "text": "", "input_label": "x", "label": "y", "error": False},
+        {"id": "007", "text": "bad", "input_label": "x", "label": "y", "error": False},
     ]
     tiny.write_rows(Path("in.jsonl"), given)
     run("predict", model, "in.jsonl", "--out=out.jsonl")
-    first, second = (vars(x) for x in zhima.load(model).predict(["good", ""]))
+    first, second = (vars(x) for x in zhima.load(model).predict(["good", "bad"]))
     assert records("out.jsonl") == [
         {"id": 7, "text": "good", "input_label": None, "more": {"a": [1.5, True]}, **first},
         {
             "id": "007",
-            "text": "",
+            "text": "bad",
             "input_label": "x",
             "input_input_label": "y",
             "input_error": False,

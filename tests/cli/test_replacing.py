@@ -1,5 +1,6 @@
 """No command replaces or removes a file of the user's unasked."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -43,6 +44,14 @@ def test_a_file_that_appears_meanwhile_stays_and_the_job_can_be_finished(model, 
     assert Path("out.csv").read_text() == "filled in"
     run(*line, "--resume", "--overwrite")
     assert list(pd.read_csv("out.csv").text) == ["good"]
+
+
+def test_another_comparison_does_not_replace_the_result(corpus, run):
+    Path("out").mkdir()
+    Path("out/compare.json").write_text('{"format_version": 2}')
+    tiny.write_rows(Path("rows.jsonl"), tiny.rows())
+    line = "compare", corpus, "--recipe=bert", "--task-data=rows.jsonl", "--steps=1", "--out=out"
+    assert "compare.json already exists" in run(*line, status=2)
 
 
 def test_a_page_replaces_only_one_of_ours(model, corpus, run):
@@ -114,6 +123,22 @@ def test_the_results_of_other_tasks_are_replaced_too(bert, run, task):
     run("predict", "model", "in.jsonl", "--out=first.jsonl")
     run("predict", "model", "first.jsonl", "--out=second.jsonl")
     pd.testing.assert_frame_equal(read("first.jsonl"), read("second.jsonl"))
+
+
+def test_whole_number_labels_are_scored_and_written_as_text(bert, run):
+    numbered = [{"text": row["text"], "label": i % 2} for i, row in enumerate(tiny.rows())]
+    zhima.train(numbered, "model", model=bert, epochs=0)
+    tiny.write_rows(Path("new.jsonl"), [{"text": "my very new text", "label": 1}])
+    assert json.loads(run("evaluate", "model", "new.jsonl", "--json"))["rows"] == 1
+    assert json.loads(run("predict", "model", "new.jsonl"))["label"] in ("0", "1")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_an_earlier_error_is_replaced(model, run, suffix):
+    Path("in.csv").write_text("id,text\n1,\n2,good\n")
+    run("predict", model, "in.csv", f"--out=first.{suffix}", status=2)
+    run("predict", model, f"first.{suffix}", f"--out=second.{suffix}", status=2)
+    assert list(read(f"second.{suffix}")) == list(read(f"first.{suffix}"))
 
 
 def test_a_translation_is_not_stacked(run):

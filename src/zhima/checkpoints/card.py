@@ -90,10 +90,9 @@ def _origin(manifest: Manifest, source: Source | None) -> dict[str, Any]:
     origin = {key: theirs[key] for key in _LICENCE_KEYS if _is_text(theirs.get(key))}
     if origin and str(link := theirs.get("license_link")).startswith(("https://", "http://")):
         origin["license_link"] = link  # any other names a file that is not copied
-    if isinstance(source, Hub):
-        base = source.repo
-    else:  # a folder has no name on the hub, but the model that it came from may
-        base = theirs.get("base_model") or (record.get("base_commit") and record.get("base_model"))
+    # A folder has no name on the hub, but the model that it came from may.
+    ancestor = theirs.get("base_model") or (record.get("base_commit") and record.get("base_model"))
+    base = source.repo if isinstance(source, Hub) else ancestor
     if isinstance(base, str) and _HUB_NAME.fullmatch(base := base.partition("@")[0]):
         origin["base_model"] = base
     return origin

@@ -53,7 +53,7 @@ def predict(
     texts = [*(texts or ()), *(questions or ())]
     pairs = [*(pairs or ()), *(contexts * len(texts) if contexts and len(contexts) == 1 else contexts or ())]
     job = Job(file, texts, pairs, out, options.reading(context), choices, resume, overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads)
+    loaded = load(model, device=device, threads=threads)._with_string_labels()
     names = "top_k", "truncate", "threshold", "no_answer", "beams", "length_penalty"
     asked = {name: context.params[name] for name in names}  # None too: --resume compares them all
     asked |= options.given(context, "max_error")

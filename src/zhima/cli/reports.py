@@ -45,7 +45,7 @@ def evaluate(
     asked = options.given(
         context, "target", "truncate", "threshold", "max_error", "no_answer", "beams", "length_penalty"
     )
-    loaded = load(model, device=device, threads=threads)
+    loaded = load(model, device=device, threads=threads)._with_string_labels()
     result = loaded.evaluate(file, report=report, stride=stride, **options.reading(context), **asked)
     print_result(asdict(result), as_json, print_evaluation if loaded.task else print_perplexity)
 

@@ -52,6 +52,11 @@ def run_comparison(
     names = [f"{arm.name}/{run}" for arm in arms for run in runs]
     for name in names:
         check_destination(out / name, launch.resume, launch.overwrite)
+    if version and not (launch.resume or launch.overwrite):
+        raise SettingsError(
+            f"{out / _RESULT} already exists. Choose another --out, go on with --resume, "
+            "or replace it with --overwrite."
+        )
 
     def begin(name: str) -> Launch:
         note(f"Run {names.index(name) + 1} of {len(names)}: {name}")
