@@ -36,7 +36,8 @@ def trained(kind, folder_of, tmp_path_factory):
 
 
 def scores(model, texts):
-    return np.array([[result.scores[label] for label in model.labels] for result in model.predict(texts)])
+    results = model.predict([text or "?" for text in texts])  # an empty text has a vector, but no label
+    return np.array([[result.scores[label] for label in model.labels] for result in results])
 
 
 def test_every_backbone_under_every_head(kind, folder_of, trained):

@@ -181,7 +181,7 @@ def test_rows_with_no_label_are_learned_from(teacher_of, tmp_path):
     zhima.compress(teacher_of("classify"), data, tmp_path / "part", **QUICK)
     found = record(tmp_path / "part")
     assert found["scored_by"] == "held-out" and found["scored_rows"] < 40 and found["rows"] > 160
-    dev = [{"text": f"{row['text']} !", "gold": row["label"]} for row in tiny.rows(30, seed=1)]
+    dev = [{"text": row["text"], "gold": row["label"]} for row in tiny.rows(30, seed=1, telling=9)]
     texts = [{"text": row["text"]} for row in data]
     zhima.compress(teacher_of("classify"), texts, tmp_path / "dev", dev=dev, label_column="gold", **QUICK)
     assert [record(tmp_path / "dev")[key] for key in ("scored_by", "rows", "scored_rows")] == ["dev", 200, 30]

@@ -269,8 +269,7 @@ def _inputs(inputs: Inputs, manifest: Manifest | None = None) -> Sequence[Input]
                 missing.add(row)
                 items.append(Input(""))
             elif manifest and isinstance(given, Mapping):
-                cells = {name: None if is_null(x) else x for name, x in given.items()}
-                items.append(as_input(cells, manifest.columns, manifest.task))
+                items.append(as_input(given, manifest.columns, manifest.task))
             else:
                 items.append(Input.of(given))
         except DataError as error:

@@ -64,7 +64,7 @@ class Backend(ABC):
                 "classifier or other task head", "Train one with `zhima train FILE --model MODEL --out DIR`."
             )
         export = self.manifest.export
-        if options.max_error and export and export.int8 and not export.own_thresholds and self.declines:
+        if export and export.int8 and not export.own_thresholds and options.max_error and self.declines:
             raise SettingsError(
                 f"max_error has no thresholds for {self.name}, since int8 changes the scores. "
                 "Export it again, from a model with its .run folder, and give --data some labelled rows "
