@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zhima.checkpoints.source import find
 from zhima.console import note, rank_zero_only, warn
@@ -14,10 +15,10 @@ from zhima.inference.loading import open_backend
 from zhima.readers.reading import Reading
 from zhima.tasks.classify import model_names
 from zhima.tasks.examples import read_labelled
-from zhima.tasks.metrics import bootstrap, evaluate_labels
+from zhima.tasks.metrics import evaluate_labels
 from zhima.tasks.registry import TASKS
 from zhima.tasks.task import Options
-from zhima.text.copies import groups
+from zhima.text.copies import Groups, groups
 from zhima.text.inputs import Input
 from zhima.text.learned import fingerprints, rows_in
 from zhima.trainer.settings import Launch
@@ -94,8 +95,20 @@ class Downstream:
         return scores
 
     def gain(self, answers: Answers, others: Answers) -> dict[str, Any]:
-        """In mean accuracy. Both sides are scored on each resample of the rows, so their luck is shared."""
+        """Measure how much more accurate `answers` are than `others`, with a 95% interval."""
         right, rival = ((np.array(x) == np.array(self.labels)).mean(0) for x in (answers, others))
         by_row = right - rival
-        interval = bootstrap(len(by_row), lambda rows: float(by_row[rows].mean()), self.groups)
-        return {"mean": float(by_row.mean()), "interval": list(interval)}
+        return {"mean": float(by_row.mean()), "interval": list(paired_interval(by_row, self.groups))}
+
+
+def paired_interval(differences: NDArray[np.float64], copies: Groups) -> tuple[float, float]:
+    """A 95% interval for the mean of each row's difference, from -1 to 1, counting `copies` together.
+
+    Two models can agree on a few rows by luck, so one more group is imagined that each of them wins.
+    """
+    sums, sizes = np.bincount(copies, differences), np.bincount(copies)
+    typical = sizes @ sizes / sizes.sum()
+    sums, sizes = np.append(sums, [typical, -typical]), np.append(sizes, [typical, typical])
+    centre = sums.sum() / sizes.sum()
+    margin = statistics.NormalDist().inv_cdf(0.975) * np.linalg.norm(sums - centre * sizes) / sizes.sum()
+    return max(float(centre - margin), -1.0), min(float(centre + margin), 1.0)
