@@ -108,3 +108,18 @@ def test_evaluate_dev_and_training_on_set_near_copies_apart(bert, tmp_path):
     (record,) = (tmp_path / "a.run").glob("*.npz")
     words = {word.encode() for row in learned for word in row["text"].lower().split() if len(word) > 7}
     assert not [word for word in words if word in record.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("learned", "copy", "new"),
+    [
+        ("card lost", "card lost thanks ticket 1000", "card lost abroad thanks"),
+        ("my card never came", "my card never came ref 1234", "my card never came I think"),
+        ("my card never came", "my card never came John Smith", "why my card never came"),
+        ("My card never came", "hey team My card never came", "my card never came to Spain"),
+        ("Rückerstattung", "Rückerstattung thx", "keine Rückerstattung"),
+        ("送货速度很快", "送货速度很快谢谢工单1000", "送货速度很快吗谢谢"),
+    ],
+)
+def test_an_addition_needs_no_punctuation(learned, copy, new):
+    assert known([copy, new, *TICKETS[:20]], [learned]) == {0}

@@ -5,6 +5,7 @@ of one word could be looked up in a dictionary. The hashes are stored, so a chan
 `plain_clauses`, needs a new version of the run's record.
 """
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,19 +28,23 @@ _BANDS, _HASHES_A_BAND, _BANDS_TO_AGREE = 20, 4, 3
 _MOST_ROWS_FOR_TYPOS, _MOST_LETTERS = 100_000, 200  # typos take a hash for each letter of each short text
 _CUTS = 10  # the words, and the clauses, that are tried as an addition at each end of a text
 _RECURRING, _PHRASE = 3, 4  # a clause, or a phrase of four words, is a formula if three rows add it
+# Where a clause starts or ends, though no punctuation says so. A capital or a reference is the weaker sign.
+_THANKS = re.compile(r"\b(?:thanks|thank you|thx|cheers|(?:best |kind )?regards)\b|谢谢", re.IGNORECASE)
+_CAPITAL_OR_REFERENCE = re.compile(r"(?<=[a-z] )[A-Z][a-z]|\b[A-Za-z]+ #?\d{3,}\W*\Z")
 
 
 class _Text(NamedTuple):
     """One field of one input."""
 
     row: int
+    raw: str
     clauses: str  # as `plain_clauses` gives them
     core: str  # the words without the file's boilerplate
     seeds: set[int]  # hashes of the input's other fields, which a copy must have too
 
     @property
     def forms(self) -> list[bytes]:
-        """With and without boilerplate. The mark keeps a whole text apart from one that lacks a letter."""
+        """Its letters, with and without boilerplate, marked to tell them from a text less a letter."""
         return [_WHOLE + _letters(text).encode() for text in {self.clauses, self.core}]
 
     def keys(self, parts: Sequence[bytes]) -> list[int]:
@@ -50,7 +55,7 @@ class _Addition(NamedTuple):
     """The words before or after a learned text."""
 
     words: tuple[str, ...]
-    is_clause: bool  # punctuation sets them off
+    is_clause: bool  # punctuation sets them off, or a pause does
 
 
 def keys_of(inputs: Sequence[Input]) -> Keys:
@@ -84,7 +89,8 @@ def rows_in(inputs: Sequence[Input], learned: Keys) -> set[int]:
 
 def _fields(inputs: Sequence[Input]) -> Iterator[list[_Text]]:
     """The texts, the pairs and the choices in turn, where there are any."""
-    plain = [list(map(plain_clauses, texts)) for texts in fields_of(inputs)]
+    raw = fields_of(inputs)
+    plain = [list(map(plain_clauses, texts)) for texts in raw]
     cores = list(map(without_boilerplate, plain))
 
     def seed(forms: list[list[str]], field: int, row: int) -> int:
@@ -93,7 +99,13 @@ def _fields(inputs: Sequence[Input]) -> Iterator[list[_Text]]:
 
     for field, texts in enumerate(plain):
         yield [
-            _Text(row, clauses, cores[field][row], {seed(plain, field, row), seed(cores, field, row)})
+            _Text(
+                row,
+                raw[field][row],
+                clauses,
+                cores[field][row],
+                {seed(plain, field, row), seed(cores, field, row)},
+            )
             for row, clauses in enumerate(texts)
             if clauses
         ]
@@ -181,4 +193,14 @@ def _learned_parts(text: _Text, learned: Keys) -> Iterator[tuple[int, list[_Addi
     known = _known(text, [_WHOLE + letters[offsets[start] : offsets[end]] for start, end in spans], learned)
     for start, end in (spans[i] for i in np.flatnonzero(known)):
         sides = (words[:start], start), (words[end:], end)
-        yield end - start, [_Addition(tuple(side), cut in breaks) for side, cut in sides if side]
+        pauses = {*breaks, *_words_before(_THANKS, text.raw)}
+        if end - start >= _PHRASE:
+            pauses |= _words_before(_CAPITAL_OR_REFERENCE, text.raw)
+        yield end - start, [_Addition(tuple(side), cut in pauses) for side, cut in sides if side]
+
+
+def _words_before(sign: re.Pattern[str], raw: str) -> set[int]:
+    """Count the words of `plain_clauses` that come before each match near either end of the text."""
+    places = [match.start() for match in sign.finditer(raw)]
+    # One more word is added, since a text of nothing but noise would keep its noise.
+    return {len(plain_clauses(f"{raw[:at]} x").split()) - 1 for at in {*places[:_CUTS], *places[-_CUTS:]}}
