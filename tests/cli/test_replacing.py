@@ -141,12 +141,43 @@ def test_an_earlier_error_is_replaced(model, run, suffix):
     assert list(read(f"second.{suffix}")) == list(read(f"first.{suffix}"))
 
 
-def test_a_translation_is_not_stacked(run):
+def test_another_models_value_is_replaced(bert, run):
+    zhima.train(rows("regress", 30), "model", model=bert, task="regress", epochs=0)
+    earlier = [{"text": "good", "input_value": 3, "value": x} for x in (1.23456789, 2.5)]
+    tiny.write_rows(Path("in.jsonl"), earlier)
+    run("predict", "model", "in.jsonl", "--out=out.jsonl")
+    computed, corrected = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    assert computed.keys() == {"text", "input_value", "value"} and 2.5 in corrected.values()
+
+
+@pytest.mark.parametrize("own", [{}, {"translation": "mine"}])
+def test_a_translation_is_not_stacked(run, own):
     translator = Path(__file__).parents[1] / "stored/model-2/translate"
-    tiny.write_rows(Path("in.jsonl"), [{"text": "herd", "translation": "mine"}] * 2)
+    tiny.write_rows(Path("in.jsonl"), [{"text": "herd", **own}] * 2)
     run("predict", translator, "in.jsonl", "--out=first.jsonl")
     run("predict", translator, "first.jsonl", "--out=second.jsonl")
-    assert read("second.jsonl").equals(read("first.jsonl")) and "mine" in Path("second.jsonl").read_text()
+    assert read("second.jsonl").equals(read("first.jsonl"))
+    assert ("mine" in Path("second.jsonl").read_text()) == bool(own)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_translating_an_output_again_resumes(run, monkeypatch, edited):
+    def predict(self, inputs, **options):
+        Path("second.jsonl").write_text("in the way")
+        return whole(self, inputs, **options)
+
+    translator, whole = Path(__file__).parents[1] / "stored/model-2/translate", zhima.Model.predict
+    tiny.write_rows(Path("in.jsonl"), [{"text": "herd"}] * 2)
+    run("predict", translator, "in.jsonl", "--out=first.jsonl")
+    if edited:
+        tiny.write_rows(
+            Path("first.jsonl"), [dict(read("first.jsonl").loc[0]), {"text": "herd", "translation": "mine"}]
+        )
+    monkeypatch.setattr(zhima.Model, "predict", predict)
+    line = "predict", translator, "first.jsonl", "--out=second.jsonl"
+    run(*line, status=2)
+    run(*line, "--resume", "--overwrite")
+    assert ("input_translation" in read("second.jsonl")) == edited
 
 
 def test_a_corrected_label_and_columns_that_only_share_the_names_are_kept(model, run):

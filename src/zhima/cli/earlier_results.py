@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from zhima.storage.tables import without_guards
+
 Cells = Mapping[str, Any]
 
 _FAILURE = re.compile(r".+, \w+ [\d,]+: ")  # how the error of a failed row begins
@@ -24,11 +26,24 @@ class EarlierResults:
     def __init__(self, keys: Sequence[str], first_rows: Iterable[Cells]) -> None:
         self.keys = keys
         self.present = any(self._could_be_result(row) and self._results(row) for row in first_rows)
+        self._translated: bool | None = None  # whether `translation` is an earlier job's, once that is known
+
+    def compare_first(self, rows: Sequence[Cells], results: Sequence[Mapping[str, Any]]) -> None:
+        """Decide from the first results whether `translation` is an earlier job's. Later calls do nothing.
+
+        A few of the user's own translations may equal the model's, but not all. A resumed job passes its
+        first record, which shows what was decided.
+        """
+        if self._translated is None:
+            self._translated = all(
+                "input_translation" not in result and _same_translation(row, result)
+                for row, result in zip(rows, results, strict=True)
+            )
 
     def columns(self, row: Cells, result: Mapping[str, Any]) -> set[str]:
-        """Those that the new `result` replaces."""
+        """Find the columns of a row that the new `result` replaces."""
         if not self.present:
-            return _repeated(row, result)
+            return _lone_results(row, result, bool(self._translated))
         blank = {key for key in (*self.keys, "error") if _is_blank(row.get(key))}
         failed = blank >= {*self.keys} and _FAILURE.match(str(row.get("error")))
         return blank | ({"error"} if failed else self._results(row))
@@ -97,7 +112,7 @@ def _masks(row: Cells) -> set[str]:
     return {"masks"} if found else set()
 
 
-# By a result's first key. A lone number, vector or text has no form to tell it by.
+# By a result's first key.
 _RECOGNISERS: dict[str, Callable[[Cells], set[str]]] = {
     "label": _classification,
     "labels": _labelling,
@@ -117,13 +132,22 @@ def _scores(row: Cells) -> dict[str, float]:
     return scores
 
 
-def _repeated(row: Cells, result: Mapping[str, Any]) -> set[str]:
-    """Find the lone results that have just been computed again, so that nothing is lost with them."""
-    repeated = {key for key in ("value", "embedding") if _same_numbers(row.get(key), result.get(key))}
-    # The user's own translation may well equal the model's, but that one has been renamed already.
-    if "input_translation" in row and _same_text(row.get("translation"), result.get("translation")):
-        repeated.add("translation")
-    return repeated & result.keys()
+def _lone_results(row: Cells, result: Mapping[str, Any], translated: bool) -> set[str]:
+    """Find an earlier `value`, `embedding` or `translation`, which has no form to tell it by.
+
+    It repeats the new result, or is a computed value beside the user's own, which has been renamed already.
+    """
+    found = {key for key in ("value", "embedding") if _same_numbers(row.get(key), result.get(key))}
+    if (translated or "input_translation" in row) and _same_translation(row, result):
+        found.add("translation")
+    with suppress(*_NOT_A_RESULT):
+        if "input_value" in row and _is_computed(row["value"]):
+            found.add("value")
+    return found & result.keys()
+
+
+def _same_translation(row: Cells, result: Mapping[str, Any]) -> bool:
+    return "translation" in result and _same_text(row.get("translation") or "", result["translation"])
 
 
 def _same_numbers(old: Any, new: Any) -> bool:
@@ -139,7 +163,7 @@ def _is_computed(number: Any) -> bool:
 
 
 def _parsed(cell: Any) -> Any:
-    """In CSV and xlsx, a list or an object is a cell of JSON."""
+    """Read a list or an object, which in CSV and xlsx is a cell of JSON."""
     return json.loads(cell) if isinstance(cell, str) else cell
 
 
@@ -148,8 +172,8 @@ def _close(a: Any, b: Any) -> bool:
 
 
 def _same_text(cell: object, value: object) -> bool:
-    """In CSV, a text that looks like a formula has gained a quote."""
-    return str(cell) in (str(value), f"'{value}")
+    """Whether a cell holds the value, allowing for the quotes that guard a formula's sign in a CSV."""
+    return str(value) in (str(cell), without_guards(str(cell)))
 
 
 def _is_blank(cell: object) -> bool:

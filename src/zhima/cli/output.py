@@ -53,7 +53,7 @@ def choose_format(out: Path, vectors: bool, resume: bool) -> str:
 
 
 def check_replaceable(out: Path, overwrite: bool) -> None:
-    """A pipe or a device may be written to, as nothing in it is lost."""
+    """Refuse to replace a file unasked. A pipe or a device may be written to, as nothing in it is lost."""
     if out.is_file() and not overwrite:
         raise SettingsError(f"{out} already exists. Choose another --out, or replace it with --overwrite.")
 
@@ -103,7 +103,7 @@ class Destination:
 
 
 class Output:
-    """`keys` are those of a result. The results depend on the rows, the `model` and the `flags`."""
+    """Writes rows with their results, whose `keys` are given. They depend on the `model` and `flags`."""
 
     def __init__(
         self,
@@ -163,6 +163,8 @@ class Output:
             raise DataError(f"Cannot write {self.out}: {error.strerror}.{self._going_on()}") from None
 
     def _write(self, file: IO[str], entries: Sequence[Entry], results: Sequence[Mapping[str, Any]]) -> None:
+        if self.earlier:
+            self.earlier.compare_first([x.cells for x in entries], results)
         for entry, result in zip(entries, results, strict=True):
             self._keep(own := self.own(entry, result))
             file.write(json_line({**_plain(own), **result}))
@@ -225,6 +227,8 @@ class Output:
         with self.journal.open("r+b") as file:
             for record, length in _whole_records(file):
                 entry = next(entries, None)
+                if entry and self.earlier:
+                    self.earlier.compare_first([entry.cells], [record])
                 if entry and not tally.rows and not self._is_record_of(entry, record):
                     self.earlier = None  # a journal that began by keeping earlier results goes on so
                 if entry is None or not self._is_record_of(entry, record):
