@@ -112,7 +112,7 @@ def _metadata_of(source: Source) -> dict[str, Any]:
 
 
 def _is_text(value: object) -> bool:
-    """A card may list several licences."""
+    """Whether it is a text, or a list of them, as a card may give several licences."""
     return bool(value) and all(isinstance(x, str) for x in (value if isinstance(value, list) else [value]))
 
 

@@ -16,7 +16,7 @@ _LONGEST_PAUSE = 15
 
 
 class RateLimited(Exception):
-    """`seconds` is how long the hub asks for, if it says."""
+    """The hub answered 429. `seconds` is the wait that it asks for, if it says."""
 
     def __init__(self, seconds: int | None) -> None:
         self.seconds = seconds
@@ -55,7 +55,7 @@ def _raising_at_429() -> Iterator[None]:
 
 
 def _seconds_asked(headers: Any) -> int | None:
-    """From `Retry-After: 55`, or the hub's own `RateLimit: "api";r=0;t=55`."""
+    """Read the wait from `Retry-After: 55`, or the hub's own `RateLimit: "api";r=0;t=55`."""
     found = re.fullmatch(r"(\d+)", headers.get("Retry-After", "")) or re.search(
         r"\br=0;\s*t=(\d+)", headers.get("RateLimit", "")
     )

@@ -37,7 +37,7 @@ def entry(*identity: object) -> Path:
 
 @contextmanager
 def locked(folder: Path, audience: Audience) -> Iterator[None]:
-    """Other processes that want the same entry wait, and then find it made. A damaged one is removed.
+    """Lock an entry, so that other processes wait and then find it made. A damaged one is removed.
 
     Only the `audience` may read it afterwards, even if its source was open to all when it was made.
     """
@@ -81,7 +81,7 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 
 def make(folder: Path, audience: Audience, write: Callable[[Path], Path]) -> Path:
-    """`write` fills a folder and returns the name that it is to have once it is whole."""
+    """Make an entry. `write` fills a folder, and returns the name that it is to have once it is whole."""
     partial = folder.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     audience.mkdir(partial)

@@ -53,6 +53,6 @@ def _vectors(lines: Sequence[str]) -> list[dict[str, float]]:
 
 
 def _cosines(vectors: Sequence[dict[str, float]], lag: int) -> list[float]:
-    """Of each two lines that are `lag` apart."""
+    """The cosine of each two lines that are `lag` apart."""
     pairs = zip(vectors, vectors[lag:], strict=False)
     return [math.fsum(a[word] * b[word] for word in a.keys() & b.keys()) for a, b in pairs]

@@ -90,7 +90,7 @@ class _Tokens:
         return np.union1d(np.concatenate(starts), [0, self.count])
 
     def passages(self, length: int) -> Indices:
-        """In each `length` tokens, one starts at the first of the best places to cut."""
+        """The bounds of passages. One starts in each `length` tokens, at the first best place to cut."""
         starts = []
         for at, _, marks in self._blocks():
             best = np.lexsort((-(marks & LEVEL).astype(int), at // length))

@@ -65,7 +65,7 @@ class Part:
         return self._within(self._thinned() if self.share < 1 else self._all(), runs)
 
     def thin(self, share: float) -> None:
-        """From now on the part is an even sample of itself, which is taken in one pass when first needed."""
+        """Make the part an even sample of itself, which is taken in one pass when first needed."""
         self.size, self.share = max(int(self.size * share), 1), share
 
     def _within(self, paragraphs: Iterator[Paragraph], runs: Runs | None) -> Iterator[Paragraph]:

@@ -172,7 +172,7 @@ class _Writer:
 
 
 def _run_length(tokens: float) -> int:
-    """Of a held-out passage, in a corpus of so many tokens."""
+    """The length of a held-out passage, in a corpus of so many tokens."""
     return int(np.clip(tokens / 100, 32, _LONGEST_HELD_RUN))
 
 

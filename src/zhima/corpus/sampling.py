@@ -53,7 +53,7 @@ def skimmed(stream: IO[bytes], runs: Runs) -> Iterator[tuple[int, bytes]]:
 
 
 def _rest_of_line(stream: IO[bytes]) -> bytes:
-    """By `read`, which is what explains a damaged file."""
+    """Read to the end of the line. It uses `read`, which is what explains a damaged file."""
     return b"".join(takewhile(bool, iter(partial(stream.read, 1), b"\n")))
 
 

@@ -59,9 +59,10 @@ def export(
     threads: int | None,
     measure_coverage: Callable[[OnnxBackend], Curve | None],
 ) -> dict[str, Any]:
-    """Call this inside `writing(out)`. With `inputs` the export is in int8, and is tried on them.
+    """Write an export in `out`, and return its report. Call this inside `writing(out)`.
 
-    `measure_coverage` then gives a classifier's thresholds for `max_error`.
+    With `inputs` the export is in int8, and is tried on them. `measure_coverage` then gives a classifier's
+    thresholds for `max_error`.
     """
     incoming, source = staging(out), TorchBackend(checkpoint, torch.device("cpu"))
     try:

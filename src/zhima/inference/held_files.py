@@ -8,7 +8,7 @@ from threading import Lock
 
 
 class HeldFiles:
-    """They are held open rather than read, since a second copy of the weights would double the memory."""
+    """Holds files open, to copy later. Reading them now would double the memory that the weights take."""
 
     def __init__(self, paths: Mapping[str, Path]) -> None:
         self._files, self._lock = {name: path.open("rb") for name, path in paths.items()}, Lock()

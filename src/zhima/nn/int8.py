@@ -101,8 +101,9 @@ class _Int8Block:
 
 
 class Int8Gpt:
-    """Rounds each part's weights when it is first used, and does not see later changes to them.
+    """Decodes with a GPT's weights rounded to bytes.
 
+    Each part is rounded when it is first used, and later changes to it are not seen.
     Where torch lacks the operators for bytes, it computes in fp32.
     """
 

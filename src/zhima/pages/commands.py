@@ -39,7 +39,7 @@ def files_of(source: object) -> tuple[str, ...]:
 def run_command(
     words: Sequence[str], invocation: Invocation, config: Path, settings: Mapping[str, Any]
 ) -> str:
-    """`words` come before the data. A name in capitals stands for what was not in a file."""
+    """The line that repeats a run, starting with `words`. Capitals stand for what was not in a file."""
     if invocation.comparison and (invocation.control or not invocation.files):
         return invocation.comparison
     data = list(invocation.files or ["DATA"])
@@ -58,7 +58,7 @@ def comparison_command(
     settings: Mapping[str, Any],
     task_settings: Mapping[str, Any],
 ) -> str:
-    """`options` are flags with their values."""
+    """The line that repeats a comparison. `options` are flags with their values."""
     flags = [
         *options,
         *(("--set", x) for x in _assignments(settings)),
@@ -70,7 +70,7 @@ def comparison_command(
 
 
 def _assignments(settings: Mapping[str, Any], table: str = "") -> Iterator[str]:
-    """As `--set` takes them. JSON writes strings, numbers and lists as TOML does."""
+    """Write settings as `--set` takes them. JSON writes strings, numbers and lists as TOML does."""
     for name, value in settings.items():
         if name in _OTHER_DATA and not isinstance(value, str | os.PathLike | None):
             yield f"{name}={name.upper()}"

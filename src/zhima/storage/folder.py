@@ -55,7 +55,7 @@ def holds_model(folder: Path) -> bool:
 
 
 def _holds_foreign_model(folder: Path) -> bool:
-    """Many programs have a config.json. A model's names an architecture, and has weights beside it."""
+    """Whether it has weights and a config.json that names an architecture. Other programs have one too."""
     with suppress(ModelError):
         config = read_json(folder / "config.json")
         return bool(config.keys() & {"model_type", "num_hidden_layers"} and _find(folder, _FOREIGN_WEIGHTS))
@@ -63,7 +63,7 @@ def _holds_foreign_model(folder: Path) -> bool:
 
 
 def _files_of_model(folder: Path) -> list[Path]:
-    """Those of the model that has been moved in, and none of the user's."""
+    """The files of the model that has been moved in, and none of the user's."""
     if not (folder / MANIFEST).exists():
         return _find(folder, _FOREIGN_FILES) if _holds_foreign_model(folder) else []
     try:

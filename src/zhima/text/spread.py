@@ -65,7 +65,7 @@ class Spread:
 
 
 def _sentences(document: str) -> Iterator[str]:
-    """Each with the space before it."""
+    """Split a document into sentences, each with the space before it."""
     for line in document.split("\n"):
         starts = [at - (line[at - 1 : at] == " ") for at in sentence_starts(line)]
         yield from (line[start:stop] for start, stop in pairwise([*starts, len(line)]) if start < stop)

@@ -24,7 +24,7 @@ _PYTHON_ONLY = "top_k", "minus_one"
 def evaluate(
     model: Backend, record: Record | None, data: object, asked: Reading, options: Options, page: Path | None
 ) -> Any:
-    """Rows that the `record` says the model learned are scored apart, and so are their near-copies."""
+    """Score a model on `data`. Rows that its `record` has, and their near-copies, are scored apart."""
     task = model.task(options).for_scoring()
     rows = read_and_report(data, task.reading(asked), model.manifest.columns)
     labels, results = task.labels_of(rows), []
