@@ -1,25 +1,17 @@
 """A number for a text or a pair."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zhima.errors import DataError
-from zhima.readers.cells import decimal_mark, is_number, number
-from zhima.readers.columns import choose_columns, class_columns, meant_label, profile, quoted, unclear
-from zhima.readers.labels import has_fractions, is_blank, many_numbers
-from zhima.readers.names import name_key, names_id
-from zhima.readers.table import Fault, JsonNumber, Row, Table, Unlabelled
-from zhima.storage.manifest import Columns
 from zhima.tasks.claims import Claim
+from zhima.tasks.layouts.numbers import NumberReader
 from zhima.tasks.metrics import correlation_interval
-from zhima.tasks.reader import Labelled, Origin, Reader
+from zhima.tasks.reader import Labelled, Origin
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import Verdict
 from zhima.tasks.task import Logits, Read, Target, TextTask, no_labels
@@ -27,68 +19,6 @@ from zhima.text.copies import Groups, groups
 from zhima.text.inputs import Input
 
 _POINTS = 1000  # in a report
-_SCORES = re.compile(
-    r".*(score|rating|similarity|relatedness|stars|grade|price|分数|评分|得分|相似度|价格)|value|y|amount|金额"
-)
-
-
-class NumberReader(Reader[float]):
-    task, purpose = "regress", "rows to score (regress)"
-    counted = "number", "", "text"
-
-    def find_columns(self, table: Table) -> Columns:
-        values = {name: table.texts(name) for name in table.answers or table.names if not names_id(name)}
-        found = [
-            name for name, texts in values.items() if sum(map(is_number, texts)) >= max(len(texts) / 2, 1)
-        ]
-        if table.reading.label_column is not None or meant_label(table) in found or len(table.names) == 1:
-            return choose_columns(table)
-        found = [name for name in found if not _counts_rows(values[name])] or found
-        named = [name for name in found if _SCORES.fullmatch(name_key(name))]
-        if len(found := named or [name for name in found if many_numbers(values[name])] or found) != 1:
-            problem = f"the number could be in {quoted(found)}" if found else "no column holds numbers"
-            raise unclear(table, problem, "--label-column")
-        return choose_columns(table, found[0])
-
-    def fits(self) -> bool:
-        """Any column may hold numbers, so its name must say that these are what to learn."""
-        table, column, meant = self.table, self.columns.label or "", meant_label(self.table)
-        texts = [text for cell in self.cells(column) if not is_blank(text := str(cell).strip())]
-        if not many_numbers(texts) or meant not in (None, column):
-            return False
-        fractions, named = has_fractions(texts), _SCORES.fullmatch(name_key(column))
-        rest = set(table.names) - {column, *self.columns.text, self.columns.pair}
-        classes = [] if meant else class_columns(table, sorted(rest))
-        if others := [name for name in classes if profile(table, name).distinct > 1]:
-            if named:
-                raise unclear(table, f"the label could be in {quoted([column, *others])}", "--label-column")
-            return False
-        return bool(named) or (fractions and bool(meant or not table.has_header))
-
-    def prepare(self, rows: list[Row]) -> None:
-        written = [str(x) for x in self.cells(self.columns.label) if not isinstance(x, JsonNumber)]
-        try:
-            self.mark = decimal_mark(written)
-        except DataError as error:
-            raise self.table.error(f"in column '{self.columns.label}', {error}") from None
-
-    def label(self, row: Row, item: Input) -> float:
-        cell = row.cells.get(self.columns.label or "", "")
-        if (value := number(str(cell), "." if isinstance(cell, JsonNumber) else self.mark)) is None:
-            raise (
-                Unlabelled("no label")
-                if is_blank(str(cell))
-                else Fault("a label that is not a finite number")
-            )
-        return value
-
-    def facts(self, data: Labelled[float]) -> dict[str, Any]:
-        return {"range": [min(data.labels), max(data.labels)], "mean": fmean(data.labels)}
-
-
-def _counts_rows(texts: list[str]) -> bool:
-    numbers = [int(text) for text in texts if text.isdecimal() and len(text) < 20]
-    return len(numbers) == len(texts) > 2 and numbers == sorted(set(numbers))
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import ClassVar
 
 import numpy as np
 
-from zhima.readers.columns import meant_label, profile, text_columns, unclear
-from zhima.readers.names import all_by_name, by_name, name_key, names_id, names_label
-from zhima.readers.reading import WHOLE_LINE
-from zhima.readers.rows import ALIGNED
-from zhima.readers.table import Row, Table, Unlabelled
-from zhima.storage.manifest import Columns
-from zhima.tasks.reader import Reader
+from zhima.tasks.layouts.translations import PairReader
 from zhima.tasks.results import Scored
 from zhima.tasks.review import Verdict
 from zhima.tasks.task import Task
@@ -23,105 +16,6 @@ from zhima.text.sentences import CHINESE, sentence_starts
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.tokenizer import Ids
 from zhima.text.windows import divide
-
-_SOURCES = "source", "src", "原文", "源语言", "original", "input", "text", "sentence"
-_TARGETS = "target", "tgt", "trg", "译文", "目标语言", "translation", "output", "reference"
-_LANGUAGES = re.compile(
-    "ar|bg|bn|ca|cs|da|de|el|en|es|et|fa|fi|fr|he|hi|hr|hu|it|ja|ko|lt|lv|nl|pl|pt|ro|ru|sk|"
-    "sl|sv|th|tr|uk|vi|zh|zhcn|zhtw|enus|engb|dede|frfr|eses|ptbr|ara|cmn|deu|eng|fra|ita|jpn|"
-    "kor|por|rus|spa|zho|arabic|chinese|czech|dutch|english|french|german|hindi|italian|"
-    "japanese|korean|polish|portuguese|russian|spanish|swedish|turkish|vietnamese|deutsch|"
-    "englisch|中文|英文|汉语|英语|日文|日语|德语|法语"
-)
-
-
-class PairReader(Reader[str]):
-    task, purpose = "translate", "pairs to translate"
-    titles = "|".join((*_SOURCES, *_TARGETS, _LANGUAGES.pattern))
-    wants: ClassVar = {"whole_lines": True}
-    one_answer = False
-    counted = "target", "", "source"
-
-    def find_columns(self, table: Table) -> Columns:
-        reading, (labelled, trained, *_) = table.reading, table.wanted
-        if table.format == ALIGNED:
-            return Columns(text=("source",), label="target")
-        text = text_columns(table)
-        label = meant_label(table) if reading.label_column or table.answers else None
-        if label in text:
-            raise unclear(table, "one column is named for two jobs", "--text-column and --label-column")
-        if trained:
-            # Two columns with no names have only their order, so a model trained in reverse reads them so.
-            free = [name for name in table.names if name not in (*text, label)]
-            same = not table.has_header and len(table.names) == 2 and trained.text == ("2",)
-            text = text or (trained.text if same and "2" in free else all_by_name(free, trained.text))
-            label = label or by_name(set(free) - set(text), [trained.label])
-        names = [name for name in table.names if not names_id(name)] or table.names
-        worded = [name for name in names if len(names) < 3 or profile(table, name).words]
-        found = [name for name in _named_sides(table.names) or worded if name not in (*text, label)]
-        if not text:
-            if not (source := by_name(found, _SOURCES)) and not 0 < len(found) <= 2 - bool(label):
-                raise unclear(table, "it is not clear which column to translate", "--text-column")
-            text = (source or found[0],)
-            if not labelled and not table.has_header and len(found) > 1:
-                table.warn(
-                    f"only column '{text[0]}' is translated. If each line is one text, pass "
-                    f"--text-column {WHOLE_LINE}."
-                )
-        found = [name for name in found if name not in text]
-        if labelled and not label and len(found) != 1:
-            raise unclear(
-                table,
-                "no column is clearly the translation. Name a file of them with --target",
-                "--label-column",
-            )
-        columns = Columns(text=text, label=(label or found[0]) if labelled else None)
-        for before, now in ((trained.text[0], text[0]), (trained.label, columns.label)) if trained else ():
-            keys = {name_key(before or ""), name_key(now or "")}
-            if len(keys) == 2 and all(map(_LANGUAGES.fullmatch, keys)):
-                table.warn(f"the model was trained on '{before}', and is given '{now}'.")
-        return columns
-
-    def fits(self) -> bool:
-        """The columns' names must say so, or else their texts must be in two languages."""
-        table, sides = self.table, (self.columns.text[0], self.columns.label or "")
-        source, target = (profile(table, name) for name in sides)
-        if table.format == ALIGNED or table.tool == "Hugging Face":
-            return True
-        if (
-            min(source.words, target.words) < 0.5
-            or target.aside
-            or meant_label(table) not in (None, sides[1])
-        ):
-            return False
-        varied = target.distinct > 0.6 * target.filled  # short sentences do repeat
-        # In a handful of rows every class may come only once.
-        if not (target.prose or (varied and (target.filled >= 20 or not names_label(sides[1])))):
-            return False
-        named = set(_named_sides(table.names)) == set(sides)
-        if named and not (by_name(sides, _SOURCES[5:]) and not by_name(sides, _TARGETS[3:6])):
-            return True
-        others = [x for x in table.names if x not in sides and table.texts(x) and not names_id(x)]
-        if others or not (varied and target.prose):
-            return False
-        from zhima.text.languages import other_languages
-
-        first, second = (other_languages([" ".join(table.texts(name))[:2000]]) for name in sides)
-        return first != second
-
-    def label(self, row: Row, item: Input) -> str:
-        if not (target := Input.of({"text": row.cells.get(self.columns.label or "", "")}).text).strip():
-            raise Unlabelled("an empty translation")
-        return target
-
-
-def _named_sides(names: list[str]) -> list[str]:
-    """The source and the target, if their names say so."""
-    bare = {re.sub(r"[ _-]?(sentences?|sent|text)$", "", name, flags=re.I) or name: name for name in names}
-    if (source := by_name(bare, _SOURCES)) and (target := by_name(bare, _TARGETS)):
-        return [bare[source], bare[target]]
-    languages = [name for name in names if _LANGUAGES.fullmatch(name_key(name))]
-    return languages if len(languages) == 2 else []
 
 
 def sentence_ids(tokenizer: SubwordTokenizer, texts: Sequence[str]) -> list[Ids]:

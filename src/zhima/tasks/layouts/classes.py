@@ -1,0 +1,112 @@
+"""A table of texts or pairs with one label each."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from zhima.errors import DataError
+from zhima.readers.cells import is_number, structured
+from zhima.readers.columns import meant_label, unclear
+from zhima.readers.labels import is_blank, label_key, looks_tagged, many_numbers, merge_spellings
+from zhima.readers.names import by_name, names_label
+from zhima.readers.table import Row, Unlabelled
+from zhima.tasks.reader import Reader
+from zhima.text.inputs import Input
+
+_SCALES = "sentiment", "polarity", "stance", "情感", "情绪"
+
+
+class ClassReader(Reader[str]):
+    task, purpose = "classify", "rows to classify"
+    uses_unlabelled = True
+
+    def fits(self) -> bool:
+        table, column = self.table, self.columns.label
+        labels = [x for cell in self.cells(column) if not is_blank(x := str(cell).strip())]
+        counts = Counter(map(label_key, labels))
+        meant = names_label(column or "") or not table.has_header or column == meant_label(table)
+        if joined := _joined(counts):
+            doubt, other = f"{joined[0]!r} could be one label or several", "multilabel"
+        elif many_numbers(labels) and not (meant and _class_numbers(counts)):
+            other = "regress"
+            doubt = f"'{column}' has {len(counts):,} different numbers, which could be classes or amounts"
+        elif len(labels) > 20 and len(counts) > 0.9 * len(labels):
+            other = "translate"
+            doubt = f"nearly every row has a '{column}' of its own, as an ID or a translation would"
+        else:
+            return True
+        problem = f"{doubt}. Pass --task classify or --task {other}, if that column is right"
+        raise unclear(table, problem, "--label-column")
+
+    def prepare(self, rows: list[Row]) -> None:
+        labels = [label for cell in self.cells(self.columns.label) if isinstance(label := _single(cell), str)]
+        kept = {label for label in set(labels) if not is_blank(label)}
+        if "-1" in (keys := set(map(label_key, kept))) and not self._minus_one_is_a_class(keys):
+            kept = {label for label in kept if label_key(label) != "-1"}
+        self.spelling = merge_spellings(self.table, [label for label in labels if label in kept])
+        if looks_tagged(list(kept)):
+            self.table.warn(
+                f"each tag in '{self.columns.label}' is taken for a class. If it is not, pass --task tag."
+            )
+
+    def _minus_one_is_a_class(self, keys: set[str]) -> bool:
+        """It marks a row with no label, unless it is the other end of a scale."""
+        if said := self.table.reading.minus_one:
+            return said == "class"
+        if keys == {"-1", "0", "1"} and not by_name([self.columns.label or ""], _SCALES):
+            raise self.table.error(
+                "beside 0 and 1, the label -1 could be a class or mark a row with no label. "
+                "Pass --minus-one class or --minus-one unlabelled."
+            )
+        return "-2" in keys or ("1" in keys and keys <= {"-1", "0", "1"})
+
+    def label(self, row: Row, item: Input) -> str:
+        if not isinstance(label := _single(row.cells.get(self.columns.label or "", "")), str):
+            raise DataError(
+                f"the label {label!r:.60} is not a single value. Keep one label a row, pick another column "
+                "with --label-column, or pass --task multilabel."
+            )
+        if "\n" in item.text and self.table.format == "CSV":
+            self._check_swallowed(item.text)
+        if label not in self.spelling:
+            raise Unlabelled("no label")
+        return self.spelling[label]
+
+    def _check_swallowed(self, text: str) -> None:
+        """Two stray quotes make valid CSV of the rows between them. Their labels give them away."""
+        lines = [re.split("[,;]", line) for line in text.splitlines()]
+        for some, at in ((lines[:-1], -1), (lines[1:], 0)):
+            if some and all(len(cells) > 1 and cells[at] in self.spelling for cells in some):
+                raise DataError(
+                    "a quote opens here and swallows the rows below. "
+                    'Close it, and write a quote inside a cell as "".'
+                )
+
+    def uses(self, item: Input, label: str) -> Iterable[tuple[str, str]]:
+        return [(label, item.text)]
+
+
+def _joined(labels: Collection[str]) -> list[str]:
+    """Those whose every part is also a label, or a part of another. In a number a comma may be a mark."""
+    parts = {label: re.split(r" ?[,;|#、] ?", label) for label in labels}
+    uses = Counter(part for label in labels if not is_number(label) for part in set(parts[label]))
+    return [
+        label
+        for label, own in parts.items()
+        if len(own) > 1 and all(own) and ("#" in label or all(x in labels or uses[x] > 1 for x in own))
+    ]
+
+
+def _single(cell: object) -> object:
+    """Out of a list of one."""
+    value = structured(cell)
+    if isinstance(value, list) and len(value) < 2 and not any(isinstance(x, list | dict) for x in value):
+        return "".join(map(str, value))
+    return value
+
+
+def _class_numbers(counts: Counter[str]) -> bool:
+    """They count up from 0 or 1, or repeat often."""
+    numbers = [int(key) for key in counts if re.fullmatch(r"\d{1,18}", key)]
+    counting = bool(numbers) and min(numbers) <= 1 and max(numbers) < 1.5 * len(numbers)
+    return len(numbers) > 0.8 * len(counts) and counts.total() >= (1.5 if counting else 10) * len(counts)
