@@ -14,7 +14,7 @@ from zhima.readers.reading import Reading
 from zhima.tasks.examples import read_entries, read_labelled
 
 CASES = Path(__file__).parents[1] / "cases"
-EXPECTED = json.loads((CASES / "expected.json").read_text())
+EXPECTED = json.loads((CASES / "expected.json").read_text("utf-8"))
 A, B, C, D = (
     "Ada flew to Oslo today",
     "Bob paid the bill twice",
@@ -172,7 +172,7 @@ EXPORTS = {
         [
             prodigy(A, accept=["trip", "bill"]),
             prodigy(B, accept=["bill"]),
-            prodigy(C, accept=[]),
+            prodigy(C, "ignore", accept=[]),
             prodigy(D, "reject", accept=["trip"]),
         ],
         SEVERAL,
@@ -307,8 +307,10 @@ def test_cases(name):
     if flags:
         with pytest.raises(DataError, match="--text-column"):
             read(CASES / name)
-    summary = read_labelled(CASES / name, Reading(**flags)).summary
-    assert all(summary[key] == EXPECTED[name][key] for key in ("task", "rows", "labels"))
+    data = read_labelled(CASES / name, Reading(**flags))
+    found = data.summary | {"first_spans": {label: first for label, _, first in data.overview[1:]}}
+    expected = {key: x for key, x in EXPECTED[name].items() if key != "may_refuse"}
+    assert {key: found[key] for key in expected} == expected
 
 
 @pytest.mark.parametrize("name", EXPORTS)

@@ -1,9 +1,11 @@
 """The commands that report on a labelled file."""
 
 import json
+import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
 
@@ -64,14 +66,14 @@ def data(
     sheet: options.Sheet = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show how a labelled file is read, before any training."""
+    """Show how a file is read, before any training."""
     from zhima.cli.printing import print_table
     from zhima.console import warn
     from zhima.readers.reading import Reading
-    from zhima.tasks.examples import read_labelled
+    from zhima.workflows.labelling.overview import read_for_overview
 
     reading = options.reading(context)
-    rows = read_labelled(file, Reading(task=task, target=target, minus_one=minus_one, **reading))
+    rows = read_for_overview(file, Reading(task=task, target=target, minus_one=minus_one, **reading))
     for warning in rows.warnings:
         warn(warning)
     if as_json:
@@ -79,3 +81,18 @@ def data(
         return
     print(rows.sentence)
     print_table(rows.overview[0], rows.overview[1:])
+    if not rows.labels:
+        source = shlex.join([file, *_flags({"task": task, **reading})])
+        print(f"To pick the rows that are most worth labelling:\n  zhima suggest {source} --out next.xlsx")
+        print("To train from the labels' names alone, with one on each line of labels.txt:")
+        print(f"  zhima train {source} --labels labels.txt --out runs/model")
+
+
+def _flags(given: dict[str, Any]) -> Iterator[str]:
+    """Write the settings for reading a file as they are typed."""
+    for name, value in given.items():
+        if name == "header":
+            yield "--header" if value else "--no-header"
+        elif value is not None:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                yield from (f"--{name.replace('_', '-')}", each)

@@ -1,13 +1,15 @@
 """Which columns hold the text and the label: by the flags, the model's own columns, names, and contents."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from zhima.console import listed
 from zhima.errors import DataError
+from zhima.readers.cells import follow, is_number, structured
 from zhima.readers.delimited import IN_PROSE
-from zhima.readers.labels import is_blank, label_key, look_like_classes
+from zhima.readers.labels import has_fractions, is_blank, label_key, look_like_classes
+from zhima.readers.lines import PLAIN
 from zhima.readers.names import (
     all_by_name,
     by_name,
@@ -19,7 +21,7 @@ from zhima.readers.names import (
     names_text,
 )
 from zhima.readers.reading import WHOLE_LINE
-from zhima.readers.table import Table
+from zhima.readers.table import NoLabels, Table
 from zhima.storage.manifest import Columns
 
 _CODE = re.compile(r"(?=.*\d)[\w.:/#+-]+( [\d:.]+)?", re.ASCII)  # a number, an ID or a date
@@ -40,10 +42,19 @@ class Profile(NamedTuple):
 
 
 def profile(table: Table, name: str) -> Profile:
-    texts = table.texts(name)
-    words = sum(count_words(x) for cells in table.sample if isinstance(x := cells.get(name), str))
-    aside = look_like_classes(texts) or all(map(_CODE.fullmatch, texts))
+    strings = (x for cells in table.sample if isinstance(x := cells.get(name), str))
+    return profile_of(table.texts(name), strings)
+
+
+def profile_of(texts: list[str], strings: Iterable[str] | None = None) -> Profile:
+    """`strings` are the cells that are no lists or objects, if some are."""
+    words = sum(map(count_words, texts if strings is None else strings))
+    aside = look_like_classes(texts) or are_codes(texts)
     return Profile(len(texts), len(set(map(label_key, set(texts)))), words / max(len(texts), 1), aside)
+
+
+def are_codes(texts: Iterable[str]) -> bool:
+    return all(map(_CODE.fullmatch, texts))
 
 
 def meant_label(table: Table) -> str | None:
@@ -205,7 +216,9 @@ def _texts(
             problem += "" if table.wanted.prose else ", or add --pair-column"
         raise unclear(table, problem, flag)
     elif not found:
-        raise unclear(table, "no column holds text", flag)
+        if paths := [x for x in _inner_paths(table, free) if profile_of(_inner_texts(table, x)).prose]:
+            raise table.error(f"no column holds text. If it is in '{paths[0]}', pass {flag} {paths[0]}.")
+        raise table.unknown(f"no column holds text. The columns are {quoted(table.names)}.")
     return found[:1]
 
 
@@ -213,6 +226,12 @@ def _pair(table: Table, free: dict[str, Profile], certain: bool) -> list[str] | 
     """Two columns of text may as well be a subject and a body, so names have to say that they are a pair."""
     if not table.has_header:
         found = [name for name, x in free.items() if x.prose]
+        if (
+            not certain
+            and len(found) == 2
+            and min(free[x].filled for x in found) < 0.8 * free[found[0]].filled
+        ):
+            return None  # such as a title, and keywords that many rows lack
         if certain and len(found) != 2:
             found = [name for name, x in free.items() if not x.aside]
         return found if len(found) == 2 else None
@@ -224,20 +243,69 @@ def _pair(table: Table, free: dict[str, Profile], certain: bool) -> list[str] | 
 def _label(table: Table, free: dict[str, Profile]) -> str:
     named = [] if table.tool else list(filter(names_label, free))
     found = table.answers or named or class_columns(table, free) or list(filter(names_label, free))
+    found = [x for x in found if x in table.answers or not _inner_paths(table, [x])]
+    if len(found) > 1 and not (table.answers or named):
+        found = _without_codes(table, found)
     if len(found) > 1:
         raise unclear(table, f"the label could be in {quoted(found)}", "--label-column")
-    if len(table.names) == 1:
-        raise table.error(
-            "it has one column, so it has no labels. Give each text a label, as in a CSV file with the "
-            "header text,label. If each line starts with its label, pass --label-column 1. "
-            "`zhima suggest` picks rows to label, and --labels trains from names alone."
-        )
-    if not found:
-        problem = (
-            "no column is plainly the labels. Numbers need --task regress, and translations --task translate"
-        )
-        raise unclear(table, problem, "--label-column")
+    if not found or len(table.names) == 1:
+        raise _lacks_labels(table, free)
     return found[0]
+
+
+def _without_codes(table: Table, names: list[str]) -> list[str]:
+    """Of a column of names and others that only number those names, keep the first."""
+    worded = [name for name in names if not all(map(is_number, table.texts(name)))]
+    rows = {tuple(str(cells.get(name)) for name in names) for cells in table.sample}
+    in_step = all(len(set(column)) == len(rows) for column in zip(*rows, strict=True))
+    return worded if len(worded) == 1 and in_step and 2 < len(rows) <= len(table.sample) / 2 else names
+
+
+def _lacks_labels(table: Table, free: dict[str, Profile]) -> DataError:
+    """Say why no column is the labels, with a flag only where there is something for it to name."""
+    hidden = [x for x in table.sample[0] if x.endswith("suggestion")] if table.tool else []
+    paths = [x for x in _inner_paths(table, free) if look_like_classes(_inner_texts(table, x))]
+    if offered := [*hidden, *paths]:
+        problem = f"no column is plainly the labels. If '{offered[0]}' is, pass --label-column {offered[0]}."
+        return NoLabels(problem, table.name) if hidden else table.error(problem)
+    filled = [x for x in free if free[x].filled and (not names_id(x) or has_fractions(table.texts(x)))]
+    if nested := [x for x in filled if any(_holds_objects(cells.get(x)) for cells in table.sample)]:
+        return table.unknown(f"column '{nested[0]}' is not laid out as any labels that zhima knows.")
+    if not filled or len(table.names) == 1:
+        firsts = [text.split()[0] for text in table.texts(table.names[0])] if table.format == PLAIN else []
+        flag = "If each line starts with its label, pass --label-column 1. " * look_like_classes(firsts)
+        return table.no_labels(
+            f"it has no labels. {flag}`zhima suggest` picks rows to label, "
+            "and --labels trains from names alone."
+        )
+    problem = (
+        "no column is plainly the labels. Numbers need --task regress, and translations --task translate"
+    )
+    error = unclear(table, problem, "--label-column")
+    whole = [x for x in filled if free[x].filled > 0.9 * len(table.sample)]
+    could_be = any(free[x].prose or all(map(is_number, table.texts(x))) for x in whole)
+    return error if could_be else NoLabels(error.problem, table.name)
+
+
+def _holds_objects(cell: object) -> bool:
+    value = structured(cell)
+    return isinstance(value, list) and any(isinstance(x, Mapping | list) for x in value)
+
+
+def _inner_paths(table: Table, names: Iterable[str]) -> list[str]:
+    """The dotted paths to the strings inside the first row's objects."""
+
+    def paths(path: str, value: object) -> list[str]:
+        if isinstance(value, Mapping):
+            return [found for key, x in value.items() for found in paths(f"{path}.{key}", x)]
+        return [path] if isinstance(value, str) else []
+
+    first = table.sample[0] if table.sample else {}
+    return [x for name in names for x in paths(name, first.get(name)) if x != name][:50]
+
+
+def _inner_texts(table: Table, path: str) -> list[str]:
+    return [x for cells in table.sample if isinstance(x := follow(cells, path), str) and x]
 
 
 def find_column(table: Table, wanted: str) -> str | None:

@@ -16,6 +16,7 @@ from zhima.text.tags import OUTSIDE, scheme_of
 
 _UNIVERSAL = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _SUFFIXES = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".bmes", ".bioes")
+_PLACED = re.compile(r"(\D+|\d)\d+")  # Weibo NER gives each character its place in its word
 _REMARK = re.compile(r"#\s*[\w. -]+ =( |$)|-DOCSTART-")
 
 
@@ -122,6 +123,8 @@ def read_conll(table: Table, text: Text, layout: Conll) -> None:
     tag = "tags" if tag == usual[1] and not layout.universal else tag
     table.names = [word, tag]
 
+    placed = _have_places([row[at] for row in head if len(row) == layout.width])
+
     def rows() -> Iterator[Row]:
         for count, block in enumerate(layout.sentences(text.lines())):
             if count == 0 and _is_header(block[0][1], reading.header):
@@ -133,9 +136,17 @@ def read_conll(table: Table, text: Text, layout: Conll) -> None:
             if layout.universal and set(tags) == {"_"} and tag in ("upos", "xpos"):
                 tags = []
             words = [row[min(at, len(row) - 1)] for _, row in block]
+            if placed:
+                words = [found[1] if (found := _PLACED.fullmatch(x)) else x for x in words]
             yield Row(uneven[0] if uneven else block[0][0], {word: words} | ({tag: tags} if tags else {}))
 
     table.take(rows())
+
+
+def _have_places(words: list[str]) -> bool:
+    """Whether nearly every word is one character and a number, and the characters are not all digits."""
+    placed = [x for x in words if re.fullmatch(r".\d+", x)]
+    return len(placed) > 0.9 * len(words) and not all(map(str.isascii, placed))
 
 
 def _is_header(row: list[str], said: bool | None) -> bool:

@@ -19,6 +19,7 @@ UNCLOSED = (
 )
 _STRAY_RETURN, _STAND_IN = re.compile(r"\r(?!\r*(\n|\Z))"), "\udbff"  # csv would end a row at it
 _LINES_FOR_QUOTING = 50_000
+_MARKER = re.compile(r"_[^\w\s]+_|\+{3}\$\+{3}|\|{2,}|:{3,}|#{3,}|@{3,}")
 
 csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
 
@@ -50,6 +51,16 @@ def find_delimiter(text: Text) -> list[Split]:
             tight = sum(row[1][:1] != " " for row in several) / len(several) if delimiter != "\t" else 2
             splits.append(Split(even, tight, delimiter, rows))
     return [split for split in splits if split[:2] == max(splits)[:2]]
+
+
+def find_marker(lines: list[str]) -> str | None:
+    """Find a delimiter of several characters, such as `_!_` or `|||`, that the lines have equally often."""
+    if len(lines) < 3 or not (found := _MARKER.search(lines[0], 1)):
+        return None
+    marker = found[0]
+    alike = [line for line in lines if line.count(marker) == lines[0].count(marker)]
+    empty_cells = marker[0] == "|" and all("|" in line.replace(marker, "") for line in lines)
+    return marker if len(alike) > 0.9 * len(lines) and not empty_cells else None
 
 
 def records(text: Text, delimiter: str) -> Iterator[Record]:

@@ -7,16 +7,20 @@ from itertools import chain, islice
 
 from zhima.console import listed
 from zhima.readers.cells import is_number
-from zhima.readers.delimited import Record
-from zhima.readers.limits import check_width
+from zhima.readers.delimited import IN_PROSE, Record
+from zhima.readers.labels import look_like_classes
+from zhima.readers.limits import MOST_COLUMNS, check_width
 from zhima.readers.names import count_words, name_key, names_id, names_label, names_text
 from zhima.readers.predictions import numbers_its_columns, result_keys
 from zhima.readers.reading import WHOLE_LINE
+from zhima.readers.spills import ends_with_text, width_before_spills
 from zhima.readers.table import SAMPLE, Places, Row, Table
 
 _MOST_TITLE_ROWS = 10
 _NO_VALUE = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|[-?？]+")
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|合计|总计|合計|總計)[:：]?")
+_ASKING = tuple("?？:：")
+_UNNAMED = re.compile(r"|Unnamed: \d+")
 # Qualtrics has two more rows of headings, and SurveyMonkey one.
 _SUBHEADING = re.compile(r'\{"ImportId":.*|Open-Ended Response')
 
@@ -30,21 +34,30 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
     check_width(table.name, max(map(len, rows[:_MOST_TITLE_ROWS])))
     below = next((i for i, row in enumerate(rows[:3]) if any(map(_SUBHEADING.fullmatch, row))), 0)
     at = None if table.reading.header is False else 0 if below else _find_header(table, rows)
+    commas = table.delimiter in tuple(IN_PROSE)  # which a text may hold unquoted
     if at is None:
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        start, titles = 0, [""] * max(widths, key=lambda width: (widths[width], -width), default=1)
+        usual = max(widths, key=lambda width: (widths[width], -width), default=1)
+        start, titles = 0, [""] * ((commas and width_before_spills(rows)) or usual)
     else:
         start, titles = filled[at + below][0], list(rows[at])
         if table.reading.header is None and not (below or known_names(table, titles)):
             table.warn("this is taken for a header. Pass --no-header if it is a row.", start)
         if at:
             table.warn("this is the header, and what is above it is left out.", start)
+        rows = rows[at + below + 1 :]
+        if rows and not below and _is_second_heading(titles, rows[0], rows[1:]):
+            start, rows = filled[at + 1][0], rows[1:]
+            table.warn("this is taken for a second row of headings, and is left out.", start)
     # Outside a sheet, a stray cell under no name is more likely the end of a split text than a column.
     spare = 0
-    if start and table.unit == "line":
-        while len(titles) > 1 and not titles[-1] and len(_column(rows, len(titles) - 1)) <= len(rows) / 2:
-            titles, spare = titles[:-1], spare + 1
-    if not names_text(titles[-1]):
+    while start and table.unit == "line" and len(titles) > 1 and _UNNAMED.fullmatch(titles[-1]):
+        if len(_column(rows, len(titles) - 1)) > (len(rows) + 1) / 2:
+            break
+        titles, spare = titles[:-1], spare + 1
+    if commas and ends_with_text(rows, titles):
+        spare = MOST_COLUMNS
+    elif not names_text(titles[-1]):
         spare = 0
     # pandas counts from 0 and flags count from 1, so its numbers cannot serve as names.
     table.has_header = bool(start) and not _numbers_columns(titles)
@@ -59,9 +72,12 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
 def _body(
     table: Table, records: Iterable[Record], start: int, titles: list[str], spare: int
 ) -> Iterator[Row]:
-    """A text in the last column may run on into `spare` more, where a spreadsheet split it."""
+    """A text in the last column may run on into `spare` more, where its commas split it."""
     names, width, delimiter, joined = list(table.names), len(titles), table.delimiter or "\x1f", Places()
+    spilled = Places()
     for line, cells, written, problem in records:
+        if problem and spare and len(cells) > width and not any('"' in x[:1] for x in cells[:width]):
+            problem = ""  # the quote is inside the text, after one of its commas
         if not problem and (line <= start or (width > 1 and len(cells) < 2 and not "".join(cells).strip())):
             continue
         if len(cells) > width and (problem or "".join(cells[width:]).strip()):
@@ -70,8 +86,10 @@ def _body(
                     f"{len(cells)} cells, but the table has {width} columns. "
                     f"Put double quotes around a text that holds {delimiter!r}."
                 )
-                if not table.has_header:
+                if not (table.has_header or table.wanted.labels):
                     problem += f" If each line is one text, pass --text-column {WHOLE_LINE}."
+            elif not problem:
+                spilled.add(line)
             rest = delimiter.join(map(str, (written or cells)[width - 1 :]))
             cells, written = [*cells[: width - 1], rest.rstrip(delimiter)], None
         elif (
@@ -87,6 +105,8 @@ def _body(
         own = dict(zip(names, written, strict=False)) if written else None
         error = table.error(problem, line) if problem else None
         yield Row(line, dict(zip(names, cells + [""] * (width - len(cells)), strict=False)), own, error)
+    if spilled.count:
+        table.warn(f"read the extra cells of {spilled.rows('too many')} as more of the last column's text.")
     if joined.count:
         remedy = f" Or pass --text-column {WHOLE_LINE}." if width == 1 else ""
         table.warn(
@@ -161,6 +181,8 @@ def _find_header(table: Table, rows: list[list[str]]) -> int | None:
     first, rest, known = rows[at], rows[at + 1 :], known_names(table, rows[at])
     if table.reading.header or known == sum(map(bool, first)):
         return at
+    if rest and _is_second_heading(first, rest[0], rest[1:]):
+        rest = rest[1:]
     if _is_data(first, rest):  # but columns may be named by numbers, such as years
         named = {"text", *map(name_key, asked_names(table))} & set(map(name_key, first))
         return at if named and rest and not _comes_again(first, rest) else None
@@ -181,6 +203,22 @@ def _find_header(table: Table, rows: list[list[str]]) -> int | None:
             f"this ({listed(first)}) could be a header or a row. Pass --header or --no-header.", 1
         )
     return None
+
+
+def _is_second_heading(titles: list[str], row: list[str], rest: list[list[str]]) -> bool:
+    """A survey's export has its questions under their codes, and some sheets a translation of each title."""
+    if len(rest) < 3 or row[: len(titles)] == titles or _is_data(row, rest):
+        return False
+    echoes, signs, over_classes = 0, 0, False
+    for at, (title, cell) in enumerate(zip(titles, row, strict=False)):
+        if count_words(cell) and not _NO_VALUE.fullmatch(cell) and len(below := _column(rest, at)) > 2:
+            is_name = names_text(cell) or names_label(cell) or cell == "Response"
+            classes = look_like_classes(below) or len(set(below)) <= len(below) / 5
+            asks = classes and cell.endswith(_ASKING) and not any(x.endswith(_ASKING) for x in below)
+            echoes += name_key(cell) == name_key(title) and not is_name
+            signs += is_name or asks or not any(map(count_words, below))  # or words over numbers or dates
+            over_classes = over_classes or classes
+    return echoes + signs > 1 or (bool(signs) and over_classes)
 
 
 def _numbers_columns(row: list[str]) -> bool:

@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeGuard
 
 from zhima.errors import DataError
 from zhima.readers.decoding import Text
+from zhima.readers.groups import example_row, find_groups, is_group, ungrouped
 from zhima.readers.limits import LONGEST_LINE
-from zhima.readers.names import names_text
+from zhima.readers.names import are_splits, names_text
 from zhima.readers.table import TOO_DEEP, JsonNumber, Row, Table
 
 _START = re.compile(
@@ -48,15 +50,20 @@ def read_json(table: Table, text: Text) -> None:
     numbered = json_values(text.blocks(), text.name, array)
     first = list(islice(numbered, 2))
     numbered, rows = chain(first, numbered), None
+    grouped = not table.wanted.prose and any(is_group(x) for _, x in first)
     if len(first) == 1 and not array and isinstance(first[0][1], dict) and text.file.suffix != ".jsonl":
-        rows = _unwrapped(table, first[0][1])
+        rows = find_groups(table, first[0][1])
+        grouped, rows = rows is not None, rows_of_object(table, first[0][1]) if rows is None else rows
+    elif grouped:
+        numbered = ((n, x) for n, value in numbered for x in ungrouped(value))
     table.format, table.unit = ("JSON", "item") if array or rows is not None else ("JSON Lines", "line")
     if table.format == "JSON":
         numbered = enumerate((x for _, x in numbered) if rows is None else rows, 1)
     if re.search(r'"qas"\s*:\s*\[', text.head):
         table.format, table.unit = "SQuAD", "question"
         numbered = enumerate(_questions(x for _, x in numbered), 1)
-    table.take(Row(n, {}, error=x) if isinstance(x, DataError) else table.row(n, x) for n, x in numbered)
+    as_row = partial(example_row, table) if grouped else table.row
+    table.take(Row(n, {}, error=x) if isinstance(x, DataError) else as_row(n, x) for n, x in numbered)
 
 
 def json_values(blocks: Iterator[str], name: str, array: bool) -> Iterator[tuple[int, object]]:
@@ -113,7 +120,7 @@ def json_values(blocks: Iterator[str], name: str, array: bool) -> Iterator[tuple
         yield line, value
 
 
-def _unwrapped(table: Table, whole: dict[str, Any]) -> Iterable[object] | None:
+def rows_of_object(table: Table, whole: dict[str, Any]) -> Iterable[object] | None:
     """None if the object is itself a row. Otherwise it holds rows, or columns."""
     nested = {key: x for key, x in whole.items() if isinstance(x, list | dict)}
     tables = [key for key, x in nested.items() if x and all(isinstance(row, dict) for row in x)]
@@ -124,6 +131,8 @@ def _unwrapped(table: Table, whole: dict[str, Any]) -> Iterable[object] | None:
     if len(tables) == 1 and tables[0] in _TABLE_KEYS and not whole.keys() & _ROW_KEYS:
         return list(nested[tables[0]])  # a title or a description beside these is the file's, and no row's
     own_text = any(names_text(key) and isinstance(x, str) for key, x in whole.items())
+    if not (own_text or "data" in whole) and _are_pairs(pairs := whole.get("annotations")):
+        return filter(None, pairs)
     if not nested or own_text or (whole.keys() & _ROW_KEYS - {"text"} and not numbered):
         return None
     if len(tables) == 1:
@@ -135,9 +144,33 @@ def _unwrapped(table: Table, whole: dict[str, Any]) -> Iterable[object] | None:
         return (
             dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in whole["data"]
         )
-    if (numbered or any(map(names_text, nested))) and all(x.keys() == columns[0].keys() for x in columns):
+    if len(inner := _tables_of_texts(whole)) == 1:
+        return inner[0]
+    flat = (
+        not (tables or are_splits(nested))
+        and len(nested) > 1
+        and all(isinstance(x, list) for x in nested.values())
+    )
+    if (numbered or flat or any(map(names_text, nested))) and all(
+        x.keys() == columns[0].keys() for x in columns
+    ):
         return ({name: x[row] for name, x in zip(nested, columns, strict=True)} for row in columns[0])
-    raise table.error(f"it is one JSON object, with its data nested under '{next(iter(nested))}'. {_REMEDY}")
+    raise table.unknown(f"it is one object, with its data nested under '{next(iter(nested))}'. {_REMEDY}")
+
+
+def _are_pairs(value: Any) -> TypeGuard[list[object]]:
+    """spaCy's rows are each a text and an object. NER Annotator has null for one that was skipped."""
+    rows = [x for x in value if x] if isinstance(value, list) else []
+    return bool(rows) and all(isinstance(x, list) and list(map(type, x)) == [str, dict] for x in rows)
+
+
+def _tables_of_texts(value: object, depth: int = 0) -> list[list[object]]:
+    """Find the lists of rows with a text, under up to three wrappers."""
+    if isinstance(value, dict) and depth < 3:
+        return [found for x in value.values() for found in _tables_of_texts(x, depth + 1)]
+    if isinstance(value, list) and value and isinstance(value[0], dict) and any(map(names_text, value[0])):
+        return [value]
+    return []
 
 
 def _questions(values: Iterable[object]) -> Iterator[object]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from zhima.console import listed
 from zhima.readers.cells import is_number
@@ -13,6 +13,8 @@ from zhima.text.tags import respelt
 
 _NO_LABEL = re.compile(r"|\?+|\[ ?\]|#(n/a|ref!|value!|name\?|div/0!|null!|num!)")
 _FEW_NUMBERS = 12
+_BETWEEN_LABELS = re.compile(r"\s*(?:[,;|，；、]|(?<=\w)#(?=\w))\s*")  # ## joins a parent to its child
+_MANY_COMBINATIONS = 10
 
 
 def label_key(label: str) -> str:
@@ -67,6 +69,46 @@ def merge_spellings(table: Table, labels: Sequence[str]) -> dict[str, str]:
     ]:
         table.warn(f"these are kept as labels, but look like slips: {listed(strays)}.")
     return spelling
+
+
+def split_labels(cell: str) -> list[str]:
+    return _BETWEEN_LABELS.split(cell)
+
+
+def joined_labels(labels: Collection[str]) -> list[str]:
+    """Those whose every part is also a label, or a part of another. In a number a comma may be a mark."""
+    parts = {label: split_labels(label) for label in labels}
+    lists = _are_lists_of_numbers(labels)
+    uses = Counter(part for label in labels if not is_number(label) for part in set(parts[label]))
+    return [
+        label
+        for label, own in parts.items()
+        if len(own) > 1
+        and all(own)
+        and (lists or "#" in label or all(x in labels or uses[x] > 1 for x in own))
+    ]
+
+
+def are_plainly_joined(labels: Collection[str]) -> bool:
+    """Whether the cells can only be sets of labels: they pair a parent with its child, or combine freely."""
+    joined = {label: split_labels(label) for label in joined_labels(labels)}
+    if any("##" in part and part.rpartition("##")[0] in own for own in joined.values() for part in own):
+        return True
+    return len(joined) >= _MANY_COMBINATIONS and (
+        _are_lists_of_numbers(labels)
+        or sum(all(x in labels for x in own) and not is_number(label) for label, own in joined.items())
+        >= _MANY_COMBINATIONS
+    )
+
+
+def _are_lists_of_numbers(labels: Collection[str]) -> bool:
+    """Class numbers such as 4,27 come in rising order, and the two sides of a decimal comma do not."""
+    if not all(re.fullmatch(r"(0|[1-9]\d?)(, ?[1-9]\d?)*", label) for label in labels):
+        return False
+    lists = [list(map(int, label.split(","))) for label in labels if "," in label]
+    return (
+        all(own == sorted(set(own)) for own in lists) and len({own[-1] for own in lists if own[-1] > 9}) > 3
+    )
 
 
 def look_like_classes(texts: Sequence[str]) -> bool:

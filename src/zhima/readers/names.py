@@ -30,6 +30,9 @@ _PAIRS = {
     "问题": ("答案", "回答"),
     "問題": ("答案", "回答"),
 }
+_SPLIT = re.compile(
+    r"(train(ing)?|dev(el(opment)?)?|val(id(ation)?)?|test(ing)?|eval|训练|验证|测试)(set|data|集|[ab]|\d)?"
+)
 _HANZI = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
 WORDS = "tokens", "words", "token", "word", "form", "char", "词", "字", "词语"
 TAGS = "ner_tags", "ner", "tags", "tag", "labels", "label", "标签", "upos", "pos_tags", "pos", "xpos", "词性"
@@ -66,6 +69,11 @@ def names_label(name: str) -> bool:
 def names_id(name: str) -> bool:
     """Or whatever else a program records of a row."""
     return bool(_ID.fullmatch(name) or _BOOKKEEPING.fullmatch(name)) and not names_label(name)
+
+
+def are_splits(names: Collection[str]) -> bool:
+    """Whether these name the parts of a data set, such as `train` and `test`, and so are no classes."""
+    return sum(bool(_SPLIT.fullmatch(name_key(name))) for name in names) >= max(len(names) / 2, 2)
 
 
 def by_name(names: Iterable[str], wanted: Iterable[str | None]) -> str | None:

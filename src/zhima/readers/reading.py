@@ -44,6 +44,7 @@ class Wanted(NamedTuple):
     columns: bool = False  # a text never comes alone, so the file has several
     words: bool = False  # it may have a word on each line
     whole_lines: bool = False  # only a suffix, a header or a tab on every line makes it a table
+    verbatim: bool = False  # what looks like an entity's mark is part of the text
     prose: bool = False  # a corpus, which has no pairs and needs no labels
     lenient: bool = False  # a byte that does not decode spoils only its own row
     unlabelled: bool = False  # rows with no label are of use, so they are not left out

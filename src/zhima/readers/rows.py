@@ -1,8 +1,7 @@
-"""Any source as a table of rows: which format it has, and the formats that are simple lines."""
+"""Any source as a table of rows: which format it has."""
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -10,39 +9,63 @@ from pathlib import Path
 
 from zhima.errors import NotText
 from zhima.readers import parquet, workbooks
-from zhima.readers.cells import follow, is_number
+from zhima.readers.cells import follow
 from zhima.readers.conll import find_conll, read_conll
 from zhima.readers.decoding import Text
-from zhima.readers.delimited import IN_PROSE, ONE_COLUMN, Split, find_delimiter, records
+from zhima.readers.delimited import ONE_COLUMN, Record, Split, find_delimiter, find_marker, records
 from zhima.readers.files import File, open_file
+from zhima.readers.folders import files_of, read_folder
 from zhima.readers.grid import asked_names, is_totals, known_names, read_grid
+from zhima.readers.groups import is_outline, read_outline
+from zhima.readers.inline import are_marked, read_marks
+from zhima.readers.intents import split_intents
 from zhima.readers.json_rows import is_json, read_json
 from zhima.readers.labels import look_like_classes
 from zhima.readers.limits import check_width
+from zhima.readers.lines import (
+    PLAIN,
+    is_fasttext,
+    label_to_split,
+    leading_label,
+    read_aligned,
+    read_fasttext,
+    read_lines,
+    warn_whole,
+)
 from zhima.readers.predictions import set_results_aside
 from zhima.readers.reading import WHOLE_LINE, Reading, Wanted
+from zhima.readers.spills import width_before_spills
 from zhima.readers.table import SAMPLE, Row, Table, as_cell, in_memory
 from zhima.readers.tools import unwrap
+from zhima.readers.yaml_rows import is_yaml, read_yaml
 
-PLAIN, ALIGNED = "plain text", "aligned lines"
-_FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
-_FIRST_NUMBER, _FIRST_WORD = r"[-+]?\d+(?:\.\d+)?", r"\S+"
+__all__ = ["PLAIN", "open_table", "read_table"]
+
+_MARKUP = ".xml", ".html", ".htm", ".arff", ".toml", ".lu", ".xmi"
 
 
 @contextmanager
 def open_table(source: object, reading: Reading, wanted: Wanted) -> Iterator[Table]:
-    """A path, `-`, a folder with one for each class, or rows in memory."""
+    """A path, `-`, a folder, or rows in memory."""
     if not isinstance(source, str | os.PathLike):
         table = Table("the data", reading, wanted)
         table.take(table.row(*numbered) for numbered in enumerate(in_memory(source), 1))
         yield _finished(table)
-    elif os.path.isdir(path := os.path.expanduser(os.fsdecode(source))):  # noqa: PTH111, PTH112 (Path may raise)
-        table = Table(os.fsdecode(source), reading, wanted, "folders", "file", "text files")
-        table.take(_class_folders(table, Path(path)))
+    elif (paths := _files_of(path := os.fsdecode(source), reading, wanted)) is not None:
+        table, folder = Table(path, reading, wanted, "folders", "file", "utf-8"), Path(path).expanduser()
+        read_folder(table, folder if folder.is_dir() else folder.parent, paths)
         yield _finished(table)
     else:
         with open_file(os.fsdecode(source)) as file:
             yield read_table(file, reading, wanted)
+
+
+def _files_of(path: str, reading: Reading, wanted: Wanted) -> list[Path] | None:
+    full = os.path.expanduser(path)  # noqa: PTH111 (Path may raise)
+    whole = reading.target or WHOLE_LINE in reading.text_column
+    if path == "-" or not os.path.exists(full) or (whole and not Path(full).is_dir()):  # noqa: PTH110
+        return None
+    return files_of(Path(full), wanted.labels)
 
 
 def read_table(file: File, reading: Reading, wanted: Wanted) -> Table:
@@ -66,7 +89,7 @@ def read_table(file: File, reading: Reading, wanted: Wanted) -> Table:
 
 
 def _finished(table: Table) -> Table:
-    """With every row in hand if labels are wanted, a tool's export unwrapped, and paths followed."""
+    """With every row in hand if labels are wanted, layouts turned into plain columns, and paths followed."""
     if table.wanted.labels:
         rows = [row for row in table.rows if row.error or any(str(x).strip() for x in row.cells.values())]
         for row in rows:
@@ -79,6 +102,8 @@ def _finished(table: Table) -> Table:
         _spread_sample(table, rows)
     set_results_aside(table)
     unwrap(table)
+    split_intents(table)
+    read_marks(table)
     absent = [name for name in asked_names(table) if name not in table.names]
     if paths := [x for x in absent if any(follow(cells, x) is not None for cells in table.sample)]:
         table.names += paths
@@ -103,28 +128,6 @@ def _with_paths(row: Row, paths: list[str]) -> Row:
     return row
 
 
-def _class_folders(table: Table, folder: Path) -> Iterator[Row]:
-    files = (x for x in folder.rglob("*") if x.is_file())
-    paths = sorted(x for x in files if not any(part[0] == "." for part in x.relative_to(folder).parts))
-    if deep := [x for x in paths if len(x.relative_to(folder).parts) > 2]:
-        raise table.error(
-            f"this folder has folders within folders. Name a file, or one such as {deep[0].parents[1]}."
-        )
-    if table.wanted.labels and len({x.parent for x in paths} - {folder}) < 2:
-        raise table.error("this folder does not have a folder of texts for each class. Name a file in it.")
-    for number, path in enumerate(paths, 1):
-        if path.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl"):
-            raise table.error(
-                f"each file in this folder would be one text. To read {path} as a table, name it."
-            )
-        with open_file(str(path)) as file:
-            text = Text(file, table.reading.encoding)
-            table.warnings += text.warnings[: not table.warnings]
-            label = "" if path.parent == folder else path.parent.name
-            cells = {"text": "".join(text.blocks()).strip("\ufeff\n"), "label": label}
-        yield Row(number, cells, {"file": path.relative_to(folder).as_posix(), **cells})
-
-
 def _read_text(table: Table, text: Text) -> None:
     reading, wanted, suffix = table.reading, table.wanted, text.file.suffix
     table.encoding, table.unit, table.warnings = text.encoding, "line", text.warnings
@@ -132,27 +135,46 @@ def _read_text(table: Table, text: Text) -> None:
     if not (lines or any(map(str.strip, text.lines()))):
         raise NotText("it is empty.", table.name)
     if wanted.labels and reading.target:
-        return _read_aligned(table, text)
+        return read_aligned(table, text)
     if reading.text_column == (WHOLE_LINE,):
-        return _read_lines(table, text, None, WHOLE_LINE)
+        return read_lines(table, text, None, WHOLE_LINE)
     if is_json(text):
         return read_json(table, text)
-    if wanted.words and (conll := find_conll(table, text)):
+    if not wanted.prose and is_yaml(text):
+        return read_yaml(table, text)
+    if not wanted.prose and is_outline(text):
+        return read_outline(table, text)
+    if wanted.labels and (suffix in _MARKUP or re.match(r"\s*<(\?xml|!DOCTYPE)", text.head)):
+        raise table.unknown("zhima does not read labels from this kind of file.")
+    marked = not (wanted.prose or wanted.verbatim) and are_marked(lines)  # its labels need no column
+    if wanted.words and not marked and (conll := find_conll(table, text)):
         return read_conll(table, text, conll)
+    return _read_columns_or_lines(table, text, lines, marked)
 
+
+def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: bool) -> None:
+    reading, wanted, suffix = table.reading, table.wanted, text.file.suffix
     flags = [x for x in (*reading.text_column, reading.pair_column, reading.label_column) if x]
-    asked = wanted.labels or wanted.columns or any(name != "1" for name in flags)
+    asked = (wanted.labels and not marked) or wanted.columns or any(name != "1" for name in flags)
     splits, tabular = find_delimiter(text), suffix in (".csv", ".tsv")
     if titled := [x for x in splits if _is_titled(table, x, tabular)]:
         return _read_delimited(table, text, titled[0].delimiter)
     tabbed = len(lines) > 1 and all("\t" in line.strip() for line in lines)
     if wanted.whole_lines and not (tabular or flags or tabbed):
-        return _read_lines(table, text, None)
-    if sum(bool(_FASTTEXT.search(line)) for line in lines) > len(lines) / 2 and suffix != ".csv":
-        table.format, table.names = "fastText lines", ["1", "2"]
-        return table.take(Row(number, _fasttext(line)) for number, line in _numbered(table, text))
-    label = None if tabular else _leading_label(lines, wanted.labels)
-    alone = tabular and not wanted.labels and known_names(table, [x.strip('" \r\n') for x in lines[:1]])
+        return read_lines(table, text, None)
+    if is_fasttext(lines) and suffix != ".csv":
+        return read_fasttext(table, text)
+    if not (tabbed or wanted.prose) and (marker := find_marker(lines)):
+        table.format, table.delimiter = "delimited text", marker
+        return read_grid(
+            table, (Record(n, x.rstrip("\r\n").split(marker)) for n, x in enumerate(text.lines(), 1))
+        )
+    label = None if tabular or marked else leading_label(lines, wanted.labels)
+    alone = (
+        tabular
+        and (marked or not wanted.labels)
+        and known_names(table, [x.strip('" \r\n') for x in lines[:1]])
+    )
     found = [
         x.delimiter
         for x in splits
@@ -166,9 +188,9 @@ def _read_text(table: Table, text: Text) -> None:
     if found or tabular:
         label_by_number = wanted.trained and (wanted.trained.label or "").isdecimal()
         if label_by_number and not (found or alone) and splits and splits[0].even > 0.9:
-            _warn_whole(table, "--label-column with its number")
+            warn_whole(table, "--label-column with its number")
         return _read_delimited(table, text, found[0] if found else None)
-    return _read_lines(table, text, _label_to_split(table, label))
+    return read_lines(table, text, label_to_split(table, label))
 
 
 def _is_titled(table: Table, split: Split, tabular: bool) -> bool:
@@ -187,10 +209,16 @@ def _are_columns(split: Split, suffix: str, asked: bool) -> bool:
         return split.even > 0.6 or (share > 0.5 and suffix in (".csv", ".tsv"))
     if suffix == ".csv" or (suffix == ".tsv" and asked):
         return share > 0.5 and (asked or split.tight >= 0.5)
-    ends = ([row[at] for row in split.rows] for at in (0, -1))
-    return share > 0.9 and (
-        asked or (split.even > 0.9 and split.tight > 0.9 and any(map(look_like_classes, ends)))
+    first, last = (look_like_classes([row[at] for row in split.rows]) for at in (0, -1))
+    if share <= 0.9:
+        return False
+    width = width_before_spills(split.rows)
+    before_text = any(
+        look_like_classes([row[at] for row in split.rows if len(row) > at]) for at in range((width or 1) - 1)
     )
+    if asked:
+        return split.even > 0.6 or first or last or before_text
+    return split.tight > 0.9 and (before_text or (split.even > 0.9 and (first or last)))
 
 
 def _read_delimited(table: Table, text: Text, delimiter: str | None) -> None:
@@ -198,78 +226,3 @@ def _read_delimited(table: Table, text: Text, delimiter: str | None) -> None:
     table.format = "TSV" if delimiter == "\t" or (not delimiter and text.file.suffix == ".tsv") else "CSV"
     hinted = re.match(r"sep=.[\r\n]", text.head)  # a line that tells Excel the delimiter
     read_grid(table, islice(records(text, delimiter or ONE_COLUMN), 1 if hinted else 0, None))
-
-
-def _numbered(table: Table, text: Text) -> Iterator[tuple[int, str]]:
-    lines = enumerate((line.rstrip("\r\n") for line in text.lines()), 1)
-    return islice(lines, 1 if table.reading.header else 0, None)
-
-
-def _fasttext(line: str) -> dict[str, object]:
-    labels = _FASTTEXT.findall(line)
-    return {"1": labels if len(labels) > 1 else "".join(labels), "2": _FASTTEXT.sub("", line)}
-
-
-def _leading_label(lines: list[str], labelled: bool) -> str | None:
-    """A pattern for the label, if the lines could be `label text`. Sentences often share a first word too."""
-    firsts = Counter(words[0] for line in lines if len(words := line.split(maxsplit=1)) > 1)
-    few = len(firsts) <= (len(lines) / 2 if labelled else min(max(len(lines) / 5, 2), len(lines) - 1))
-    numbers = sum(count for word, count in firsts.items() if is_number(word) and word[-1].isdigit())
-    plausible = (few or len(lines) < 10) if labelled else (few and len(firsts) > 1)
-    if plausible and numbers >= 0.8 * len(lines):
-        return _FIRST_NUMBER
-    repeated = sum(count for word, count in firsts.items() if count > 1 and not word.istitle())
-    if few and len(firsts) > 1 and repeated >= 0.98 * len(lines):
-        return None if any(mark in word for word in firsts for mark in IN_PROSE) else _FIRST_WORD
-    return None
-
-
-def _label_to_split(table: Table, label: str | None) -> str | None:
-    """A text to predict keeps its first word, unless a flag or the training file's layout says otherwise."""
-    reading, (labelled, trained, *_) = table.reading, table.wanted
-    if reading.label_column == "1" or reading.text_column == ("2",):
-        return label or _FIRST_WORD
-    like_training = trained is not None and (trained.label, trained.text) == ("1", ("2",))
-    if not (labelled or like_training or (table.wanted.prose and label == _FIRST_NUMBER)):
-        if label == _FIRST_NUMBER:
-            _warn_whole(table, "--label-column 1")
-        return None
-    if label == _FIRST_WORD or (label and not labelled):
-        remedy = "" if labelled else f" To keep it in the text, pass --text-column {WHOLE_LINE}."
-        table.warn(f"the first word of each line is taken for its label.{remedy}")
-    return label
-
-
-def _warn_whole(table: Table, flag: str) -> None:
-    table.warn(f"each whole line is taken for a text. If a part of it is a label, pass {flag}.")
-
-
-def _read_lines(table: Table, text: Text, label: str | None, name: str = "1") -> None:
-    def split(line: str) -> dict[str, object]:
-        found = re.match(rf"\s*({label})(?:\s+|$)", line)
-        return {"1": found[1], "2": line[found.end() :]} if found else {"1": "", "2": line}
-
-    table.format, table.names = ("'label text' lines", ["1", "2"]) if label else (PLAIN, [name])
-    rows = (Row(n, split(x)) if label else Row(n, {name: x}, {"text": x}) for n, x in _numbered(table, text))
-    if label or not table.wanted.prose:  # prose is read in blocks, since a line of it has no limit
-        table.take(rows)
-
-
-def _read_aligned(table: Table, text: Text) -> None:
-    sources = list(_numbered(table, text))
-    reading = Reading(text_column=(WHOLE_LINE,), encoding=table.reading.encoding, header=table.reading.header)
-    with open_table(table.reading.target, reading, Wanted()) as other:
-        targets = [(row.number, row.cells[WHOLE_LINE]) for row in other.rows]
-    shorter, longer = sorted((sources, targets), key=len)
-    if any(line.strip() for _, line in longer[len(shorter) :]):  # an editor may leave blank ones at the end
-        raise table.error(
-            f"it has {len(sources):,} lines and {other.name} has {len(targets):,}. Each line of one must "
-            "translate the same line of the other."
-        )
-    table.format, table.names, table.has_header = ALIGNED, ["source", "target"], True
-    table.warnings += other.warnings
-    # The number keeps a pair of blank lines from passing for no row at all.
-    table.take(
-        Row(n, {"source": a, "target": b, "line": str(n)})
-        for (n, a), (_, b) in zip(sources, targets, strict=False)
-    )

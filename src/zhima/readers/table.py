@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
+from textwrap import indent
 from typing import Any
 
 from zhima.console import listed
@@ -14,6 +15,8 @@ from zhima.text.inputs import Input, is_null
 
 SAMPLE, _SAMPLE_CHARACTERS = 1000, 1 << 21  # from which a file's layout is inferred
 TOO_DEEP = f"this is nested too deeply to be a row. The limit is {DEEPEST} levels."
+# For a file that cannot be read: the start of one that can.
+LABEL_LAYOUT = "text,label\nThe box was crushed,damage"
 Cells = dict[str, Any]  # strings, lists and objects. A null is ""
 
 
@@ -29,6 +32,10 @@ class Unlabelled(Fault):
     """Its text is sound."""
 
 
+class NoLabels(DataError):
+    """A file has texts, and nothing that could be their labels."""
+
+
 @dataclass(slots=True)
 class Row:
     number: int
@@ -36,6 +43,8 @@ class Row:
     original: Mapping[Any, object] | None = None  # as the file has them, with their types and spaces
     error: DataError | None = None
     unlabelled: str = ""  # why a labelling tool has no label for it; ends the phrase "rows with"
+    submitted: bool = False  # someone confirmed it in such a tool, so an empty answer means that none applies
+    partial: bool = False  # only some of its entities are marked
 
 
 @dataclass
@@ -54,10 +63,19 @@ class Table:
     sample: list[Cells] = field(default_factory=list)
     tool: str | None = None  # that exported it
     answers: list[str] = field(default_factory=list)  # the columns in which that tool has labels
+    several: bool | None = None  # whether that tool allowed several labels, if the export says
+    unconfirmed: bool = False  # a text with no entities looks like one that nobody has marked yet
     warnings: list[str] = field(default_factory=list)
 
     def error(self, problem: str, number: int | None = None) -> DataError:
         return DataError(problem, self.name, number, self.unit)
+
+    def unknown(self, problem: str, layout: str = LABEL_LAYOUT) -> DataError:
+        """Refuse a layout that no flag would help with, and show one that is read."""
+        return self.error(_with_layout(problem, layout))
+
+    def no_labels(self, problem: str, layout: str = LABEL_LAYOUT) -> NoLabels:
+        return NoLabels(_with_layout(problem, layout), self.name)
 
     def warn(self, problem: str, number: int | None = None) -> None:
         self.warnings.append(str(self.error(problem, number)))
@@ -118,6 +136,10 @@ class Places:
         s, more = "s" * (self.count > 1), self.count - len(self.first)
         places = listed(self.first) + f" and {more:,} more" * bool(more)
         return f"{self.count:,} row{s} with {fault} ({self.unit}{s} {places})"
+
+
+def _with_layout(problem: str, layout: str) -> str:
+    return f"{problem} zhima reads, for one, a CSV file such as:\n{indent(layout, '  ')}"
 
 
 def in_memory(source: Any) -> Iterator[object]:

@@ -1,4 +1,4 @@
-"""What labelling tools export, as plain columns that every task can read."""
+"""What labelling tools and chat models' trainers export, as plain columns that every task can read."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -7,20 +7,12 @@ from typing import Any, NamedTuple
 
 from zhima.readers.cells import is_number, number, structured
 from zhima.readers.names import names_label, names_text
-from zhima.readers.spans import holds_spans, records_in
-from zhima.readers.table import Cells, JsonNumber, Places, Row, Table, as_cell, cells_of
+from zhima.readers.spans import first_of, holds_spans, records_in, span_record
+from zhima.readers.table import Cells, JsonNumber, Row, Table, cells_of
+from zhima.readers.verdicts import NOT_YET, REJECTED, SKIPPED, Item, only, settle, voted
 
-_NOT_YET, _SKIPPED, _REJECTED = "no label", "a skipped or cancelled annotation", "a rejected annotation"
 _DOCCANO = {"label", "labels", "annotations", "entities", "cats"}
-
-
-class Item(NamedTuple):
-    fields: Mapping[str, Any]  # the user's own columns
-    answers: Mapping[str, Any] = {}  # by question: a value, or a list of labels or of spans
-    unlabelled: str = ""  # why it has none
-    key: object = None  # equal for rows that annotate one text, of which the latest counts
-    when: str = ""
-    about: str = ""  # the one label or span that this row accepts or rejects
+_USERS, _ASSISTANTS = ("user", "human"), ("assistant", "gpt", "model", "bot")
 
 
 class Tool(NamedTuple):
@@ -37,17 +29,26 @@ def _is_task(cells: Cells) -> bool:
 
 def _label_studio(cells: Cells) -> Item:
     if (given := cells.get("annotations", cells.get("completions"))) is None:  # a task to be imported
-        return Item(cells["data"], unlabelled="" if any(map(names_label, cells["data"])) else _NOT_YET)
+        return Item(cells["data"], unlabelled="" if any(map(names_label, cells["data"])) else NOT_YET)
     if not (done := [x for x in records_in(given) if not (x.get("was_cancelled") or x.get("skipped"))]):
-        return Item(cells["data"], unlabelled=_SKIPPED if given else _NOT_YET)
+        return Item(cells["data"], unlabelled=SKIPPED if given else NOT_YET)
+    latest: dict[str, dict[str, Any]] = {}  # each annotator's answers, the last to answer last
+    for annotation in sorted([x for x in done if x.get("ground_truth") is True] or done, key=_when):
+        latest.pop(who := str(annotation.get("completed_by")), None)
+        latest[who] = _studio_answers(annotation)
+    given = {name: [x.get(name, []) for x in latest.values()] for own in latest.values() for name in own}
+    return voted(Item(cells["data"], submitted=True), given)
+
+
+def _studio_answers(annotation: Mapping[str, Any]) -> dict[str, Any]:
     answers: dict[str, Any] = {}
-    for result in records_in(max(reversed(done), key=_when).get("result")):
+    for result in records_in(annotation.get("result")):
         name, value = result.get("from_name", "label"), result.get("value") or {}
         if "start" in value and "labels" in value:  # and not a question about that span
             answers.setdefault(name, []).append(value)
         elif (answer := _answer(value)) is not value:
             answers[name] = answer
-    return Item(cells["data"], answers)
+    return answers
 
 
 def _label_studio_flat(cells: Cells) -> Item:
@@ -55,18 +56,19 @@ def _label_studio_flat(cells: Cells) -> Item:
     score = "|agreement" * is_number(str(cells.get("agreement")))  # and not a question of that name
     own = _without(cells, f"id|annotation_id|annotator|(cre|upd)ated_at|lead_time|was_cancelled{score}")
     cancelled = str(cells.get("was_cancelled")).lower() == "true"
-    why = _SKIPPED if cancelled else "" if cells.get("annotation_id") else _NOT_YET
-    return Item({name: _answer(x) for name, x in own.items()}, {}, why, cells.get("id"), _when(cells))
+    why = SKIPPED if cancelled else "" if cells.get("annotation_id") else NOT_YET
+    item = Item({name: _answer(x) for name, x in own.items()}, {}, why, submitted=True)
+    return item._replace(key=cells.get("id"), when=_when(cells), who=str(cells.get("annotator")))
 
 
 def _answer(cell: Any) -> Any:
     """Out of Label Studio's wrapping, if it has any."""
-    value = _only(structured(cell))
+    value = only(structured(cell))
     if not isinstance(value, Mapping) or "start" in value:
         return cell
     if "taxonomy" in value:
-        return _only(["/".join(path) for path in value["taxonomy"]])
-    return next((_only(value[x]) for x in ("choices", "rating", "number", "text") if x in value), cell)
+        return only(["/".join(path) for path in value["taxonomy"]])
+    return next((only(value[x]) for x in ("choices", "rating", "number", "text") if x in value), cell)
 
 
 def _is_prodigy(cells: Cells) -> bool:
@@ -78,19 +80,36 @@ def _prodigy(cells: Cells) -> Item:
     hidden = (
         "_.*|answer|accept|label|spans|tokens|options|score|priority|meta|config|flagged|versions|sessions"
     )
-    why = {"accept": "", "reject": _REJECTED}.get(cells.get("answer", ""), _SKIPPED)
+    why = {"accept": "", "reject": REJECTED}.get(cells.get("answer", ""), SKIPPED)
     view = cells.get("view_id") or cells.get("_view_id")  # a review has the first
-    item = Item(_without(cells, f"{hidden}|view_id"), {}, why, cells.get("_input_hash"), _when(cells))
+    item = Item(
+        _without(cells, f"{hidden}|view_id"),
+        unlabelled=why,
+        submitted=True,
+        key=cells.get("_input_hash"),
+        when=_when(cells),
+        who=str(first_of(cells, ("_annotator_id", "_session_id"))),
+        final=cells.get("_view_id") == "review",
+    )
     if "options" in cells or "accept" in cells:
-        chosen = structured(cells.get("accept"))
-        return item._replace(answers={"accept": chosen}, unlabelled=why or ("" if chosen else _NOT_YET))
+        style = (structured(cells.get("config")) or {}).get("choice_style")
+        several, options = (
+            style and style == "multiple",
+            [x.get("id") for x in records_in(cells.get("options"))],
+        )
+        about = str(sorted(map(str, options))) if several else ""
+        return item._replace(
+            answers={"accept": structured(cells.get("accept")) or []}, several=several, about=about
+        )
     if cells.get("label") and view not in ("ner", "ner_manual", "spans_manual"):
-        return item._replace(answers={"label": [cells["label"]]}, about=str(cells["label"]))
+        return item._replace(answers={"label": [cells["label"]]}, about=str(cells["label"]), yes_or_no=True)
     spans = records_in(cells.get("spans"))
-    about = str([(x["start"], x["end"], x["label"]) for x in spans]) if view == "ner" else ""
     kept = [x for x in spans if x.get("answer", "accept") == "accept"]
-    why = why or (_REJECTED if spans and not kept else "")
-    return item._replace(answers={"spans": kept}, unlabelled=why, about=about)
+    item = item._replace(answers={"spans": kept}, unlabelled=why or (REJECTED if spans and not kept else ""))
+    # ner.teach asks about one span that a model proposed. Its early exports name no view, and rank the span.
+    if spans and (view == "ner" or (not view and "rank" in spans[0])):
+        return item._replace(about=str([(x["start"], x["end"], x["label"]) for x in spans]), partial=True)
+    return item._replace(about=str(cells.get("_task_hash")), is_pass=not item.final)
 
 
 def _is_doccano(cells: Cells) -> bool:
@@ -112,7 +131,7 @@ def _doccano(cells: Cells) -> Item:
         elif name == "cats":
             answers[name] = x or ""
     own = _without(cells, "|".join(["id|Comments|relations|meta|annotation_approver", *_DOCCANO]))
-    return Item(own, answers, "" if any(answers.values()) else _NOT_YET)
+    return Item(own, answers, "" if any(answers.values()) else NOT_YET)
 
 
 def _responses(cells: Cells) -> dict[str, list[Mapping[str, Any]]]:
@@ -140,16 +159,21 @@ def _argilla(cells: Cells) -> Item:
     # A nested export does not say which responses are drafts or discarded, but their record is pending.
     final = ("submitted",) if cells.get("status") == "pending" else ("submitted", None)
     given = _responses(cells)
-    answers = {name: x.get("value") for name, own in given.items() for x in own if x.get("status") in final}
+    values = {name: [x.get("value") for x in own if x.get("status") in final] for name, own in given.items()}
+    values = {name: own for name, own in values.items() if own}
     hidden = r"(_server_|external_)?id|status|metadata|(inser|upda)ted_at|.*[.-](responses|suggestion).*"
     own = cells.get("fields") or {name: x for name, x in _without(cells, hidden).items() if name not in given}
-    return Item(own, answers, "" if answers else _SKIPPED if any(given.values()) else _NOT_YET)
+    why = "" if values else SKIPPED if any(given.values()) else NOT_YET
+    several = any(isinstance(x, list) for answers in values.values() for x in answers)
+    return voted(Item(own, unlabelled=why, submitted=True, several=several), values)
 
 
 def _argilla_1(cells: Cells) -> Item:
-    why = _SKIPPED if cells.get("status") == "Discarded" else "" if cells.get("annotation") else _NOT_YET
+    annotation, status = structured(cells.get("annotation")), cells.get("status")
+    why = SKIPPED if status == "Discarded" else "" if annotation or status == "Validated" else NOT_YET
+    several = str(cells.get("multi_label")).lower() == "true" or isinstance(annotation, list)
     own = structured(cells.get("inputs")) or {"text": cells.get("text")}
-    return Item(own, {"annotation": structured(cells.get("annotation"))}, why)
+    return Item(own, {"annotation": annotation}, why, submitted=True, several=several)
 
 
 def _marks(cells: Cells) -> Mapping[str, Any]:
@@ -163,14 +187,14 @@ def _spacy(cells: Cells) -> Item:
     cats = structured(marks.get("cats")) or {}
     chosen = [name for name, x in cats.items() if x is True or (number(str(x)) or 0) >= 0.5]
     spans = {"entities": marks["entities"]} if holds_spans(marks.get("entities")) else {}
-    return Item(own, {"cats": chosen if cats else "", **spans}, "" if cats or spans else _NOT_YET)
+    return Item(own, {"cats": chosen if cats else "", **spans}, "" if cats or spans else NOT_YET)
 
 
 def _cluener(cells: Cells) -> Item:
     """Here and in CMeEE's first version a span's end is its last character, so its text gives the length."""
     if not isinstance(label := cells.get("label"), Mapping):
-        return Item(_without(cells, "label"), unlabelled=_NOT_YET)
-    spans = [_span(at, text, kind) for kind, x in label.items() for text in x for at, _ in x[text]]
+        return Item(_without(cells, "label"), unlabelled=NOT_YET)
+    spans = [span_record(at, text, kind) for kind, x in label.items() for text in x for at, _ in x[text]]
     return Item(_without(cells, "label"), {"label": spans})
 
 
@@ -179,8 +203,56 @@ def _is_cmeee(cells: Cells) -> bool:
 
 
 def _cmeee(cells: Cells) -> Item:
-    spans = [_span(x["start_idx"], x["entity"], x["type"]) for x in records_in(cells.get("entities"))]
-    return Item(_without(cells, "entities"), {"entities": spans}, "" if "entities" in cells else _NOT_YET)
+    spans = [span_record(x["start_idx"], x["entity"], x["type"]) for x in records_in(cells.get("entities"))]
+    return Item(_without(cells, "entities"), {"entities": spans}, "" if "entities" in cells else NOT_YET)
+
+
+def _is_dataturks(cells: Cells) -> bool:
+    return "content" in cells and any("points" in x for x in records_in(cells.get("annotation")))
+
+
+def _dataturks(cells: Cells) -> Item:
+    marks = [(point, x["label"]) for x in records_in(cells.get("annotation")) for point in x["points"]]
+    spans = [span_record(point["start"], point["text"], label) for point, label in marks]
+    return Item({"text": cells["content"]}, {"annotation": spans}, "" if spans else NOT_YET)
+
+
+def _turns(cells: Cells) -> list[tuple[str, str]]:
+    """Who speaks and what they say, in OpenAI's layout, ShareGPT's or Gemini's."""
+    turns = []
+    for turn in records_in(first_of(cells, ("messages", "conversations", "conversation", "contents"))):
+        said = first_of(turn, ("content", "value", "parts"))
+        parts = (str(x.get("text") or "") for x in records_in(said))
+        turns.append(
+            (
+                str(first_of(turn, ("role", "from"))).lower(),
+                said if isinstance(said, str) else "\n".join(parts),
+            )
+        )
+    return turns
+
+
+def _is_chat(cells: Cells) -> bool:
+    return "text" not in cells and any(role in _USERS for role, _ in _turns(cells))
+
+
+def _chat(cells: Cells) -> Item:
+    """The last exchange counts, since any before it are examples in the prompt."""
+    text, label = "", ""
+    for role, said in _turns(cells):
+        if role in _USERS:
+            text, label = said, ""
+        elif role in _ASSISTANTS:
+            label = said.strip()
+    if given := next(filter(names_label, cells), None):  # the whole conversation has a label
+        said_by_user = "\n".join(said for role, said in _turns(cells) if role in _USERS)
+        return Item({"text": said_by_user}, {given: cells[given]})
+    if isinstance(answer := structured(label), Mapping):
+        named = {key: x for key, x in answer.items() if isinstance(key, str) and names_label(key)}
+        return Item({"text": text}, named or {"entities": answer})
+    return Item(
+        {"text": text}, {"label": answer}, "" if label else NOT_YET, submitted=True, several=answer == []
+    )
 
 
 def _is_translation(cells: Cells) -> bool:
@@ -205,6 +277,8 @@ TOOLS = (
     Tool("CLUENER", lambda x: _holds(x.get("label"), Mapping, list), _cluener),
     Tool("CMeEE", _is_cmeee, _cmeee),
     Tool("doccano", _is_doccano, _doccano),
+    Tool("Dataturks", _is_dataturks, _dataturks),
+    Tool("chat", _is_chat, _chat, 0.5),
     Tool("Hugging Face", _is_translation, lambda x: Item(x["translation"]), 0.5),
 )
 
@@ -223,9 +297,8 @@ def unwrap(table: Table) -> None:
             own, given = cells_of(item.fields), cells_of(item.answers)
             names.update(dict.fromkeys(own))
             answers.update(dict.fromkeys(given))
-            row = Row(
-                row.number, row.cells | own | given, row.original or row.cells, row.error, item.unlabelled
-            )
+            cells, original = row.cells | own | given, row.original or row.cells
+            row = Row(row.number, cells, original, row.error, item.unlabelled, item.submitted)
             return row, item._replace(answers=given)
         error = row.error or table.error(f"this row is not as {tool.name} writes them.", row.number)
         if table.wanted.labels:
@@ -233,46 +306,9 @@ def unwrap(table: Table) -> None:
         return Row(row.number, row.cells, row.original, error), item
 
     pairs = map(read, table.rows)
-    table.take(_settled(table, list(pairs), [*answers]) if table.wanted.labels else (x for x, _ in pairs))
+    table.take(settle(table, list(pairs), [*answers]) if table.wanted.labels else (x for x, _ in pairs))
     table.tool, table.has_header = tool.name, True
     table.names, table.answers = list(names | answers), list(answers)
-
-
-def _settled(table: Table, pairs: list[tuple[Row, Item]], answers: list[str]) -> list[Row]:
-    """One row for each text. The latest verdict on it, or on each of its labels or spans, counts."""
-    texts: dict[object, dict[str, tuple[Row, Item]]] = {}
-    replaced, rows = Places(table.unit), []
-    for row, item in pairs:
-        row.cells |= {x: "" for x in answers if x not in item.answers}  # a field of that name is no answer
-        verdicts = texts.setdefault(str(item.key) if item.key else object(), {})
-        if old := verdicts.get(item.about):
-            earlier = item.when < old[1].when and old[1].unlabelled in ("", _REJECTED)
-            stands = earlier or item.unlabelled in (_NOT_YET, _SKIPPED)
-            replaced.add((row if stands else old[0]).number)
-        verdicts[item.about] = old if old and stands else (row, item)
-    for verdicts in texts.values():
-        first, *others = sorted(verdicts.values(), key=lambda x: bool(x[1].unlabelled))
-        rows.append(first[0])
-        for row, item in others:
-            if item.unlabelled and item.about:
-                replaced.add(row.number)
-            for name in () if item.unlabelled else item.answers:
-                first[0].cells[name] = [*(first[0].cells[name] or ()), *(row.cells[name] or ())]
-    if replaced.count:
-        table.warn(f"left out {replaced.rows('an annotation that another of its text replaces')}.")
-    done = [row.cells for row in rows if not row.unlabelled]
-    for name in answers or table.names:
-        if any(holds_spans(x.get(name)) for x in done):  # a text that was submitted with no span has none
-            for cells in done:
-                cells[name] = cells.get(name) or []
-        elif name in answers and not any(isinstance(_only(x[name]), list) for x in done):
-            for row in rows:  # tools write a list even where every row has one label
-                row.cells[name] = as_cell(_only(row.cells[name] or ""))
-    return rows
-
-
-def _only(value: Any) -> Any:
-    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def _without(cells: Cells, bookkeeping: str) -> Cells:
@@ -281,7 +317,3 @@ def _without(cells: Cells, bookkeeping: str) -> Cells:
 
 def _when(annotation: Mapping[str, Any]) -> str:
     return str(next(filter(None, map(annotation.get, ("updated_at", "created_at", "_timestamp"))), ""))
-
-
-def _span(start: str, text: str, label: str) -> dict[str, object]:
-    return {"start": int(start), "end": int(start) + len(text), "label": label, "text": text}

@@ -3,9 +3,10 @@
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import IO
+from typing import IO, Any
+from xml.etree.ElementTree import iterparse
 
 from zhima.console import listed
 from zhima.errors import DataError, NotText, ZhimaError
@@ -14,6 +15,8 @@ from zhima.readers.limits import MOST_CELLS, check_unpacked
 from zhima.readers.table import Table
 
 MARKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1"  # xlsx and ods; xls, and any that has a password
+Range = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its first cell, and of its last
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _NOTE_ROWS = 10
 _REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,7})(\d{1,10})["']""")
 _BLANK = re.compile(rb"<(?:c|row) [^<>]*/>")  # has only a format, which costs nothing
@@ -35,7 +38,10 @@ def sheet_records(table: Table, stream: IO[bytes]) -> Iterator[Record]:
         if (found := names.get(wanted)) is None:
             shown = (sheet(x.name) for x in sheets if x.visible == SheetVisibleEnum.Visible)
             found = _only_table(table, {x.name: (x.height, x.width) for x in shown if x.height})
-        rows = sheet(found).to_python(skip_empty_area=False)
+        is_ods = zipfile.is_zipfile(stream) and "content.xml" in zipfile.ZipFile(stream).namelist()
+        chosen = sheet(found, load_merged_cells=not is_ods)
+        rows = chosen.to_python(skip_empty_area=False)
+        _fill_down(rows, _merged_in_ods(stream, found) if is_ods else chosen.merged_cell_ranges)
     except (ZhimaError, MemoryError, KeyboardInterrupt, SystemExit, Warning):
         raise
     except BaseException as error:  # a damaged file can make Calamine panic, which is no Exception
@@ -45,6 +51,31 @@ def sheet_records(table: Table, stream: IO[bytes]) -> Iterator[Record]:
     for number, row in enumerate(rows, 1):  # a workbook stores every number as a float
         values = [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e16 else x for x in row]
         yield Record(number, list(map(_shown, values)), values)
+
+
+def _fill_down(rows: list[list[Any]], merged: Iterable[Range]) -> None:
+    """A cell that is merged down a group of rows holds for each of them. The file has it in the first."""
+    for (top, column), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            if column < len(row) and row[column] == "" and any(cell != "" for cell in row):
+                row[column] = rows[top][column]
+
+
+def _merged_in_ods(stream: IO[bytes], sheet: str) -> Iterator[Range]:
+    """Calamine does not give these for OpenDocument."""
+    name, row, column = None, 0, 0
+    with zipfile.ZipFile(stream).open("content.xml") as xml:
+        for event, element in iterparse(xml, ("start", "end")):
+            tag = element.tag.removeprefix(_ODS)
+            if event == "start" and tag == "table":
+                name, row = element.get(f"{_ODS}name"), 0
+            elif event == "end" and tag in ("table-cell", "covered-table-cell"):
+                if name == sheet and (height := int(element.get(f"{_ODS}number-rows-spanned", 1))) > 1:
+                    yield (row, column), (row + height - 1, column)
+                column += int(element.get(f"{_ODS}number-columns-repeated", 1))
+            elif event == "end" and tag == "table-row":
+                row, column = row + int(element.get(f"{_ODS}number-rows-repeated", 1)), 0
+                element.clear()
 
 
 def _only_table(table: Table, filled: dict[str, tuple[int, int]]) -> str:

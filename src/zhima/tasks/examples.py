@@ -12,9 +12,11 @@ from zhima.readers.reading import Reading, Wanted
 from zhima.readers.rows import PLAIN, open_table
 from zhima.readers.table import Fault, Places, Row, Table
 from zhima.storage.manifest import Columns
-from zhima.tasks.reader import Labelled, Origin, Reader, describe, text_input
+from zhima.tasks.reader import Labelled, Origin, Reader, describe, excerpt, summary_of, text_input, title_of
 from zhima.tasks.registry import TASKS, task_named
 from zhima.text.inputs import Input
+
+_TEXTS_SHOWN = 5
 
 
 class Entry(NamedTuple):
@@ -37,6 +39,31 @@ def read_labelled(
         if not table.sample:
             raise table.error("there are no rows in it.")
         return (task_named(reading.task).reader(table) if reading.task else _recognised(table)).read()
+
+
+def read_unlabelled(source: object, reading: Reading) -> Labelled[Any]:
+    """Sum up a file that has texts and no labels."""
+    with open_table(source, reading, _wanted(reading.task, None)) as table:
+        reader, shown, count = Reader[Any](table), list[tuple[str, str, str]](), 0
+        for row in table.rows:
+            if isinstance(item := row.error or _input_or_error(reader, row), DataError):
+                raise item
+            count += not reader.is_empty(item)
+            if len(shown) < _TEXTS_SHOWN and not reader.is_empty(item):
+                shown.append((str(row.number), "", excerpt(item.text)))
+    columns = reader.columns
+    layout = "one text a line" if table.format == PLAIN else describe(columns)
+    return Labelled(
+        table.name,
+        [],
+        [],
+        columns,
+        reading.task or "",
+        warnings=table.warnings,
+        summary=summary_of(table, columns, None, count) | {"unlabelled": count},
+        sentence=f"{title_of(table)}: {count:,} texts with no labels; {layout}.",
+        overview=[(table.unit, "", "text"), *shown],
+    )
 
 
 def read_and_report(source: object, reading: Reading, trained: Columns | None = None) -> Labelled[Any]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from zhima.errors import DataError
 from zhima.readers.columns import choose_columns, quoted
-from zhima.readers.table import Cells, Fault, Places, Row, Table, Unlabelled
+from zhima.readers.table import Cells, Fault, NoLabels, Places, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.text.inputs import Input
 
@@ -107,6 +107,13 @@ class Reader(Generic[Label]):
         """A whole column, but for the rows that a labelling tool has no label for."""
         return [row.cells.get(name or "", "") for row in self.table.rows if not row.unlabelled]
 
+    def is_submitted_empty(self, row: Row) -> bool:
+        """Whether someone confirmed the row in a labelling tool, and gave this question no answer."""
+        label, answers = self.columns.label or "", self.table.answers
+        return (
+            row.submitted and not (row.unlabelled or row.cells.get(label)) and label in (answers or [label])
+        )
+
     def read(self) -> Labelled[Label]:
         """Every row becomes an example, or is counted with the reason why not."""
         table, rows = self.table, list(self.rows())
@@ -114,14 +121,16 @@ class Reader(Generic[Label]):
         data, first = Labelled[Label](table.name, [], [], self.columns, self.task), dict[Input, Label]()
         conflicts, blank = set(), set()
         # A flag may pick a column of the user's own, which the tool's verdict is not about.
-        own_labels = table.reading.label_column and table.answers and self.columns.label not in table.answers
+        judged = self.columns.label in table.answers if table.answers else not all(x.unlabelled for x in rows)
+        for row in rows if table.reading.label_column and not judged else ():
+            row.unlabelled = ""
         self.prepare(rows)
         for row in rows:
             try:
                 if self.is_empty(item := self.input_of(row)):
                     raise Fault("an empty text")
                 data.origins.setdefault(item, Origin.of(table, row))
-                if row.unlabelled and not own_labels:
+                if row.unlabelled:
                     raise Unlabelled(row.unlabelled)
                 data.labels.append(label := self.label(row, item))
                 data.inputs.append(item)
@@ -140,7 +149,10 @@ class Reader(Generic[Label]):
                     conflicts.add(item)
         if not data.inputs:
             found = "; ".join(places.rows(fault) for (_, fault), places in self.faults.items())
-            raise table.error(f"no row suits the task {self.task} ({describe(self.columns)}): {found}.")
+            problem = f"no row suits the task {self.task} ({describe(self.columns)}): {found}."
+            if data.unlabelled and all(fault in (*blank, "an empty text") for _, fault in self.faults):
+                raise NoLabels(problem, table.name)
+            raise table.error(problem) if table.reading.task else table.unknown(problem)
         for (verb, fault), places in self.faults.items():
             if not (table.wanted.unlabelled and self.uses_unlabelled and fault in blank):
                 table.warn(f"{verb} {places.rows(fault)}.")
@@ -153,37 +165,51 @@ class Reader(Generic[Label]):
     def _summed_up(self, data: Labelled[Label], conflicts: int) -> Labelled[Label]:
         table, columns = self.table, self.columns
         uses = [use for example in zip(data.inputs, data.labels, strict=True) for use in self.uses(*example)]
-        summary = {
-            "task": self.task,
-            "rows": len(data.inputs),
-            "text_columns": [*columns.text, *filter(None, [columns.pair])],
-            "pair_column": columns.pair,
-            "label_column": columns.label,
+        summary: dict[str, Any] = summary_of(table, columns, self.task, len(data.inputs)) | {
             "labels": dict(Counter(label for label, _ in uses).most_common()),
             **self.facts(data),
             "unlabelled": len(data.unlabelled),
             "left_out": {fault: x.count for (verb, fault), x in self.faults.items() if verb == "left out"},
             "conflicting_texts": conflicts,
-            "tool": table.tool,
-            "encoding": table.encoding,
-            "warnings": table.warnings,
         }
         counts, texts = summary["labels"], dict(reversed(uses))
         shown = [(label, f"{count:,}", texts.get(label, "")) for label, count in counts.items()]
         shown = shown or [
             (str(y)[:60], "", x.text) for x, y in zip(data.inputs[:3], data.labels, strict=False)
         ]
-        kind = ", ".join(filter(None, (table.tool, table.encoding)))
-        name = f"{table.name} ({kind})" if kind else table.name
         labels = f"; {len(counts):,} labels" * (bool(counts) and self.counted[0] == "label")
         return replace(
             data,
             warnings=table.warnings,
             has_names=table.has_header and not table.tool,
             summary=summary,
-            sentence=f"{name}: {len(data.inputs):,} {self.purpose}; {describe(columns)}{labels}.",
-            overview=[self.counted, *((a, b, " ".join(text[:500].split())[:60]) for a, b, text in shown)],
+            sentence=f"{title_of(table)}: {len(data.inputs):,} {self.purpose}; {describe(columns)}{labels}.",
+            overview=[self.counted, *((a, b, excerpt(text)) for a, b, text in shown)],
         )
+
+
+def summary_of(table: Table, columns: Columns, task: str | None, rows: int) -> dict[str, Any]:
+    """Start what `zhima data --json` prints, with the keys that every file has."""
+    return {
+        "task": task,
+        "rows": rows,
+        "text_columns": [*columns.text, *filter(None, [columns.pair])],
+        "pair_column": columns.pair,
+        "label_column": columns.label,
+        "labels": {},
+        "tool": table.tool,
+        "encoding": table.encoding,
+        "warnings": table.warnings,
+    }
+
+
+def title_of(table: Table) -> str:
+    kind = ", ".join(filter(None, (table.tool, table.encoding)))
+    return f"{table.name} ({kind})" if kind else table.name
+
+
+def excerpt(text: str) -> str:
+    return " ".join(text[:500].split())[:60]
 
 
 def text_input(cells: Cells, columns: Columns) -> Input:

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zhima.console import listed, warn
+from zhima.errors import DataError
 from zhima.tasks.claims import Claim, Gap, log_odds
 from zhima.tasks.classify import model_names
-from zhima.tasks.layouts.entities import Tagging, TagReader
+from zhima.tasks.layouts.entities import PartialTagging, Tagging, TagReader
 from zhima.tasks.metrics import evaluate_sets
 from zhima.tasks.reader import Labelled
 from zhima.tasks.results import SetEvaluation
@@ -66,6 +67,11 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     def check(cls, data: Labelled[Tagging]) -> None:
         if not any(row.spans for row in data.labels):
             raise no_labels(f"Nothing in {data.name} is tagged.")
+        if all(isinstance(row, PartialTagging) for row in data.labels):
+            raise DataError(
+                f"{data.name} has only single spans that were accepted, so nothing shows which words are no "
+                "entity. Add texts with all their entities marked, as Prodigy's ner.correct makes them."
+            )
 
     @classmethod
     def defaults(cls, data: Labelled[Tagging]) -> dict[str, Any]:
@@ -154,6 +160,8 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     def targets(self, read: Read[Words], label: Tagging) -> list[Target]:
         index, places = {name: i for i, name in enumerate(self.labels)}, read.extra.places
         tags = tags_of(covering(label.spans, places), len(places), self.scheme)
+        if isinstance(label, PartialTagging):
+            del index[OUTSIDE]
         each = apart(np.array([index.get(tag, -1) for tag in tags], np.int64), [[p] for p in read.pieces])
         return [Target([piece], x, int((x >= 0).sum())) for piece, x in zip(read.pieces, each, strict=True)]
 
@@ -183,12 +191,17 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         self, inputs: Sequence[Input], labels: Sequence[Tagging], results: Sequence[Tagged]
     ) -> SetEvaluation:
         """An entity is right if its label and both its ends are. Accuracy is over the file's own tokens."""
-        said = [self.as_label(result).spans for result in results]
+        said = [self.as_label(_judged(*row)).spans for row in zip(labels, results, strict=True)]
         right = []
         for item, label, spans in zip(inputs, labels, said, strict=True):
             places = places_of(item)
             a, b = (tags_of(covering(x, places), len(places), label.scheme) for x in (label.spans, spans))
-            right.append((sum(map(str.__eq__, a, b)), len(places)))
+            known = [
+                x == y
+                for x, y in zip(a, b, strict=True)
+                if x != OUTSIDE or not isinstance(label, PartialTagging)
+            ]
+            right.append((sum(known), len(known)))
         return evaluate_sets(
             self.reader.task,
             [set(label.spans) for label in labels],
@@ -200,7 +213,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     def verdicts(self, label: Tagging, result: Tagged) -> Iterator[Verdict]:
         """An entity with other ends than the true one is two mistakes, as it is in F1."""
         true = {(span.start, span.end): span.label for span in label.spans}
-        for x in result.entities:
+        for x in _judged(label, result).entities:
             name = true.pop((x.start, x.end), NOTHING)
             yield Verdict(name, x.label, name == x.label, x.score, (x.start, x.end))
         for place, name in true.items():
@@ -208,6 +221,14 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
 
     def claims(self, result: Tagged) -> list[Claim]:
         return list(map(_claim, result.entities))
+
+
+def _judged(label: Tagging, result: Tagged) -> Tagged:
+    """Leave out the entities that a partial label says nothing about."""
+    if not isinstance(label, PartialTagging):
+        return result
+    known = [x for x in result.entities if any(x.start < b and a < x.end for a, b, _ in label.spans)]
+    return replace(result, entities=known)
 
 
 def _claim(entity: Entity) -> Claim:

@@ -27,7 +27,7 @@ _LETTER, _INDEX = re.compile(r"\(?([a-z])[.)]?"), re.compile(r"-?\d{1,9}")
 class ChoiceReader(Reader[int]):
     task, purpose, keys = "choice", "rows for choice", "'text' and 'choices'"
     titles = "|".join([*_LISTS, *_LABELS, r"(choice|option|ending|选项)([a-z]|\d\d?)"])
-    wants: ClassVar = {"columns": True}
+    wants: ClassVar = {"columns": True, "verbatim": True}
     counted = "right choice", "rows", "first text"
 
     def find_columns(self, table: Table) -> Columns:

@@ -2,14 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from zhima.errors import DataError
-from zhima.readers.cells import is_number, structured
-from zhima.readers.columns import meant_label, unclear
-from zhima.readers.labels import is_blank, label_key, looks_tagged, many_numbers, merge_spellings
+from zhima.readers.cells import structured
+from zhima.readers.columns import choose_columns, meant_label, quoted, unclear
+from zhima.readers.labels import (
+    is_blank,
+    joined_labels,
+    label_key,
+    looks_tagged,
+    many_numbers,
+    merge_spellings,
+)
 from zhima.readers.names import by_name, names_label
-from zhima.readers.table import Row, Unlabelled
+from zhima.readers.table import Row, Table, Unlabelled
+from zhima.storage.manifest import Columns
+from zhima.tasks.layouts.entities import slot_columns, without_entities
 from zhima.tasks.reader import Reader
 from zhima.text.inputs import Input
 
@@ -20,12 +29,15 @@ class ClassReader(Reader[str]):
     task, purpose = "classify", "rows to classify"
     uses_unlabelled = True
 
+    def find_columns(self, table: Table) -> Columns:
+        return choose_columns(without_entities(table))
+
     def fits(self) -> bool:
         table, column = self.table, self.columns.label
         labels = [x for cell in self.cells(column) if not is_blank(x := str(cell).strip())]
         counts = Counter(map(label_key, labels))
         meant = names_label(column or "") or not table.has_header or column == meant_label(table)
-        if joined := _joined(counts):
+        if joined := joined_labels(counts):
             doubt, other = f"{joined[0]!r} could be one label or several", "multilabel"
         elif many_numbers(labels) and not (meant and _class_numbers(counts)):
             other = "regress"
@@ -34,9 +46,18 @@ class ClassReader(Reader[str]):
             other = "translate"
             doubt = f"nearly every row has a '{column}' of its own, as an ID or a translation would"
         else:
+            self._mention_entities()
             return True
         problem = f"{doubt}. Pass --task classify or --task {other}, if that column is right"
         raise unclear(table, problem, "--label-column")
+
+    def _mention_entities(self) -> None:
+        table, others = self.table, without_entities(self.table).names
+        marked = [x for x in table.names if x not in others and any(cells.get(x) for cells in table.sample)]
+        if found := marked or [
+            x for x in slot_columns(table, self.columns.text[0]) if x != self.columns.label
+        ]:
+            table.warn(f"the entities in {quoted(found)} are not used. --task tag reads them.")
 
     def prepare(self, rows: list[Row]) -> None:
         labels = [label for cell in self.cells(self.columns.label) if isinstance(label := _single(cell), str)]
@@ -44,6 +65,16 @@ class ClassReader(Reader[str]):
         if "-1" in (keys := set(map(label_key, kept))) and not self._minus_one_is_a_class(keys):
             kept = {label for label in kept if label_key(label) != "-1"}
         self.spelling = merge_spellings(self.table, [label for label in labels if label in kept])
+        classes, empty = set(self.spelling.values()), sum(map(self.is_submitted_empty, rows))
+        # Where one label was asked about, an empty answer is a no.
+        self.negative = (
+            f"not {min(classes)}" if len(classes) == 1 and self.table.several is not False else None
+        )
+        if empty and not self.negative:
+            self.table.warn(
+                f"{empty:,} of the rows were submitted with no answer, and count as unlabelled. "
+                "If no label applies to them, pass --task multilabel."
+            )
         if looks_tagged(list(kept)):
             self.table.warn(
                 f"each tag in '{self.columns.label}' is taken for a class. If it is not, pass --task tag."
@@ -62,10 +93,11 @@ class ClassReader(Reader[str]):
 
     def label(self, row: Row, item: Input) -> str:
         if not isinstance(label := _single(row.cells.get(self.columns.label or "", "")), str):
-            raise DataError(
-                f"the label {label!r:.60} is not a single value. Keep one label a row, pick another column "
-                "with --label-column, or pass --task multilabel."
-            )
+            names = isinstance(label, list) and all(isinstance(x, str | int) for x in label)
+            remedy = "Keep one label a row, or pass --task multilabel." if names else "Write its name alone."
+            raise DataError(f"the label {label!r:.60} is not a single value. {remedy}")
+        if self.negative and self.is_submitted_empty(row):
+            return self.negative
         if "\n" in item.text and self.table.format == "CSV":
             self._check_swallowed(item.text)
         if label not in self.spelling:
@@ -84,17 +116,6 @@ class ClassReader(Reader[str]):
 
     def uses(self, item: Input, label: str) -> Iterable[tuple[str, str]]:
         return [(label, item.text)]
-
-
-def _joined(labels: Collection[str]) -> list[str]:
-    """Those whose every part is also a label, or a part of another. In a number a comma may be a mark."""
-    parts = {label: re.split(r" ?[,;|#、] ?", label) for label in labels}
-    uses = Counter(part for label in labels if not is_number(label) for part in set(parts[label]))
-    return [
-        label
-        for label, own in parts.items()
-        if len(own) > 1 and all(own) and ("#" in label or all(x in labels or uses[x] > 1 for x in own))
-    ]
 
 
 def _single(cell: object) -> object:

@@ -1,25 +1,45 @@
 """A table of texts with entities: a tag for each word, spans of characters, or each slot's values."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice
 from typing import Any, ClassVar
 
-from zhima.readers.cells import structured
-from zhima.readers.columns import choose_columns, meant_label, named_column, quoted, unclear
+from zhima.errors import DataError
+from zhima.readers.cells import is_number, structured
+from zhima.readers.columns import (
+    choose_columns,
+    class_columns,
+    meant_label,
+    named_column,
+    profile,
+    quoted,
+    unclear,
+)
 from zhima.readers.conll import looks_like_sentences
-from zhima.readers.labels import looks_tagged
-from zhima.readers.names import TAGS, WORDS, by_name, name_key, names_id, names_text
+from zhima.readers.intents import words_in
+from zhima.readers.labels import looks_tagged, many_numbers
+from zhima.readers.names import TAGS, WORDS, by_name, name_key, names_id, names_label, names_text
+from zhima.readers.offsets import CHARACTERS, JAVASCRIPT, choose_convention
 from zhima.readers.reading import WHOLE_LINE, Wanted
-from zhima.readers.spans import holds_spans, span_items, spans_in
+from zhima.readers.slots import locate, share_found, slot_values
+from zhima.readers.spans import as_mark, holds_spans, span_items, spans_in
 from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
+from zhima.tasks.layouts.questions import ANSWERS, marks_answers
 from zhima.tasks.reader import Labelled, Reader
 from zhima.text.alignment import places_of
 from zhima.text.inputs import Input
 from zhima.text.tags import OUTSIDE, Scheme, Span, respelt, scheme_of, spans_of
 
 _SPANS = "entities", "spans"
+_NO_SLOTS = *WORDS, "keywords", "关键词", *ANSWERS
+_LAYOUT = "text\nfly to [Oslo](city) on [Friday](day)"
+_IN_A_BROWSER = "doccano", "Label Studio"  # JavaScript counts an emoji as two
+_FEWEST_UNMARKED = 10
+_BETWEEN_HANZI = re.compile("(?<=[\u3400-\u9fff]) (?=[\u3400-\u9fff])")  # a space that only parts tokens
 _SENTENCES = "sentence_id", "sent_id", "sentence #", "sentence_idx", "sentence", "sent", "句子编号"
 
 
@@ -31,8 +51,12 @@ class Tagging:
     scheme: Scheme = "marked"  # of the whole file
 
 
+class PartialTagging(Tagging):
+    """Only some of the text's entities. Nothing is known of its other words."""
+
+
 class TagReader(Reader[Tagging]):
-    """From a tag for each word, or from character offsets."""
+    """From a tag for each word, from character offsets, or from the values of slots."""
 
     task, purpose = "tag", "texts to tag"
     titles = "|".join(map(name_key, (*WORDS, *TAGS)))
@@ -40,6 +64,7 @@ class TagReader(Reader[Tagging]):
     offsets = True
     counted = "label", "spans", "first span"
     scheme: Scheme | None = None  # of the tags, if the file has one for each word
+    slots: tuple[str, ...] = ()  # the columns that give entities by their values
 
     def find_columns(self, table: Table) -> Columns:
         reading, labelled, learnt = (
@@ -60,7 +85,10 @@ class TagReader(Reader[Tagging]):
         spans = [name for name in table.names if any(holds_spans(x.get(name)) for x in table.sample)]
         words = by_name(lists, (learnt.text[0], *WORDS, *filter(names_text, lists)))
         tags = [name for name in lists if name != words]
+        if labelled and not spans and (columns := self._find_slots(table, text, label)):
+            return columns
         if not label:
+            tags += [name for name in free if name not in tags and _holds_tags(table, name)]
             label = by_name(tags + spans, [learnt.label]) or (by_name(tags, TAGS) if words else None)
             label = label or by_name(spans, _SPANS) or next(iter(spans), None) or by_name(tags, TAGS)
             label = label or by_name(free, (learnt.label, *_SPANS, *TAGS))
@@ -76,23 +104,56 @@ class TagReader(Reader[Tagging]):
         # Offsets index the user's own string, where there is one.
         text = text or ((named or words) if label in spans or not labelled else (words or named))
         text = text or (free[0] if labelled and not table.has_header and free else None)
-        alone = replace(table, wanted=Wanted(trained=Columns(text=("text",))), warnings=[])
         if labelled and not label:
-            raise unclear(table, "no column holds tags or spans", "--label-column")
-        return Columns(
-            text=(text or choose_columns(alone, label).text[0],), label=label if labelled else None
-        )
+            raise table.unknown("no column holds tags, spans, or values that are in the texts.", _LAYOUT)
+        return Columns(text=(text or _text_column(table, label),), label=label if labelled else None)
+
+    def _find_slots(self, table: Table, text: str | None, label: str | None) -> Columns | None:
+        if any(_holds_tags(table, name) for name in ([label] if label else table.names)):
+            return None
+        with suppress(DataError):
+            learnt = by_name(table.names, table.wanted.trained.text) if table.wanted.trained else None
+            text = text or learnt or _text_column(table, label)
+            if label:
+                self.slots = (label,) if share_found(table, label, text)[0] >= 0.5 else ()
+            else:
+                self.slots = slot_columns(table, text)
+            if len(self.slots) == 1:
+                return Columns(text=(text,), label=self.slots[0])
+            return Columns(text=(text,), flags=self.slots) if self.slots else None
+        return None
 
     def fits(self) -> bool:
+        fits = self._slots_fit() if self.slots else self._tags_fit()
+        if fits and (intent := by_name(set(self.table.names) - {self.columns.label}, ["intent"])):
+            self.table.warn(f"column '{intent}' is not used. --task classify reads it.")
+        return fits
+
+    def _slots_fit(self) -> bool:
+        """Values from the text may also stand beside what there is to learn, as a choice's options do."""
+        table, text = self.table, self.columns.text[0]
+        if table.reading.label_column and not share_found(table, self.slots[0], text)[1]:
+            return False
+        rest = [x for x in table.names if x not in (text, *self.slots) and table.texts(x) and not names_id(x)]
+        full = [x for x in rest if len(table.texts(x)) > len(table.sample) / 2]
+        values = [x for name in self.slots for x in table.texts(name)]
+        return not (
+            sum(map(is_number, values)) > 0.8 * len(values)
+            or any(map(names_label, rest))
+            or any(profile(table, x).distinct > 1 for x in class_columns(table, full))
+            or any(profile(table, x).prose or many_numbers(table.texts(x)) for x in full)
+        )
+
+    def _tags_fit(self) -> bool:
         table, label, text = self.table, self.columns.label or "", self.columns.text[0]
         if table.format.startswith("CoNLL"):
             return True
-        if meant_label(table) not in (None, label):
+        if (meant := meant_label(table)) not in (None, label) and table.texts(meant):
             return False
         if any(holds_spans(cells.get(label)) for cells in table.sample):
-            return True
+            return not marks_answers(table, label)
         pairs = [(structured(cells.get(text, "")), structured(cells.get(label))) for cells in table.sample]
-        tags = [_tags_in(cell) for _, cell in pairs]
+        tags = [words_in(cell) for _, cell in pairs]
         if max(map(len, tags)) > 1 and OUTSIDE in chain(*tags) and scheme_of(chain(*tags)) == "marked":
             return True
         if split := [len(a) == len(b) for a, b in pairs if isinstance(a, list) and isinstance(b, list)]:
@@ -101,7 +162,7 @@ class TagReader(Reader[Tagging]):
             return False
         rows = (row.cells for row in islice(self.rows(), len(tags) if by_name([text], WORDS) else 0))
         blocks = [
-            list(zip(x[text], _tags_in(x[label]), strict=False))
+            list(zip(x[text], words_in(x[label]), strict=False))
             for x in rows
             if isinstance(x.get(text), list) and label in x
         ]
@@ -114,7 +175,7 @@ class TagReader(Reader[Tagging]):
         phrases = sum(len(x.split()) > 1 for x in seen if isinstance(x, str))
         single = all(isinstance(x, str) for x in seen) and phrases <= len(seen) / 40
         one_word = by_name([text], WORDS) and not text.endswith("s") and len(table.names) > 1
-        if not (single and (label or one_word)):
+        if self.slots or not (single and (label or one_word)):
             yield from table.rows
             return
         group = by_name(set(table.names) - {text}, _SENTENCES) or ""
@@ -133,10 +194,17 @@ class TagReader(Reader[Tagging]):
         yield from [sentence] if sentence else ()
 
     def prepare(self, rows: list[Row]) -> None:
-        cells = [row.cells.get(self.columns.label or "") for row in rows]
-        if by_name([self.columns.label or ""], _SPANS) or any(map(holds_spans, cells)):
+        label = self.columns.label or ""
+        cells = [row.cells.get(label) for row in rows]
+        if self.slots or self.table.unconfirmed:
+            self._set_aside_unmarked(rows)
+        if self.slots:
             return
-        self.usual = respelt({tag for cell in cells for tag in _tags_in(cell)})
+        has_spans = self.table.tool or by_name([label], _SPANS) or any(map(holds_spans, cells))
+        if has_spans and not _holds_tags(self.table, label):
+            self._prepare_spans(rows)
+            return
+        self.usual = respelt({tag for cell in cells for tag in words_in(cell)})
         self.scheme = scheme_of(self.usual.values())
         if self.usual and all(tag.lstrip("-").isdecimal() for tag in self.usual):
             self.table.warn(
@@ -144,13 +212,44 @@ class TagReader(Reader[Tagging]):
                 "names, such as B-PER and O."
             )
 
+    def _prepare_spans(self, rows: list[Row]) -> None:
+        table, marked = self.table, []
+        for row in rows:
+            with suppress(DataError):  # reported when the row is read
+                items = [] if row.unlabelled else span_items(row.cells.get(self.columns.label or ""))
+                marked.append((self.input_of(row).text, list(map(as_mark, items or ()))))
+        usual = JAVASCRIPT if table.tool in _IN_A_BROWSER else CHARACTERS
+        try:
+            self.convention = choose_convention(marked, usual)
+        except DataError as error:
+            raise table.error(error.problem) from None
+        if self.convention not in (usual, CHARACTERS):
+            table.warn(f"its offsets are taken to count {self.convention}, since those fit its words.")
+        if partial := sum(row.partial for row in rows):
+            table.warn(
+                f"{partial:,} of the rows have only single spans that were accepted, and may have other "
+                "entities. Their unmarked words are neither learned nor scored."
+            )
+
+    def _set_aside_unmarked(self, rows: list[Row]) -> None:
+        """A text with no marks has no entities, unless a long run of them shows where the marking stopped."""
+        runs = [0]
+        for row in rows:
+            if any(row.cells.get(name) for name in self.slots or [self.columns.label or ""]):
+                runs.append(0)
+            else:
+                runs[-1] += 1
+        if runs[-1] >= max(_FEWEST_UNMARKED, 2 * max(runs[:-1], default=0)):
+            for row in rows[-runs[-1] :]:
+                row.unlabelled = "no marks, after the last one that has any"
+
     def input(self, cells: Cells) -> Input:
         cell, name = cells.get(self.columns.text[0]), self.columns.text[0]
         plain = name in ("text", "1", WHOLE_LINE) and isinstance(cell, str)
         words = cell if plain and not (self.scheme and _is_words(structured(cell))) else structured(cell)
         if isinstance(words, str) and (self.scheme or by_name([name], WORDS)):
             # Chinese is tagged by character, with no spaces between.
-            tags = _tags_in(cells.get(self.columns.label or ""))
+            tags = words_in(cells.get(self.columns.label or ""))
             by_character = len(words.split()) == 1 and len(words) == len(tags) > 1
             words = list(words) if by_character else words.split()
         if isinstance(words, list):
@@ -161,18 +260,12 @@ class TagReader(Reader[Tagging]):
 
     def label(self, row: Row, item: Input) -> Tagging:
         cell = row.cells.get(self.columns.label or "")
+        if self.slots:
+            values = (x for name in self.slots for x in slot_values(name, row.cells.get(name), item.text))
+            return Tagging(locate(values, item.text))
         if not self.scheme:
-            # Tools leave the key out where the annotator found nothing.
-            if (items := [] if self.table.tool and not cell else span_items(cell)) is None:
-                raise Unlabelled("no annotation")
-            spans, edges = (
-                spans_in(items, item.text),
-                set(places_of(item).ravel().tolist()) if item.tokens else None,
-            )
-            if edges and not all(edges >= {start, end} for start, end, _ in spans):
-                raise Fault("a span that cuts one of its tokens (offsets count characters, not tokens)")
-            return Tagging(spans)
-        words, tags = item.tokens or (), [self.usual[tag] for tag in _tags_in(cell)]
+            return self._spans(row, item)
+        words, tags = item.tokens or (), [self.usual[tag] for tag in words_in(cell)]
         if not any(tags):
             raise Unlabelled("no tags")
         if len(tags) != len(words):
@@ -184,8 +277,21 @@ class TagReader(Reader[Tagging]):
             tuple(Span(starts[a], starts[b] - 1, x) for a, b, x in spans_of(tags, self.scheme)), self.scheme
         )
 
+    def _spans(self, row: Row, item: Input) -> Tagging:
+        cell = row.cells.get(self.columns.label or "")
+        # Tools leave the key out where the annotator found nothing, and so does Rasa beside an intent.
+        answered = self.table.tool or (cell is None and row.cells.get("intent"))
+        if (items := [] if answered and not cell else span_items(cell)) is None:
+            raise Unlabelled("no annotation")
+        spans = spans_in(list(map(as_mark, items)), item.text, self.convention)
+        edges = set(places_of(item).ravel().tolist()) if item.tokens else None
+        if edges and not all(edges >= {start, end} for start, end, _ in spans):
+            raise Fault("a span that cuts one of its tokens (offsets count characters, not tokens)")
+        return PartialTagging(spans) if row.partial else Tagging(spans)
+
     def uses(self, item: Input, label: Tagging) -> Iterable[tuple[str, str]]:
-        return ((name, item.text[start:end]) for start, end, name in label.spans)
+        for start, end, name in label.spans:
+            yield name, _BETWEEN_HANZI.sub("", item.text[start:end]) if item.tokens else item.text[start:end]
 
     def facts(self, data: Labelled[Tagging]) -> dict[str, Any]:
         return {
@@ -194,10 +300,43 @@ class TagReader(Reader[Tagging]):
         }
 
 
-def _tags_in(cell: object) -> list[str]:
-    value = structured(cell)
-    tags = value.split() if isinstance(value, str) else value if isinstance(value, list) else []
-    return ["" if tag is None else str(tag).strip() for tag in tags]
+def without_entities(table: Table) -> Table:
+    """The table without its columns of tags and spans, if it has labels of another kind beside them."""
+    marks = [
+        name
+        for name in table.names
+        if name == "entities"
+        or _holds_tags(table, name)
+        or any(holds_spans(x.get(name)) for x in table.sample[:200])
+    ]
+    names, answers = ([x for x in own if x not in marks] for own in (table.names, table.answers))
+    if table.reading.label_column or not marks or len(names) < 2:
+        return table
+    return replace(table, names=names, answers=answers)
+
+
+def slot_columns(table: Table, text: str) -> tuple[str, ...]:
+    """Find the columns whose values are in the text of their rows."""
+    found = []
+    for name in table.names:
+        if name != text and not (names_id(name) or names_text(name) or by_name([name], _NO_SLOTS)):
+            share, names_slots = share_found(table, name, text)
+            # A class may be named in its texts too, and a slot that has only a column needs a title.
+            is_slot = names_slots or (table.has_header and not names_label(name))
+            if is_slot and share >= (0.5 if table.reading.task or names_slots else 0.75):
+                found.append(name)
+    return tuple(found)
+
+
+def _text_column(table: Table, label: str | None) -> str:
+    alone = replace(table, wanted=Wanted(trained=Columns(text=("text",))), warnings=[])
+    return choose_columns(alone, label).text[0]
+
+
+def _holds_tags(table: Table, name: str) -> bool:
+    """Whether a column has a row of BIO tags for each text."""
+    rows = [words_in(cells.get(name)) for cells in table.sample[:50]]
+    return any(len(row) > 1 for row in rows) and looks_tagged(list({tag for row in rows for tag in row}))
 
 
 def _is_words(value: object) -> bool:

@@ -1,16 +1,24 @@
 """A table with any number of labels a row: in a list, joined in one cell, or in a column each."""
 
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from zhima.readers.cells import structured
 from zhima.readers.columns import choose_columns, class_columns, meant_label, profile, quoted
-from zhima.readers.labels import is_blank, label_key, merge_spellings
+from zhima.readers.labels import (
+    are_plainly_joined,
+    is_blank,
+    label_key,
+    many_numbers,
+    merge_spellings,
+    split_labels,
+)
+from zhima.readers.lines import FASTTEXT
 from zhima.readers.names import all_by_name, names_id, names_label
 from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
+from zhima.tasks.layouts.entities import without_entities
 from zhima.tasks.reader import Labelled, Reader
 from zhima.text.inputs import Input
 
@@ -25,6 +33,7 @@ class LabelsReader(Reader[Labels]):
     uses_unlabelled = True
 
     def find_columns(self, table: Table) -> Columns:
+        table = without_entities(table)
         trained, label = table.wanted.trained, meant_label(table)
         flags = [name for name in table.names if not names_id(name) and _holds_flags(table.texts(name))]
         learnt = all_by_name(table.names, trained.flags) if trained else ()
@@ -42,7 +51,11 @@ class LabelsReader(Reader[Labels]):
     def fits(self) -> bool:
         table, columns = self.table, self.columns
         if not columns.flags:
-            return any(_is_list(cell) and structured(cell) != [] for cell in self.cells(columns.label))
+            cells = self.cells(columns.label)
+            if any(_is_list(cell) and structured(cell) != [] for cell in cells):
+                return True
+            labels = {x for cell in set(map(str, cells)) if not is_blank(x := label_key(cell))}
+            return self._none_applies_to_some(labels) or (not table.tool and are_plainly_joined(labels))
         if any(map(names_label, table.names)):
             return False
         rest = set(table.names) - {*columns.flags, *columns.text, columns.pair}
@@ -55,6 +68,19 @@ class LabelsReader(Reader[Labels]):
                 f"the labels could be in '{others[0]}', or in {quoted(columns.flags)}. Pick one column with "
                 "--label-column, or pass --task multilabel for all those of 0 and 1."
             )
+        return True
+
+    def _none_applies_to_some(self, labels: set[str]) -> bool:
+        """No row has two labels, but an empty answer was allowed, or is too common to be a slip."""
+        table, empty = self.table, sum(map(self.is_submitted_empty, self.table.rows))
+        if len(labels) < 2 or table.several is not None:
+            return len(labels) > 1 and bool(empty and table.several)
+        if len(table.answers) > 1 or empty < max(3, len(self.cells(None)) / 10) or many_numbers(list(labels)):
+            return False
+        table.warn(
+            f"{empty:,} of the rows were submitted with no answer, so no label applies to them. "
+            "If they are slips, pass --task classify."
+        )
         return True
 
     def prepare(self, rows: list[Row]) -> None:
@@ -77,6 +103,8 @@ class LabelsReader(Reader[Labels]):
             self.table.warn(f"no row has {quoted(unused)}.")
 
     def label(self, row: Row, item: Input) -> Labels:
+        if not self.columns.flags and self.is_submitted_empty(row):
+            return ()
         return tuple(dict.fromkeys(self.spelling[name] for name in self._names(row.cells)))
 
     def _names(self, cells: Cells) -> list[str]:
@@ -92,9 +120,9 @@ class LabelsReader(Reader[Labels]):
         labels = structured(cells.get(self.columns.label or "", ""))
         labels = labels.get("choices") if isinstance(labels, Mapping) else labels
         if isinstance(labels, str):
-            whole = self.table.tool or self.table.format == "fastText lines"
+            whole = self.table.tool or self.table.format == FASTTEXT
             bare = labels.strip().removeprefix("[").removesuffix("]")
-            labels = [labels] if whole else re.split(r"[,;|，；、]|(?<=\w)#(?=\w)", bare)
+            labels = [labels] if whole else split_labels(bare)
         if not isinstance(labels, list) or not all(isinstance(x, str | int | float) for x in labels):
             raise Fault("labels that are not a list of names")
         if self.vectors and len(labels) > 1:

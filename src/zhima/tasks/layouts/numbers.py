@@ -7,7 +7,7 @@ from typing import Any
 from zhima.errors import DataError
 from zhima.readers.cells import decimal_mark, is_number, number
 from zhima.readers.columns import choose_columns, class_columns, meant_label, profile, quoted, unclear
-from zhima.readers.labels import has_fractions, is_blank, many_numbers
+from zhima.readers.labels import has_fractions, is_blank, joined_labels, many_numbers
 from zhima.readers.names import name_key, names_id
 from zhima.readers.table import Fault, JsonNumber, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
@@ -43,6 +43,8 @@ class NumberReader(Reader[float]):
         texts = [text for cell in self.cells(column) if not is_blank(text := str(cell).strip())]
         if not many_numbers(texts) or meant not in (None, column):
             return False
+        if not _SCORES.fullmatch(name_key(column)) and _are_class_lists(texts):
+            return False
         fractions, named = has_fractions(texts), _SCORES.fullmatch(name_key(column))
         rest = set(table.names) - {column, *self.columns.text, self.columns.pair}
         classes = [] if meant else class_columns(table, sorted(rest))
@@ -71,6 +73,12 @@ class NumberReader(Reader[float]):
 
     def facts(self, data: Labelled[float]) -> dict[str, Any]:
         return {"range": [min(data.labels), max(data.labels)], "mean": fmean(data.labels)}
+
+
+def _are_class_lists(texts: list[str]) -> bool:
+    """Most rows have one class number, and the others several with commas between."""
+    commas = [text for text in texts if "," in text]
+    return 0 < len(commas) < len(texts) / 2 and {*commas} <= {*joined_labels(set(texts))}
 
 
 def _counts_rows(texts: list[str]) -> bool:

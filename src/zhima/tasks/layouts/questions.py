@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ from zhima.readers.cells import structured
 from zhima.readers.columns import meant_label, named_column, text_columns, unclear
 from zhima.readers.labels import label_key
 from zhima.readers.names import by_name, count_words, name_key, names_id
+from zhima.readers.spans import as_mark, holds_spans, span_items
 from zhima.readers.table import Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.reader import Labelled, Reader
@@ -17,7 +19,7 @@ from zhima.text.inputs import Input
 
 QUESTIONS = "question", "query", "问题", "問題", "问句"
 CONTEXTS = "context", "passage", "paragraph", "document", "上下文", "文章", "段落", "篇章", "原文", "背景"
-_ANSWERS = "answers", "answer", "answer_text", "答案", "回答"
+ANSWERS = "answers", "answer", "answer_text", "答案", "回答"
 _STARTS = "answer_start", "start", "answer_offset", "答案位置", "答案起始位置", "起始位置"
 _VERDICTS = {"yes", "no", "maybe", "true", "false", "是", "否", "不是", "对", "错"}
 _LETTER = r"[^\W\u2e80-\u9fff]"  # hanzi and kana have no word edges
@@ -31,8 +33,8 @@ class Answers:
 
 class QuestionReader(Reader[Answers]):
     task, purpose, keys = "qa", "questions to answer (qa)", "'question' and 'context'"
-    titles = "|".join(map(name_key, (*QUESTIONS, *CONTEXTS, *_ANSWERS)))
-    wants: ClassVar = {"columns": True}
+    titles = "|".join(map(name_key, (*QUESTIONS, *CONTEXTS, *ANSWERS)))
+    wants: ClassVar = {"columns": True, "verbatim": True}
     offsets, one_answer = True, False
     counted = "kind", "questions", "first question"
 
@@ -47,8 +49,8 @@ class QuestionReader(Reader[Answers]):
             return [name for name in table.names if name not in (*text, context, answer)]
 
         text = text or tuple(filter(None, [by_name(free(), (learnt.text[0], *QUESTIONS))]))
-        context = context or by_name(free(), (learnt.pair, *CONTEXTS, "text_pair"))
-        answer = answer or by_name(free(), (learnt.label, *_ANSWERS))
+        context = context or by_name(free(), (learnt.pair, *CONTEXTS, "text_pair", (text and "text") or None))
+        answer = answer or by_name(free(), (learnt.label, *ANSWERS))
         if context and not text and "text" in free():
             text = ("text",)
 
@@ -69,7 +71,9 @@ class QuestionReader(Reader[Answers]):
 
     def fits(self) -> bool:
         table, label, pair = self.table, self.columns.label or "", self.columns.pair or ""
-        named = by_name([label], _ANSWERS) and by_name([pair], CONTEXTS)
+        if marks_answers(table, label):
+            return True
+        named = by_name([label], ANSWERS) and by_name([pair], CONTEXTS)
         if named and any(not isinstance(structured(x.get(label, "")), str) for x in table.sample):
             return meant_label(table) in (None, label)
         pairs = [
@@ -93,9 +97,13 @@ class QuestionReader(Reader[Answers]):
 
     def label(self, row: Row, item: Input) -> Answers:
         cells, impossible = row.cells, str(row.cells.get("is_impossible")).lower() in ("true", "1")
-        if not (impossible or self.columns.label in cells):
+        if not (impossible or row.submitted or self.columns.label in cells):
             raise Unlabelled(f"no '{self.columns.label}'")
-        answers = [] if impossible else _answers_in(cells[self.columns.label or ""], cells.get(self.starts))
+        answers = (
+            []
+            if impossible
+            else _answers_in(_quoted(cells.get(self.columns.label or ""), item), cells.get(self.starts))
+        )
         found = [
             (place, start) for text, start in answers if (place := _locate(item.pair or "", text, start))
         ]
@@ -117,6 +125,25 @@ class QuestionReader(Reader[Answers]):
         answerable = sum(bool(label.texts) for label in data.labels)
         counts = {"answerable": answerable, "unanswerable": len(data.labels) - answerable}
         return {"labels": counts, "contexts": len({item.pair for item in data.inputs})}
+
+
+def marks_answers(table: Table, column: str) -> bool:
+    """Whether a column's spans are answers: they are of one kind, and the table has questions and texts."""
+    question = by_name(table.names, QUESTIONS)
+    spans = [cell for cells in table.sample if holds_spans(cell := cells.get(column))]
+    if not (spans and question and by_name(table.names, (*CONTEXTS, "text"))):
+        return False
+    with suppress(Fault):
+        return len({as_mark(x).label for cell in spans for x in span_items(cell) or ()}) == 1
+    return False
+
+
+def _quoted(cell: object, item: Input) -> object:
+    """Give each of a labelling tool's spans the text that it covers."""
+    if not holds_spans(cell):
+        return cell
+    marks = map(as_mark, span_items(cell) or ())
+    return [{"text": x.quoted or (item.pair or "")[x.start : x.end], "start": x.start} for x in marks]
 
 
 def _answers_in(cell: object, start: object = None) -> list[tuple[str, int | None]]:

@@ -3,10 +3,10 @@
 import re
 from typing import ClassVar
 
-from zhima.readers.columns import meant_label, profile, text_columns, unclear
+from zhima.readers.columns import are_codes, meant_label, profile, text_columns, unclear
+from zhima.readers.lines import ALIGNED
 from zhima.readers.names import all_by_name, by_name, name_key, names_id, names_label
 from zhima.readers.reading import WHOLE_LINE
-from zhima.readers.rows import ALIGNED
 from zhima.readers.table import Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.reader import Reader
@@ -26,7 +26,7 @@ _LANGUAGES = re.compile(
 class PairReader(Reader[str]):
     task, purpose = "translate", "pairs to translate"
     titles = "|".join((*_SOURCES, *_TARGETS, _LANGUAGES.pattern))
-    wants: ClassVar = {"whole_lines": True}
+    wants: ClassVar = {"whole_lines": True, "verbatim": True}
     one_answer = False
     counted = "target", "", "source"
 
@@ -44,7 +44,7 @@ class PairReader(Reader[str]):
             same = not table.has_header and len(table.names) == 2 and trained.text == ("2",)
             text = text or (trained.text if same and "2" in free else all_by_name(free, trained.text))
             label = label or by_name(set(free) - set(text), [trained.label])
-        names = [name for name in table.names if not names_id(name)] or table.names
+        names = [name for name in table.names if not _holds_ids(table, name)] or table.names
         worded = [name for name in names if len(names) < 3 or profile(table, name).words]
         found = [name for name in _named_sides(table.names) or worded if name not in (*text, label)]
         if not text:
@@ -101,6 +101,17 @@ class PairReader(Reader[str]):
         if not (target := Input.of({"text": row.cells.get(self.columns.label or "", "")}).text).strip():
             raise Unlabelled("an empty translation")
         return target
+
+
+def _holds_ids(table: Table, name: str) -> bool:
+    """By its name, or, in the first of several columns with no names, by its cells."""
+    if table.has_header or name != "1" or len(table.names) == 1:
+        return names_id(name)
+    texts = table.texts(name)
+    # In a file with labels, a word beside a phrase may be an entry of a dictionary.
+    spare = not table.wanted.labels or len(table.names) > 2
+    bare = all(x.isascii() and " " not in x for x in texts) and profile(table, "2").prose
+    return are_codes(texts) or (spare and bare)
 
 
 def _named_sides(names: list[str]) -> list[str]:

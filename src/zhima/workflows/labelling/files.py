@@ -32,7 +32,7 @@ def read_files(
     sources = data if _are_paths(data) else [data]
     if descriptions or may_lack_labels or _are_paths(data):
         with TemporaryDirectory() as folder:
-            files = [Survey.of(_repeatable(x, Path(folder)), reading) for x in sources]
+            files = [Survey.of(repeatable(x, Path(folder)), reading) for x in sources]
             lead, parts = _read_parts(files, descriptions, may_lack_labels)
     else:
         lead = read_labelled(data, reading, unlabelled=True)
@@ -133,7 +133,7 @@ def _are_paths(data: Any) -> bool:
     return exists or isinstance(first, PathLike) or bool(re.fullmatch(r"\S+\.\w{2,7}", first))
 
 
-def _repeatable(source: Any, folder: Path) -> Any:
+def repeatable(source: Any, folder: Path) -> Any:
     """Each source is read more than once, which an iterator and a pipe cannot be."""
     if not isinstance(source, str | PathLike):
         return list(source) if isinstance(source, Iterator) else source

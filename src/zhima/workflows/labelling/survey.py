@@ -9,6 +9,7 @@ from typing import Any
 from zhima.errors import DataError
 from zhima.readers.columns import class_columns, find_column
 from zhima.readers.labels import is_blank, label_key
+from zhima.readers.lines import FASTTEXT
 from zhima.readers.names import by_name, name_key, names_id, names_label
 from zhima.readers.reading import Reading, Wanted
 from zhima.readers.rows import open_table
@@ -56,7 +57,7 @@ class Survey:
             values = {x: own for x, own in values.items() if x != added.get("file")}
             values = {x: own for x, own in values.items() if x in table.answers or not names_id(x)}
             named = list(table.answers if table.tool else filter(names_label, values))
-            if table.format == "fastText lines":
+            if table.format == FASTTEXT:
                 named = ["1"]
             return cls(
                 source, reading, rows, values, named, class_columns(table, values), is_list_of_suspects(added)

@@ -1,0 +1,187 @@
+"""Texts that are grouped under their label, as chatbots keep them, in JSON, YAML or Markdown."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from zhima.readers.decoding import Text
+from zhima.readers.inline import without_marks
+from zhima.readers.names import (
+    WORDS,
+    are_splits,
+    by_name,
+    count_words,
+    name_key,
+    named_pairs,
+    names_label,
+    names_text,
+)
+from zhima.readers.spans import first_of, span_record
+from zhima.readers.table import JsonNumber, Row, Table
+
+Example = dict[str, Any]  # its text, label and entities
+
+_EXAMPLES = (
+    *("examples", "patterns", "utterances", "texts", "sentences", "samples", "questions", "queries"),
+    *(
+        "phrases",
+        "training_phrases",
+        "sample_utterances",
+        "user_says",
+        "问法",
+        "例句",
+        "样本",
+        "示例",
+        "语料",
+    ),
+)
+_NAMES = "intent_name", "display_name", "name", "意图名称", "名称"
+_NOT_EXAMPLES = {*WORDS, "choices", "options", "responses", "answers", "entities", "回复"}
+_NOT_INTENTS = {"synonym", "regex", "lookup"}  # Rasa lists these among its intents
+_COLUMNS = "text", "texts", "sentence", "sentences", "label", "labels", "文本", "标签"
+_HEADING, _BULLET = re.compile(r"#+\s*(?:(\w+)\s*:)?\s*(.+)"), re.compile(r"\s*[-*+](?:\s+(.*))?")
+_DEEPEST = 3  # wrappers around the groups
+
+
+def is_group(value: object) -> bool:
+    return _group(value) is not None
+
+
+def ungrouped(value: object) -> list[object]:
+    """Give a group's examples. Anything else stays as it is, but for Rasa's lists of words."""
+    if group := _group(value):
+        return [*_examples(*group)]
+    return [] if isinstance(value, Mapping) and value.keys() & _NOT_INTENTS else [value]
+
+
+def find_groups(table: Table, whole: Any, depth: int = 0) -> list[object] | None:
+    """Find the examples of a document that is, or wraps, a list of groups or an object of them by label."""
+    if isinstance(whole, list):
+        return [x for value in whole for x in ungrouped(value)] if any(map(is_group, whole)) else None
+    if not isinstance(whole, Mapping) or depth > _DEEPEST or _has_text(whole):
+        return None
+    if is_group(whole):
+        return ungrouped(whole)
+    nested = {key: x for key, x in whole.items() if isinstance(x, list | Mapping)}
+    lists = {key: x.get(by_name(x, _EXAMPLES)) if isinstance(x, Mapping) else x for key, x in nested.items()}
+    filled = [x for x in lists.values() if x != []]
+    by_label = len(filled) > 1 and all(_are_texts(x) and not _has_label(x[0]) for x in filled)
+    numbered = depth and all(map(str.isdecimal, lists))  # one of the columns that pandas writes
+    if by_label and not (numbered or are_splits(lists)) and not _are_columns(table, nested):
+        return [example for label, items in lists.items() for example in _examples(label, items)]
+    inner = (find_groups(table, x, depth + 1) for key, x in nested.items() if key not in _NOT_EXAMPLES)
+    found = list(filter(None, inner))
+    return found[0] if len(found) == 1 else None
+
+
+def example_row(table: Table, number: int, value: object) -> Row:
+    """Make a row whose own columns, for a sheet or a prediction, are the text and the label."""
+    row = table.row(number, value)
+    row.original = {name: cell for name, cell in (row.original or {}).items() if name != "entities"}
+    return row
+
+
+def is_outline(text: Text) -> bool:
+    """Whether it is Markdown with nothing but headings and their bullets, as Rasa 1 wrote."""
+    lines = [line.strip() for line in text.first_lines if line.strip() and "<!--" not in line]
+    headings = [found for line in lines if (found := _HEADING.fullmatch(line))]
+    bullets = sum(bool(_BULLET.fullmatch(line)) for line in lines)
+    plain = text.file.suffix == ".md" and len(headings) > 1 and 0 < bullets == len(lines) - len(headings)
+    return plain or bool(bullets and any((found[1] or "").lower() == "intent" for found in headings))
+
+
+def read_outline(table: Table, text: Text) -> None:
+    def rows() -> Iterator[Row]:
+        label = None
+        for number, line in enumerate(text.lines(), 1):
+            line = re.sub("<!--.*?-->", "", line).strip()
+            if heading := _HEADING.fullmatch(line):
+                label = None if (heading[1] or "").lower() in _NOT_INTENTS else heading[2]
+            elif label and (bullet := _BULLET.fullmatch(line)):
+                yield from (example_row(table, number, x) for x in _examples(label, [bullet[1] or ""]))
+
+    table.format = "Markdown"
+    table.take(rows())
+
+
+def _group(value: object) -> tuple[str, Any] | None:
+    """The label and the examples of an object that has both, and no text of its own."""
+    if not isinstance(value, Mapping) or _has_text(value):
+        return None
+    names = [key for key, x in value.items() if isinstance(key, str) and isinstance(x, str)]
+    label, key = next(filter(names_label, names), None), by_name(map(str, value), _EXAMPLES)
+    if key and (label := label or by_name(names, _NAMES)):
+        items = value[key] or []
+        return (value[label], items) if items == [] or _are_texts(items) else None
+    others = [x for key, x in value.items() if key not in _NOT_EXAMPLES and _are_sentences(x)]
+    return (value[label], others[0]) if label and len(others) == 1 else None
+
+
+def _has_text(value: Mapping[str, Any]) -> bool:
+    """A group, or a whole file, may have a title or a description."""
+    return any(
+        isinstance(x, str) and names_text(key) and name_key(key) not in ("title", "description", "描述")
+        for key, x in value.items()
+    )
+
+
+def _has_label(item: object) -> bool:
+    return isinstance(item, Mapping) and any(map(names_label, item))
+
+
+def _are_texts(items: object) -> bool:
+    if isinstance(items, str):
+        return bool(_BULLET.fullmatch(items.strip().partition("\n")[0]))
+    texts = isinstance(items, list) and all(_text_of(x) is not None for x in items)
+    return texts and isinstance(items, list) and not all(isinstance(x, JsonNumber) for x in items)
+
+
+def _are_sentences(items: object) -> bool:
+    """Tell a list of texts from a list of one text's words."""
+    if not (isinstance(items, list) and items and all(isinstance(x, str) for x in items)):
+        return False
+    return sum(map(count_words, items)) > 2 * len(items)
+
+
+def _are_columns(table: Table, members: Mapping[str, Any]) -> bool:
+    """Lists of one length may be a table's columns. Their names show it, or a column of labels does."""
+    lists = [x for x in members.values() if isinstance(x, list) and all(isinstance(y, str) for y in x)]
+    if len(lists) < len(members) or len(set(map(len, lists))) > 1:
+        return False
+    titles = table.wanted.titles
+    return bool(
+        by_name(members, _COLUMNS)
+        or named_pairs(members)
+        or (titles and all(titles.fullmatch(name_key(name)) for name in members))
+        or any(len(set(x)) < 0.8 * len(x) for x in lists)
+        or (
+            any(map(names_text, members)) and any(map(names_label, members)) and not _are_sentences(lists[-1])
+        )
+    )
+
+
+def _text_of(item: object) -> tuple[str, list[dict[str, Any]]] | None:
+    """An example is a string, an object with a text, or a list of parts of which some are entities."""
+    if isinstance(item, str):
+        return without_marks(item.strip())
+    if not isinstance(item, Mapping):
+        return None
+    if isinstance(text := item.get(by_name(item, ("text", "utterance", "sentence", "文本"))), str):
+        return (text, item["entities"]) if item.get("entities") else without_marks(text.strip())
+    parts, text, spans = first_of(item, ("data", "parts")), "", []
+    if not (parts and isinstance(parts, list)):
+        return None
+    for part in parts:
+        if not (isinstance(part, Mapping) and isinstance(part.get("text"), str)):
+            return None
+        if slot := first_of(part, ("slot_name", "alias", "entity")):
+            spans.append(span_record(len(text), part["text"], slot))
+        text += part["text"]
+    return text, spans
+
+
+def _examples(label: str, items: Any) -> Iterator[Example]:
+    if isinstance(items, str):
+        items = [found[1] or "" for line in items.split("\n") if (found := _BULLET.fullmatch(line))]
+    for text, spans in filter(None, map(_text_of, items)):
+        yield {"text": text, "label": label, "entities": spans}

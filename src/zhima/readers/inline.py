@@ -1,0 +1,77 @@
+"""Entities that are marked in the text itself, as in `fly to [Oslo](city)`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from zhima.readers.spans import holds_spans, span_record
+from zhima.readers.table import Row, Table
+
+_LINK = r"(?:https?|ftp|mailto|tel):|www\.|[\w.-]{1,99}\.(?:md|html?|com|org|net|io|cn|png|jpe?g|pdf|txt)\b"
+_HTML = r"(?i:[abipqsu]|em|strong|span|div|code|pre|li|[ou]l|h\d|t[dhrt]|su[bp]|small|font|del|blockquote)>"
+_LABEL = r"(?P<label>[^\W\d][\w. -]{0,39}?)"
+_WORDS = r"(?P<text>[^\[\]【】<>{}\n]{1,300})"
+_FORMS = [
+    re.compile(form)
+    for form in (
+        # Rasa's two forms. What follows the label is a synonym or a role.
+        rf"[\[【]{_WORDS}[\]】][(（]\"?(?!{_LINK}){_LABEL}\"?(?:[:：][^()（）\n]{{0,300}})?[)）]",
+        rf"\[{_WORDS}\](\[)?\{{[^{{}}]*?[\"']entity[\"']\s*:\s*[\"']{_LABEL}[\"'][^{{}}]*\}}(?(2)[^\[\]]*\])",
+        rf"\[{_LABEL} : {_WORDS}\]",  # MASSIVE and SLURP
+        rf"\{{\{{{_LABEL}[:：] ?{_WORDS}\}}\}}",  # BosonNLP
+        rf"<(?!{_HTML}){_LABEL}>{_WORDS}</(?P=label)>",
+    )
+]
+_OPENING = re.compile(r"[\[【{<]")
+
+
+def without_marks(text: str) -> tuple[str, list[dict[str, Any]]]:
+    """Split a marked text into the plain text and its spans."""
+    found = [match for form in _FORMS for match in form.finditer(text)] if _OPENING.search(text) else []
+    plain, spans, end = "", [], 0
+    for match in sorted(found, key=lambda match: match.start()):
+        if match.start() >= end:
+            plain += text[end : match.start()]
+            spans.append(span_record(len(plain), match["text"], match["label"]))
+            plain, end = plain + match["text"], match.end()
+    return plain + text[end:], spans
+
+
+def count_marked(texts: Iterable[object]) -> int:
+    return sum(isinstance(text, str) and bool(without_marks(text[:10_000])[1]) for text in texts)
+
+
+def are_marked(texts: Sequence[object]) -> bool:
+    """Whether marks are a habit of these texts. Any text may happen to hold something like one."""
+    return count_marked(texts) >= max(len(texts) / 10, min(len(texts), 2), 1)
+
+
+def read_marks(table: Table) -> None:
+    """Take the marks out of the column that has them. If labels are wanted, they become `entities`."""
+    wanted = table.wanted
+    if wanted.verbatim or wanted.prose or not (wanted.labels or table.encoding):
+        return
+    columns = {name: [cells.get(name) for cells in table.sample] for name in table.names}
+    sought = wanted.labels and wanted.words and table.reading.task
+    marked = [name for name, cells in columns.items() if (count_marked if sought else are_marked)(cells)]
+    if len(marked) != 1 or any(holds_spans(cell) for cells in columns.values() for cell in cells):
+        return
+    (name,) = marked
+
+    def read(row: Row) -> Row:
+        if not isinstance(text := row.cells.get(name), str):
+            return row
+        plain, spans = without_marks(text)
+        # A result's offsets and a sheet's rows are of the plain text, so that is the one to hand on.
+        row.original = {
+            key: plain if isinstance(cell, str) and cell.strip() == text.strip() else cell
+            for key, cell in (row.original or row.cells).items()
+        }
+        row.cells = row.cells | {name: plain} | ({"entities": spans} if wanted.labels else {})
+        return row
+
+    table.take(map(read, table.rows))
+    if wanted.labels:
+        table.names, table.unconfirmed = list(dict.fromkeys([*table.names, "entities"])), True
+    else:
+        table.warn(f"the marks around the entities in column '{name}' are taken out of its texts.")

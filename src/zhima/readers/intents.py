@@ -1,0 +1,40 @@
+"""Tagged sentences whose last tag is the intent, as in ATIS."""
+
+from zhima.readers.cells import structured
+from zhima.readers.labels import looks_tagged
+from zhima.readers.table import Cells, Row, Table
+
+
+def words_in(cell: object) -> list[str]:
+    """The words or tags of a cell, which lists them or has spaces between them."""
+    value = structured(cell)
+    words = value.split() if isinstance(value, str) else value if isinstance(value, list) else []
+    return ["" if word is None else str(word).strip() for word in words]
+
+
+def split_intents(table: Table) -> None:
+    """Give the intent a column of its own, and drop the BOS and EOS that stand around the words."""
+    if len(table.names) != 2 or table.wanted.prose:
+        return
+    text, tags = table.names
+    sample = [cells for cells in table.sample[:50] if cells.get(text)]
+    if not (sample and all(_has_intent(cells, text, tags) for cells in sample)):
+        return
+
+    def split(row: Row) -> Row:
+        words, own = words_in(row.cells.get(text)), words_in(row.cells.get(tags))
+        intent = "".join(own[-1:])
+        if words[:1] == ["BOS"] and words[-1] == "EOS":
+            words, own = words[1:-1], own[len(own) == len(words) :]
+        cells = {"text": " ".join(words), "tags": " ".join(own[:-1]), "intent": intent}
+        return Row(row.number, cells, error=row.error)
+
+    table.format, table.names, table.delimiter = "ATIS", [], None
+    table.take(map(split, table.rows))
+
+
+def _has_intent(cells: Cells, text: str, tags: str) -> bool:
+    words, own = words_in(cells[text]), words_in(cells.get(tags))
+    if len(own) < 2 or not looks_tagged(["O", "B-", *own[:-1]]) or looks_tagged(["O", "B-", own[-1]]):
+        return False
+    return len(own) == len(words) + 1 or (words[:1] == ["BOS"] and words[-1] == "EOS")

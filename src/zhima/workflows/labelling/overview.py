@@ -1,0 +1,45 @@
+"""How a file is read, for `zhima data`. A file with no labels shows its texts."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from zhima.errors import DataError
+from zhima.readers.reading import Reading
+from zhima.readers.table import NoLabels
+from zhima.tasks.examples import read_labelled, read_unlabelled
+from zhima.tasks.reader import Labelled
+from zhima.tasks.registry import task_named
+from zhima.workflows.labelling.files import repeatable
+
+
+def read_for_overview(file: str, reading: Reading) -> Labelled[Any]:
+    with TemporaryDirectory() as folder:
+        source = repeatable(file, Path(folder))
+
+        def named(text: str) -> str:
+            """A copy of a pipe goes by the pipe's name."""
+            return (
+                text
+                if source is file
+                else text.replace(str(source), "standard input" if file == "-" else file)
+            )
+
+        try:
+            data = _labelled_or_not(source, reading)
+        except DataError as error:
+            error.file = error.file and named(error.file)
+            raise
+    warnings = list(map(named, data.warnings))
+    summary = data.summary | {"warnings": warnings}
+    return replace(data, sentence=named(data.sentence), warnings=warnings, summary=summary)
+
+
+def _labelled_or_not(source: Any, reading: Reading) -> Labelled[Any]:
+    try:
+        return read_labelled(source, reading)
+    except NoLabels:
+        if reading.task and not task_named(reading.task).reader.uses_unlabelled:
+            raise
+        return read_unlabelled(source, reading)
