@@ -64,6 +64,12 @@ def layouts(rows):
         "colons.jsonl": jsonl({"text": x} for x in inline("[L : W]")),
         "tags.txt": "\n".join(inline("<L>W</L>")),
         "columns.csv": table(("text", *slots), *((x, *map(by_slot(y).get, slots)) for x, y, _ in rows)),
+        "twice.csv": table(
+            ("text", "annot_utt"), *zip((x for x, _, _ in rows), inline("[L : W]"), strict=True)
+        ),
+        "each.csv": table(
+            ("text", "entity", "type"), *((x, *z) for x, y, _ in rows for z in y or [("", "")])
+        ),
         "json_cell.csv": beside(lambda values: json.dumps(by_slot(values))),
         "python_cell.csv": beside(str),
         "typed.csv": beside(lambda values: "; ".join(f"{y}: {x}" for x, y in values)),
@@ -87,7 +93,9 @@ def test_each_layout_gives_the_same_entities_however_it_is_saved(tmp_path, name)
             data = read(path, **flags)
             assert (data.task, entities(data)) == ("tag", [row[:2] for row in rows]), way
             assert read(path, task="tag", **flags).labels == data.labels
-            assert flags or list(filter(None, predicted(path, data))) == [row[0] for row in rows], way
+            assert flags or [*dict.fromkeys(filter(None, predicted(path, data)))] == [
+                row[0] for row in rows
+            ], way
 
 
 def both(rows):
@@ -114,6 +122,12 @@ def both(rows):
         {"a.csv": table(("text", "intent", "slots"), *((x, z, {b: a for a, b in y}) for x, y, z in rows))},
         {"a.iob": "".join(f"BOS {x} EOS\tO {y} {z}\n" for x, y, z in zip(*columns, strict=True))},
         {"a.txt": "".join(f"{x}\t{y} {z}\n" for x, y, z in zip(*columns, strict=True))},
+        {
+            "b.txt": "".join(
+                " ".join(map("{}:{}".format, x.split(), y.split())) + f" <=> {z}\n"
+                for x, y, z in zip(*columns, strict=True)
+            )
+        },
         dict(zip(("seq.in", "seq.out", "label"), map("\n".join, columns), strict=True)),
         dict(
             zip(("a/train.SEQ.IN", "a/train.seq.out", "a/train.label"), map("\n".join, columns), strict=True)
@@ -193,6 +207,11 @@ def test_a_value_must_be_in_its_text():
     data = read([*rows, {"text": "to Bern", "count": None, "city": "Basel"}])
     assert entities(data)[3][1] == [("3", "count"), ("oslo", "city"), ("Rome", "city")]
     assert data.summary["left_out"] == {"a value that is not in its text": 1}
+
+
+def test_a_slot_is_one_label_however_it_is_typed():
+    texts = "to [Oslo](city)", "to [Rome](city)", "to [Bern](City)"
+    assert read([{"text": text} for text in texts]).summary["labels"] == {"city": 3}
 
 
 def test_rows_after_the_marking_stopped_are_unlabelled():

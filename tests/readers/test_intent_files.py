@@ -47,6 +47,8 @@ def layouts(groups):
     return {
         "intents.json": document({"intents": listed("tag", "patterns", responses=["I will see to it now"])}),
         "capitals.json": document(listed("Intent", "Utterances")),
+        "text_list.json": document({"intents": listed("intent", "text", responses=["Yes"], entities=[])}),
+        "groups.csv": table(("intent", "examples"), *groups.items()),
         "groups.jsonl": jsonl(listed("label", "texts")),
         "own_key.json": document({"data": listed("category", "things people say")}),
         "watson.json": document(
@@ -79,6 +81,7 @@ def layouts(groups):
         "outline.md": "".join(f"# {x}\n\n{bullets(y)}\n" for x, y in groups.items()),
         "chat.jsonl": jsonl(chats("messages", "role", "content", "user", "assistant")),
         "parts.jsonl": jsonl(chats("contents", "role", "parts", "user", "model", lambda x: [{"text": x}])),
+        "turns.jsonl": jsonl(x["all"] for x in chats("all", "role", "content", "user", "assistant")),
         "sharegpt.json": document(chats("conversations", "from", "value", "human", "gpt")),
         "bare_commas.csv": "label,text\n" + "".join(f"{y},{x}\n" for x, y in pairs(groups)),
         "no_header.txt": "".join(f"{70 + n},{y},{x}\n" for n, (x, y) in enumerate(pairs(groups))),
@@ -137,7 +140,7 @@ def test_texts_that_spill_into_unnamed_columns(tmp_path):
         ("spam", "Your ringtone is waiting", " PO Box 52", ' MK17"', ""),
         ("ham", "ok", "so", "be", "it"),
     ]
-    for header in ("v1", "v2", "", "", ""), ("v1", "v2", "Unnamed: 2", "Unnamed: 3", "Unnamed: 4"):
+    for header in ("v1", "v2", "", "", ""), ("v1", "v2", "Unnamed: 2", "Unnamed: 3", "Unnamed: 4"), ():
         text = table(header, spilt[0], *((*row, "", "", "") for row in rows), spilt[1])
         (tmp_path / "spam.csv").write_bytes(text.encode("cp1252"))
         assert labelled(read(tmp_path / "spam.csv")) == [
@@ -149,9 +152,10 @@ def test_texts_that_spill_into_unnamed_columns(tmp_path):
 
 def test_most_texts_may_have_bare_commas_and_quotes(tmp_path):
     texts = [f"the room {n} was fine" + ", and then" * (n % 4) for n in range(20)] + ['he said, "no" to me']
-    lines = "".join(f"{n % 2},{text}\n" for n, text in enumerate(texts))
-    for name, header in ("a.csv", "label,review\n"), ("a.csv", ""), ("a.txt", ""):
-        assert [text for text, _ in labelled(read(save(tmp_path, {name: header + lines})))] == texts
+    for own in texts, [f"第{n}号房间很干净,服务不错" + ",下次再来" * (n % 3) for n in range(20)]:
+        lines = "".join(f"{n % 2},{text}\n" for n, text in enumerate(own))
+        for name, header in ("a.csv", "label,review\n"), ("a.csv", ""), ("a.txt", ""):
+            assert [text for text, _ in labelled(read(save(tmp_path, {name: header + lines})))] == own
 
 
 @pytest.mark.parametrize(
@@ -207,6 +211,7 @@ def test_labels_that_are_plainly_sets_need_no_flag():
         return data.task, data.labels[-1]
 
     assert labels(["home,home##garden", "car,car##tyres"] * 3) == ("multilabel", ("car", "car##tyres"))
+    assert labels(["家居,家居/花园", "汽车,汽车/轮胎"] * 3) == ("multilabel", ("汽车", "汽车/轮胎"))
     assert labels(["home##garden", "car##tyres"] * 3) == ("classify", "car##tyres")
     numbers = [*map(str, range(20))] * 2 + [f"{n},{n + 8}" for n in range(11)]
     assert labels(numbers) == ("multilabel", ("10", "18"))

@@ -1,4 +1,4 @@
-"""A task is one file: this one adds a task, and nothing else knows its name."""
+"""A task is a reader and a head: this file adds one, and nothing else knows its name."""
 
 import json
 from dataclasses import dataclass

@@ -55,10 +55,10 @@ def find_delimiter(text: Text) -> list[Split]:
 
 def find_marker(lines: list[str]) -> str | None:
     """Find a delimiter of several characters, such as `_!_` or `|||`, that the lines have equally often."""
-    if len(lines) < 3 or not (found := _MARKER.search(lines[0], 1)):
+    if len(lines) < 3 or not (found := _MARKER.search(middle := lines[len(lines) // 2], 1)):
         return None
     marker = found[0]
-    alike = [line for line in lines if line.count(marker) == lines[0].count(marker)]
+    alike = [line for line in lines if line.count(marker) == middle.count(marker)]
     empty_cells = marker[0] == "|" and all("|" in line.replace(marker, "") for line in lines)
     return marker if len(alike) > 0.9 * len(lines) and not empty_cells else None
 

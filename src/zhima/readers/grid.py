@@ -41,7 +41,7 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
         start, titles = 0, [""] * ((commas and width_before_spills(rows)) or usual)
     else:
         start, titles = filled[at + below][0], list(rows[at])
-        if table.reading.header is None and not (below or known_names(table, titles)):
+        if table.reading.header is None and not (below or known_names(table, titles) or _counts_up(titles)):
             table.warn("this is taken for a header. Pass --no-header if it is a row.", start)
         if at:
             table.warn("this is the header, and what is above it is left out.", start)
@@ -55,7 +55,7 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
         if len(_column(rows, len(titles) - 1)) > (len(rows) + 1) / 2:
             break
         titles, spare = titles[:-1], spare + 1
-    if commas and ends_with_text(rows, titles):
+    if (commas or spare) and ends_with_text(rows, titles):
         spare = MOST_COLUMNS
     elif not names_text(titles[-1]):
         spare = 0
@@ -169,7 +169,7 @@ def asked_names(table: Table) -> list[str]:
 
 
 def _find_header(table: Table, rows: list[list[str]]) -> int | None:
-    if _numbers_columns(rows[0]):
+    if _numbers_columns(rows[0]) or _counts_up(rows[0]):
         return 0
     top = rows[:_MOST_TITLE_ROWS]
     for at, row in enumerate(top):
@@ -225,6 +225,13 @@ def _numbers_columns(row: list[str]) -> bool:
     """The header that pandas writes for unnamed columns: `0,1`, or `,0,1` with the index."""
     cells = row if row[0] else row[1:]
     return bool(cells) and cells == [str(number) for number in range(len(cells))]
+
+
+def _counts_up(row: list[str]) -> bool:
+    """Titles such as v1, v2, which R and others give to columns that have none."""
+    cells = [name_key(cell) for cell in row if not _UNNAMED.fullmatch(cell)]
+    stems = "v", "x", "col", "column", "field"
+    return len(cells) > 1 and any(cells == [f"{x}{n}" for n in range(1, len(cells) + 1)] for x in stems)
 
 
 def _is_data(row: list[str], rest: list[list[str]]) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from zhima.readers.cells import structured
 from zhima.readers.decoding import Text
 from zhima.readers.inline import without_marks
 from zhima.readers.names import (
@@ -17,7 +18,7 @@ from zhima.readers.names import (
     names_text,
 )
 from zhima.readers.spans import first_of, span_record
-from zhima.readers.table import JsonNumber, Row, Table
+from zhima.readers.table import Cells, JsonNumber, Row, Table
 
 Example = dict[str, Any]  # its text, label and entities
 
@@ -36,32 +37,49 @@ _EXAMPLES = (
     ),
 )
 _NAMES = "intent_name", "display_name", "name", "意图名称", "名称"
-_NOT_EXAMPLES = {*WORDS, "choices", "options", "responses", "answers", "entities", "回复"}
+_NOT_EXAMPLES = {
+    *WORDS,
+    "choices",
+    "options",
+    "endings",
+    "candidates",
+    "选项",
+    "選項",
+    "responses",
+    "answers",
+    "entities",
+    "回复",
+}
 _NOT_INTENTS = {"synonym", "regex", "lookup"}  # Rasa lists these among its intents
 _COLUMNS = "text", "texts", "sentence", "sentences", "label", "labels", "文本", "标签"
 _HEADING, _BULLET = re.compile(r"#+\s*(?:(\w+)\s*:)?\s*(.+)"), re.compile(r"\s*[-*+](?:\s+(.*))?")
 _DEEPEST = 3  # wrappers around the groups
 
 
-def is_group(value: object) -> bool:
-    return _group(value) is not None
+def ungroup(table: Table) -> None:
+    """Where each row of a table is a group, put a row for each of its examples in its place."""
 
+    def value(cells: Cells) -> Cells:
+        return {name: structured(cell) for name, cell in cells.items()}
 
-def ungrouped(value: object) -> list[object]:
-    """Give a group's examples. Anything else stays as it is, but for Rasa's lists of words."""
-    if group := _group(value):
-        return [*_examples(*group)]
-    return [] if isinstance(value, Mapping) and value.keys() & _NOT_INTENTS else [value]
+    def rows(row: Row) -> list[Row]:
+        if row.error or not _group(own := value(row.cells)):
+            return [] if row.cells.keys() & _NOT_INTENTS else [row]
+        return [example_row(table, row.number, x) for x in _ungrouped(own)]
+
+    if not (table.wanted.prose or table.wanted.verbatim) and any(_group(value(x)) for x in table.sample[:10]):
+        table.names, table.delimiter = [], None
+        table.take(found for row in table.rows for found in rows(row))
 
 
 def find_groups(table: Table, whole: Any, depth: int = 0) -> list[object] | None:
     """Find the examples of a document that is, or wraps, a list of groups or an object of them by label."""
     if isinstance(whole, list):
-        return [x for value in whole for x in ungrouped(value)] if any(map(is_group, whole)) else None
+        return [x for value in whole for x in _ungrouped(value)] if any(map(_group, whole)) else None
     if not isinstance(whole, Mapping) or depth > _DEEPEST or _has_text(whole):
         return None
-    if is_group(whole):
-        return ungrouped(whole)
+    if _group(whole):
+        return _ungrouped(whole)
     nested = {key: x for key, x in whole.items() if isinstance(x, list | Mapping)}
     lists = {key: x.get(by_name(x, _EXAMPLES)) if isinstance(x, Mapping) else x for key, x in nested.items()}
     filled = [x for x in lists.values() if x != []]
@@ -104,15 +122,25 @@ def read_outline(table: Table, text: Text) -> None:
     table.take(rows())
 
 
+def _ungrouped(value: object) -> list[object]:
+    """Give a group's examples. Anything else stays as it is, but for Rasa's lists of words."""
+    if group := _group(value):
+        return [*_examples(*group)]
+    return [] if isinstance(value, Mapping) and value.keys() & _NOT_INTENTS else [value]
+
+
 def _group(value: object) -> tuple[str, Any] | None:
     """The label and the examples of an object that has both, and no text of its own."""
     if not isinstance(value, Mapping) or _has_text(value):
         return None
     names = [key for key, x in value.items() if isinstance(key, str) and isinstance(x, str)]
-    label, key = next(filter(names_label, names), None), by_name(map(str, value), _EXAMPLES)
+    label = next(filter(names_label, names), None)
+    key = by_name(map(str, value), (*_EXAMPLES, "text" if "responses" in value else None))
     if key and (label := label or by_name(names, _NAMES)):
-        items = value[key] or []
+        items = value[key]
         return (value[label], items) if items == [] or _are_texts(items) else None
+    if any(count_words(value[name]) > 3 for name in names if name != label):
+        return None  # it may be a text, with a list of something else beside it
     others = [x for key, x in value.items() if key not in _NOT_EXAMPLES and _are_sentences(x)]
     return (value[label], others[0]) if label and len(others) == 1 else None
 
@@ -132,8 +160,9 @@ def _has_label(item: object) -> bool:
 def _are_texts(items: object) -> bool:
     if isinstance(items, str):
         return bool(_BULLET.fullmatch(items.strip().partition("\n")[0]))
-    texts = isinstance(items, list) and all(_text_of(x) is not None for x in items)
-    return texts and isinstance(items, list) and not all(isinstance(x, JsonNumber) for x in items)
+    if not isinstance(items, list) or all(isinstance(x, JsonNumber) for x in items):
+        return False
+    return all(x is None or _text_of(x) is not None for x in items)
 
 
 def _are_sentences(items: object) -> bool:

@@ -71,6 +71,8 @@ def read_marks(table: Table) -> None:
         return row
 
     table.take(map(read, table.rows))
+    if any(table.texts(other) == table.texts(name) for other in table.names if other != name):
+        table.names.remove(name)  # the plain text has a column of its own
     if wanted.labels:
         table.names, table.unconfirmed = list(dict.fromkeys([*table.names, "entities"])), True
     else:

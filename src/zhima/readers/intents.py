@@ -1,8 +1,13 @@
-"""Tagged sentences whose last tag is the intent, as in ATIS."""
+"""Tagged sentences on one line each: `word/TAG` pairs, or words and then tags that end with the intent."""
+
+import re
+from collections.abc import Iterable
 
 from zhima.readers.cells import structured
 from zhima.readers.labels import looks_tagged
 from zhima.readers.table import Cells, Row, Table
+
+_PAIR = re.compile(r"(\S+)[/:]([A-Za-z][\w.-]*)")
 
 
 def words_in(cell: object) -> list[str]:
@@ -12,13 +17,32 @@ def words_in(cell: object) -> list[str]:
     return ["" if word is None else str(word).strip() for word in words]
 
 
+def are_tagged_words(lines: list[str]) -> bool:
+    """Whether the lines are sentences such as `Oslo/LOC waits/O`, or `to:O Oslo:B-city <=> flight`."""
+    words = [word for line in lines[:200] for word in line[:10_000].partition("<=>")[0].split()]
+    tags = [found[2] for word in words if (found := _PAIR.fullmatch(word))]
+    several = len(words) >= 2 * len(lines[:200])
+    return several and len(tags) > 0.9 * len(words) and len(set(tags)) <= len(tags) / 2
+
+
+def read_tagged_words(table: Table, lines: Iterable[tuple[int, str]]) -> None:
+    def split(line: str) -> Cells:
+        sentence, arrow, intent = line.partition("<=>")
+        pairs = [found.groups() if (found := _PAIR.fullmatch(x)) else (x, "") for x in sentence.split()]
+        cells = {"tokens": [word for word, _ in pairs], "tags": [tag for _, tag in pairs]}
+        return cells | ({"intent": intent.strip()} if arrow else {})
+
+    table.format = "tagged words"
+    table.take(Row(number, split(line)) for number, line in lines if line.strip())
+
+
 def split_intents(table: Table) -> None:
     """Give the intent a column of its own, and drop the BOS and EOS that stand around the words."""
     if len(table.names) != 2 or table.wanted.prose:
         return
     text, tags = table.names
     sample = [cells for cells in table.sample[:50] if cells.get(text)]
-    if not (sample and all(_has_intent(cells, text, tags) for cells in sample)):
+    if sum(_has_intent(cells, text, tags) for cells in sample) <= len(sample) / 2:
         return
 
     def split(row: Row) -> Row:

@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 
 from zhima.errors import DataError
 from zhima.readers.decoding import Text
-from zhima.readers.groups import example_row, find_groups, is_group, ungrouped
+from zhima.readers.groups import example_row, find_groups
 from zhima.readers.limits import LONGEST_LINE
 from zhima.readers.names import are_splits, names_text
 from zhima.readers.table import TOO_DEEP, JsonNumber, Row, Table
@@ -18,7 +18,7 @@ _START = re.compile(
     r'\s*(\{\s*("[^"\n]*"\s*:.*([}{\[,]\s*$|.{999})|$)|\[\s*(\{|\[|"[^\n]*"\s*[,\]]))', re.MULTILINE
 )
 _BETWEEN, _OPENING = re.compile(r"[\s,\ufeff]*"), re.compile(r'\{\s*"[^"]*"|.')
-_LINES_OF_ARRAYS = re.compile(r"\[.*\][ \t]*\n\s*\[")
+_LINES_OF_ARRAYS = re.compile(r"\[.*\][ \t\r]*\n\s*\[")
 _ROW_KEYS = {
     "text",
     "tokens",
@@ -49,20 +49,17 @@ def read_json(table: Table, text: Text) -> None:
     array = start.startswith("[") and not _LINES_OF_ARRAYS.match(start)
     numbered = json_values(text.blocks(), text.name, array)
     first = list(islice(numbered, 2))
-    numbered, rows = chain(first, numbered), None
-    grouped = not table.wanted.prose and any(is_group(x) for _, x in first)
+    numbered, rows, examples = chain(first, numbered), None, None
     if len(first) == 1 and not array and isinstance(first[0][1], dict) and text.file.suffix != ".jsonl":
-        rows = find_groups(table, first[0][1])
-        grouped, rows = rows is not None, rows_of_object(table, first[0][1]) if rows is None else rows
-    elif grouped:
-        numbered = ((n, x) for n, value in numbered for x in ungrouped(value))
+        examples = find_groups(table, first[0][1])
+        rows = rows_of_object(table, first[0][1]) if examples is None else examples
     table.format, table.unit = ("JSON", "item") if array or rows is not None else ("JSON Lines", "line")
     if table.format == "JSON":
         numbered = enumerate((x for _, x in numbered) if rows is None else rows, 1)
     if re.search(r'"qas"\s*:\s*\[', text.head):
         table.format, table.unit = "SQuAD", "question"
         numbered = enumerate(_questions(x for _, x in numbered), 1)
-    as_row = partial(example_row, table) if grouped else table.row
+    as_row = table.row if examples is None else partial(example_row, table)
     table.take(Row(n, {}, error=x) if isinstance(x, DataError) else as_row(n, x) for n, x in numbered)
 
 
@@ -168,7 +165,7 @@ def _tables_of_texts(value: object, depth: int = 0) -> list[list[object]]:
     """Find the lists of rows with a text, under up to three wrappers."""
     if isinstance(value, dict) and depth < 3:
         return [found for x in value.values() for found in _tables_of_texts(x, depth + 1)]
-    if isinstance(value, list) and value and isinstance(value[0], dict) and any(map(names_text, value[0])):
+    if isinstance(value, list) and any(isinstance(x, dict) and any(map(names_text, x)) for x in value[:10]):
         return [value]
     return []
 

@@ -14,6 +14,7 @@ from zhima.text.tags import respelt
 _NO_LABEL = re.compile(r"|\?+|\[ ?\]|#(n/a|ref!|value!|name\?|div/0!|null!|num!)")
 _FEW_NUMBERS = 12
 _BETWEEN_LABELS = re.compile(r"\s*(?:[,;|，；、]|(?<=\w)#(?=\w))\s*")  # ## joins a parent to its child
+_LAST_LEVEL = re.compile(r" ?(##|::|-?>|/) ?[^#:>/]+$")
 _MANY_COMBINATIONS = 10
 
 
@@ -91,14 +92,13 @@ def joined_labels(labels: Collection[str]) -> list[str]:
 
 def are_plainly_joined(labels: Collection[str]) -> bool:
     """Whether the cells can only be sets of labels: they pair a parent with its child, or combine freely."""
-    joined = {label: split_labels(label) for label in joined_labels(labels)}
-    if any("##" in part and part.rpartition("##")[0] in own for own in joined.values() for part in own):
-        return True
-    return len(joined) >= _MANY_COMBINATIONS and (
-        _are_lists_of_numbers(labels)
-        or sum(all(x in labels for x in own) and not is_number(label) for label, own in joined.items())
-        >= _MANY_COMBINATIONS
-    )
+    for own in map(split_labels, labels):
+        if any(_LAST_LEVEL.sub("", part) in set(own) - {part} for part in own[:20]):
+            return True
+    joined = joined_labels(labels)
+    if not _are_lists_of_numbers(labels):
+        joined = [x for x in joined if not is_number(x) and all(part in labels for part in split_labels(x))]
+    return len(joined) >= _MANY_COMBINATIONS
 
 
 def _are_lists_of_numbers(labels: Collection[str]) -> bool:

@@ -16,17 +16,17 @@ from zhima.readers.delimited import ONE_COLUMN, Record, Split, find_delimiter, f
 from zhima.readers.files import File, open_file
 from zhima.readers.folders import files_of, read_folder
 from zhima.readers.grid import asked_names, is_totals, known_names, read_grid
-from zhima.readers.groups import is_outline, read_outline
+from zhima.readers.groups import is_outline, read_outline, ungroup
 from zhima.readers.inline import are_marked, read_marks
-from zhima.readers.intents import split_intents
+from zhima.readers.intents import are_tagged_words, read_tagged_words, split_intents
 from zhima.readers.json_rows import is_json, read_json
 from zhima.readers.labels import look_like_classes
 from zhima.readers.limits import check_width
 from zhima.readers.lines import (
-    PLAIN,
     is_fasttext,
     label_to_split,
     leading_label,
+    numbered,
     read_aligned,
     read_fasttext,
     read_lines,
@@ -34,12 +34,11 @@ from zhima.readers.lines import (
 )
 from zhima.readers.predictions import set_results_aside
 from zhima.readers.reading import WHOLE_LINE, Reading, Wanted
+from zhima.readers.slots import gather_entity_rows
 from zhima.readers.spills import width_before_spills
 from zhima.readers.table import SAMPLE, Row, Table, as_cell, in_memory
 from zhima.readers.tools import unwrap
 from zhima.readers.yaml_rows import is_yaml, read_yaml
-
-__all__ = ["PLAIN", "open_table", "read_table"]
 
 _MARKUP = ".xml", ".html", ".htm", ".arff", ".toml", ".lu", ".xmi"
 
@@ -101,9 +100,11 @@ def _finished(table: Table) -> Table:
         check_width(table.name, len(table.names))
         _spread_sample(table, rows)
     set_results_aside(table)
+    ungroup(table)
     unwrap(table)
     split_intents(table)
     read_marks(table)
+    gather_entity_rows(table)
     absent = [name for name in asked_names(table) if name not in table.names]
     if paths := [x for x in absent if any(follow(cells, x) is not None for cells in table.sample)]:
         table.names += paths
@@ -146,6 +147,8 @@ def _read_text(table: Table, text: Text) -> None:
         return read_outline(table, text)
     if wanted.labels and (suffix in _MARKUP or re.match(r"\s*<(\?xml|!DOCTYPE)", text.head)):
         raise table.unknown("zhima does not read labels from this kind of file.")
+    if not (wanted.prose or wanted.verbatim) and are_tagged_words(lines):
+        return read_tagged_words(table, numbered(table, text))
     marked = not (wanted.prose or wanted.verbatim) and are_marked(lines)  # its labels need no column
     if wanted.words and not marked and (conll := find_conll(table, text)):
         return read_conll(table, text, conll)
@@ -209,16 +212,17 @@ def _are_columns(split: Split, suffix: str, asked: bool) -> bool:
         return split.even > 0.6 or (share > 0.5 and suffix in (".csv", ".tsv"))
     if suffix == ".csv" or (suffix == ".tsv" and asked):
         return share > 0.5 and (asked or split.tight >= 0.5)
-    first, last = (look_like_classes([row[at] for row in split.rows]) for at in (0, -1))
     if share <= 0.9:
         return False
-    width = width_before_spills(split.rows)
+    rows = [row for row in split.rows if len(row) > 1]
+    at_an_end = any(look_like_classes([row[at] for row in rows]) for at in (0, -1))
     before_text = any(
-        look_like_classes([row[at] for row in split.rows if len(row) > at]) for at in range((width or 1) - 1)
+        look_like_classes([row[at] for row in rows if row[at:]])
+        for at in range((width_before_spills(rows) or 1) - 1)
     )
     if asked:
-        return split.even > 0.6 or first or last or before_text
-    return split.tight > 0.9 and (before_text or (split.even > 0.9 and (first or last)))
+        return split.even > 0.6 or at_an_end or before_text
+    return split.tight > 0.9 and (before_text or (split.even > 0.9 and at_an_end))
 
 
 def _read_delimited(table: Table, text: Text, delimiter: str | None) -> None:

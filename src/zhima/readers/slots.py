@@ -3,18 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from zhima.readers.cells import structured
-from zhima.readers.labels import is_blank, tidy
+from zhima.readers.labels import is_blank
+from zhima.readers.names import WORDS, by_name, names_id, names_label, names_text
 from zhima.readers.offsets import cuts_word
 from zhima.readers.spans import LABEL_KEYS, first_of
-from zhima.readers.table import Fault, Table
+from zhima.readers.table import Fault, Row, Table
 from zhima.text.tags import Span
 
 Value = tuple[str, str]  # a slot, and the words that fill it
 
 _VALUE_KEYS = "text", "value", "word", "mention", "name", "entity"
+_NO_SLOTS = *WORDS, "keywords", "关键词", "answer", "answers", "answer_text", "答案", "回答"
 _TYPED_SLOT = re.compile(
     r"(?:^|[;；,，|\n])\s*([^\W\d][\w. -]{0,39}?)\s*[:：=]\s*"
 )  # city: Oslo; day: Friday
@@ -50,6 +53,21 @@ def _item_values(column: str, item: Any, text: str) -> list[Value]:
     return slot_values(column, item, text)
 
 
+def slot_columns(table: Table, text: str) -> tuple[str, ...]:
+    """Find the columns whose values are in the text of their rows."""
+    told, shares = bool(table.reading.task), {}
+    for name in table.names:
+        if name == text or names_id(name) or by_name([name], _NO_SLOTS):
+            continue
+        share, names_slots = share_found(table, name, text)
+        # A class or a title may be found in its text too. With no header, a column cannot name its slot.
+        other_job = by_name([name], ("label", "intent")) if told else names_label(name) or names_text(name)
+        if names_slots or (table.has_header and not other_job):
+            shares[name] = share
+    sure = told or max(shares.values(), default=0) >= 0.75
+    return tuple(name for name, share in shares.items() if sure and share >= 0.5)
+
+
 def share_found(table: Table, column: str, text_column: str) -> tuple[float, bool]:
     """Find the share of a column's values that are in their rows' texts, and whether it names their slots."""
     found, named = [], False
@@ -61,11 +79,34 @@ def share_found(table: Table, column: str, text_column: str) -> tuple[float, boo
     return sum(found) / max(len(found), 1), named
 
 
+def gather_entity_rows(table: Table) -> None:
+    """Where each row has one entity and its type, make a row for each text, with all its `entities`."""
+    value = by_name(table.names, ("entity", "mention", "entity_text", "value", "实体"))
+    slot = by_name(table.names, ("entity_type", "type", "slot", "实体类型", "类型"))
+    text = next((name for name in table.names if names_text(name)), None)
+    if not (table.wanted.labels and table.wanted.words and value and slot and text):
+        return
+    if (
+        any(map(names_label, table.names))
+        or table.reading.label_column
+        or share_found(table, value, text)[0] < 0.75
+    ):
+        return
+    texts: dict[str, Row] = {}
+    for row in table.rows:
+        own = texts.setdefault(
+            words := str(row.cells.get(text, "")), Row(row.number, {text: words, "entities": []})
+        )
+        own.cells["entities"].append({"type": row.cells.get(slot), "value": row.cells.get(value)})
+    table.names = []
+    table.take(texts.values())
+
+
 def locate(values: Iterable[Value], text: str) -> tuple[Span, ...]:
     """Mark every place of each value, the longest value first. Slots that share one take it in turn."""
     slots = defaultdict[str, list[str]](list)
     for slot, words in values:
-        slots[words.strip()].append(tidy(slot))
+        slots[words.strip()].append(slot)
     spans: list[Span] = []
     for words in sorted(slots, key=len, reverse=True):
         free = [x for x in _places(words, text) if not _overlaps(x, spans)]
@@ -81,13 +122,19 @@ def _overlaps(place: tuple[int, int], spans: Sequence[Span]) -> bool:
     return any(place[0] < span.end and span.start < place[1] for span in spans)
 
 
+@lru_cache(maxsize=4)
+def _folded(text: str) -> str:
+    """In lower case and with plain spaces, and with every character still in its place."""
+    lower = text.lower()
+    return re.sub(r"\s", " ", lower if len(lower) == len(text) else text)
+
+
 def _places(words: str, text: str) -> Iterator[tuple[int, int]]:
     """Where the words stand whole, in any case."""
-    lower = text.lower() if len(text.lower()) == len(text) else text
-    words = words.strip() if lower is text else words.strip().lower()
-    start = lower.find(words) if words else -1
+    folded, words = _folded(text), _folded(words.strip())
+    start = folded.find(words) if words else -1
     while start >= 0:
         end = start + len(words)
         if whole := not (cuts_word(text, start) or cuts_word(text, end)):
             yield start, end
-        start = lower.find(words, end if whole else start + 1)
+        start = folded.find(words, end if whole else start + 1)

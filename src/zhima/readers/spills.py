@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
+from zhima.readers.columns import are_codes
 from zhima.readers.labels import look_like_classes
 from zhima.readers.names import count_words, names_label, names_text
 
@@ -12,11 +13,17 @@ Rows = Sequence[Sequence[str]]
 
 def width_before_spills(rows: Rows) -> int | None:
     """Count the columns of a table with no header, if its last is a text that may spill."""
-    if not (widths := Counter(len(row) for row in rows if len(row) > 1)):
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    filled = Counter(max((at for at, x in enumerate(row, 1) if x.strip()), default=0) for row in rows)
+    if not widths:
         return None
-    usual, count = widths.most_common(1)[0]
-    width = usual if count > 0.8 * widths.total() else min(widths)
-    return width if ends_with_text(rows, [""] * width) else None
+    (usual, count), (unpadded, _) = widths.most_common(1)[0], filled.most_common(1)[0]
+    # A spreadsheet pads every row to the widest. So does a last column that is labelled only here and there.
+    labels = (look_like_classes([row[at] for row in rows if row[at:]]) for at in range(unpadded - 1))
+    if unpadded < usual and any(labels):
+        usual = unpadded
+    possible = [usual] if count > 0.8 * widths.total() else range(2, min(widths) + 1)
+    return next((width for width in possible if ends_with_text(rows, [""] * width)), None)
 
 
 def ends_with_text(rows: Rows, titles: Sequence[str]) -> bool:
@@ -25,15 +32,19 @@ def ends_with_text(rows: Rows, titles: Sequence[str]) -> bool:
     rows = [row for row in rows if len(row) > last]
     if last < 1 or not rows or names_label(titles[-1]):
         return False
-    if not (names_text(titles[-1]) or fmean(count_words(" ".join(row[last:])) for row in rows) >= 2.5):
-        return False
     others = [[row[at].strip() for row in rows] for at in range(last)]
+    has_labels = any(map(names_label, titles)) or any(map(look_like_classes, others))
+    texts = [" ".join(row[last:]) for row in rows]
+    fewest_words = 1 if has_labels and len(set(texts)) > len(texts) / 2 else 2.5
+    if not (names_text(titles[-1]) or fmean(map(count_words, texts)) >= fewest_words):
+        return False
     if not all(map(_are_short_values, others, titles)):
         return False
     # The further cells could be a column that has lost its title, or that only some rows have.
-    tails = [tail[-1] for row in rows if (tail := [cell for cell in row[last + 1 :] if cell.strip()])]
-    has_labels = any(map(names_label, titles)) or any(map(look_like_classes, others))
-    return len(tails) < len(rows) and (has_labels or not look_like_classes(tails))
+    tails = [tail[-1] for row in rows if (tail := [cell.strip() for cell in row[last + 1 :] if cell.strip()])]
+    if len(tails) == len(rows) and (len(set(map(len, rows))) == 1 or are_codes(tails)):
+        return False
+    return has_labels or not look_like_classes(tails)
 
 
 def _are_short_values(cells: list[str], title: str) -> bool:

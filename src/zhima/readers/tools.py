@@ -219,8 +219,9 @@ def _dataturks(cells: Cells) -> Item:
 
 def _turns(cells: Cells) -> list[tuple[str, str]]:
     """Who speaks and what they say, in OpenAI's layout, ShareGPT's or Gemini's."""
+    listed = first_of(cells, ("messages", "conversations", "conversation", "contents"))
     turns = []
-    for turn in records_in(first_of(cells, ("messages", "conversations", "conversation", "contents"))):
+    for turn in records_in(list(cells.values()) if "1" in cells else listed):  # a row may be the list itself
         said = first_of(turn, ("content", "value", "parts"))
         parts = (str(x.get("text") or "") for x in records_in(said))
         turns.append(

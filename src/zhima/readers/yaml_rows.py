@@ -36,9 +36,12 @@ def _load(table: Table, source: str) -> Any:
                     "YAML's aliases are not read. Write the value out, or quote a text that starts with *."
                 )
                 raise table.error(problem, event.start_mark.line + 1)
-        return yaml.load(source, yaml.BaseLoader)
+        documents = list(yaml.load_all(source, yaml.BaseLoader))
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "a stray character")
         raise table.error(f"this is not valid YAML ({problem}).", mark and mark.line + 1) from None
     except RecursionError:
         raise table.error(TOO_DEEP) from None
+    if len(documents) != 1:
+        raise table.unknown(f"it has {len(documents)} YAML documents, and only one can be read.")
+    return documents[0]

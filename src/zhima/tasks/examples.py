@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from zhima.console import note, warn
 from zhima.errors import DataError
 from zhima.readers.columns import unclear
+from zhima.readers.lines import PLAIN
 from zhima.readers.reading import Reading, Wanted
-from zhima.readers.rows import PLAIN, open_table
+from zhima.readers.rows import open_table
 from zhima.readers.table import Fault, Places, Row, Table
 from zhima.storage.manifest import Columns
 from zhima.tasks.reader import Labelled, Origin, Reader, describe, excerpt, summary_of, text_input, title_of

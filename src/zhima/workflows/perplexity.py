@@ -18,8 +18,9 @@ from zhima.inference.memory import token_budget
 from zhima.inference.torch_backend import TorchBackend
 from zhima.readers.decoding import Text
 from zhima.readers.files import open_file
+from zhima.readers.lines import PLAIN
 from zhima.readers.reading import Reading, TextReading, Wanted
-from zhima.readers.rows import PLAIN, read_table
+from zhima.readers.rows import read_table
 from zhima.tasks.results import LanguageEvaluation
 from zhima.tasks.task import check_numbers
 from zhima.text.encoders import Encoder, Numbers, Rare

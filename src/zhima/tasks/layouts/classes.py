@@ -16,9 +16,10 @@ from zhima.readers.labels import (
     merge_spellings,
 )
 from zhima.readers.names import by_name, names_label
+from zhima.readers.slots import slot_columns
 from zhima.readers.table import Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
-from zhima.tasks.layouts.entities import slot_columns, without_entities
+from zhima.tasks.layouts.entities import without_entities
 from zhima.tasks.reader import Reader
 from zhima.text.inputs import Input
 

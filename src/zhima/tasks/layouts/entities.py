@@ -20,22 +20,21 @@ from zhima.readers.columns import (
 )
 from zhima.readers.conll import looks_like_sentences
 from zhima.readers.intents import words_in
-from zhima.readers.labels import looks_tagged, many_numbers
+from zhima.readers.labels import looks_tagged, many_numbers, merge_spellings
 from zhima.readers.names import TAGS, WORDS, by_name, name_key, names_id, names_label, names_text
 from zhima.readers.offsets import CHARACTERS, JAVASCRIPT, choose_convention
 from zhima.readers.reading import WHOLE_LINE, Wanted
-from zhima.readers.slots import locate, share_found, slot_values
+from zhima.readers.slots import locate, share_found, slot_columns, slot_values
 from zhima.readers.spans import as_mark, holds_spans, span_items, spans_in
 from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
-from zhima.tasks.layouts.questions import ANSWERS, marks_answers
+from zhima.tasks.layouts.questions import marks_answers
 from zhima.tasks.reader import Labelled, Reader
 from zhima.text.alignment import places_of
 from zhima.text.inputs import Input
 from zhima.text.tags import OUTSIDE, Scheme, Span, respelt, scheme_of, spans_of
 
 _SPANS = "entities", "spans"
-_NO_SLOTS = *WORDS, "keywords", "关键词", *ANSWERS
 _LAYOUT = "text\nfly to [Oslo](city) on [Friday](day)"
 _IN_A_BROWSER = "doccano", "Label Studio"  # JavaScript counts an emoji as two
 _FEWEST_UNMARKED = 10
@@ -199,6 +198,8 @@ class TagReader(Reader[Tagging]):
         if self.slots or self.table.unconfirmed:
             self._set_aside_unmarked(rows)
         if self.slots:
+            slots = [slot for row in rows for slot, _ in self._values(row)]
+            self.spelling = merge_spellings(self.table, slots)
             return
         has_spans = self.table.tool or by_name([label], _SPANS) or any(map(holds_spans, cells))
         if has_spans and not _holds_tags(self.table, label):
@@ -218,6 +219,7 @@ class TagReader(Reader[Tagging]):
             with suppress(DataError):  # reported when the row is read
                 items = [] if row.unlabelled else span_items(row.cells.get(self.columns.label or ""))
                 marked.append((self.input_of(row).text, list(map(as_mark, items or ()))))
+        self.spelling = merge_spellings(table, [mark.label for _, marks in marked for mark in marks])
         usual = JAVASCRIPT if table.tool in _IN_A_BROWSER else CHARACTERS
         try:
             self.convention = choose_convention(marked, usual)
@@ -261,8 +263,7 @@ class TagReader(Reader[Tagging]):
     def label(self, row: Row, item: Input) -> Tagging:
         cell = row.cells.get(self.columns.label or "")
         if self.slots:
-            values = (x for name in self.slots for x in slot_values(name, row.cells.get(name), item.text))
-            return Tagging(locate(values, item.text))
+            return Tagging(locate(((self.spelling[x], y) for x, y in self._values(row)), item.text))
         if not self.scheme:
             return self._spans(row, item)
         words, tags = item.tokens or (), [self.usual[tag] for tag in words_in(cell)]
@@ -277,13 +278,18 @@ class TagReader(Reader[Tagging]):
             tuple(Span(starts[a], starts[b] - 1, x) for a, b, x in spans_of(tags, self.scheme)), self.scheme
         )
 
+    def _values(self, row: Row) -> list[tuple[str, str]]:
+        text = str(row.cells.get(self.columns.text[0], ""))
+        return [value for name in self.slots for value in slot_values(name, row.cells.get(name), text)]
+
     def _spans(self, row: Row, item: Input) -> Tagging:
         cell = row.cells.get(self.columns.label or "")
         # Tools leave the key out where the annotator found nothing, and so does Rasa beside an intent.
         answered = self.table.tool or (cell is None and row.cells.get("intent"))
         if (items := [] if answered and not cell else span_items(cell)) is None:
             raise Unlabelled("no annotation")
-        spans = spans_in(list(map(as_mark, items)), item.text, self.convention)
+        marks = [x._replace(label=self.spelling.get(x.label, x.label)) for x in map(as_mark, items)]
+        spans = spans_in(marks, item.text, self.convention)
         edges = set(places_of(item).ravel().tolist()) if item.tokens else None
         if edges and not all(edges >= {start, end} for start, end, _ in spans):
             raise Fault("a span that cuts one of its tokens (offsets count characters, not tokens)")
@@ -305,7 +311,7 @@ def without_entities(table: Table) -> Table:
     marks = [
         name
         for name in table.names
-        if name == "entities"
+        if (name == "entities" and not any(x.get(name) for x in table.sample))
         or _holds_tags(table, name)
         or any(holds_spans(x.get(name)) for x in table.sample[:200])
     ]
@@ -313,19 +319,6 @@ def without_entities(table: Table) -> Table:
     if table.reading.label_column or not marks or len(names) < 2:
         return table
     return replace(table, names=names, answers=answers)
-
-
-def slot_columns(table: Table, text: str) -> tuple[str, ...]:
-    """Find the columns whose values are in the text of their rows."""
-    found = []
-    for name in table.names:
-        if name != text and not (names_id(name) or names_text(name) or by_name([name], _NO_SLOTS)):
-            share, names_slots = share_found(table, name, text)
-            # A class may be named in its texts too, and a slot that has only a column needs a title.
-            is_slot = names_slots or (table.has_header and not names_label(name))
-            if is_slot and share >= (0.5 if table.reading.task or names_slots else 0.75):
-                found.append(name)
-    return tuple(found)
 
 
 def _text_column(table: Table, label: str | None) -> str:

@@ -19,7 +19,7 @@ from zhima.text.inputs import Input
 
 QUESTIONS = "question", "query", "问题", "問題", "问句"
 CONTEXTS = "context", "passage", "paragraph", "document", "上下文", "文章", "段落", "篇章", "原文", "背景"
-ANSWERS = "answers", "answer", "answer_text", "答案", "回答"
+_ANSWERS = "answers", "answer", "answer_text", "答案", "回答"
 _STARTS = "answer_start", "start", "answer_offset", "答案位置", "答案起始位置", "起始位置"
 _VERDICTS = {"yes", "no", "maybe", "true", "false", "是", "否", "不是", "对", "错"}
 _LETTER = r"[^\W\u2e80-\u9fff]"  # hanzi and kana have no word edges
@@ -33,7 +33,7 @@ class Answers:
 
 class QuestionReader(Reader[Answers]):
     task, purpose, keys = "qa", "questions to answer (qa)", "'question' and 'context'"
-    titles = "|".join(map(name_key, (*QUESTIONS, *CONTEXTS, *ANSWERS)))
+    titles = "|".join(map(name_key, (*QUESTIONS, *CONTEXTS, *_ANSWERS)))
     wants: ClassVar = {"columns": True, "verbatim": True}
     offsets, one_answer = True, False
     counted = "kind", "questions", "first question"
@@ -50,7 +50,7 @@ class QuestionReader(Reader[Answers]):
 
         text = text or tuple(filter(None, [by_name(free(), (learnt.text[0], *QUESTIONS))]))
         context = context or by_name(free(), (learnt.pair, *CONTEXTS, "text_pair", (text and "text") or None))
-        answer = answer or by_name(free(), (learnt.label, *ANSWERS))
+        answer = answer or by_name(free(), (learnt.label, *_ANSWERS))
         if context and not text and "text" in free():
             text = ("text",)
 
@@ -73,7 +73,7 @@ class QuestionReader(Reader[Answers]):
         table, label, pair = self.table, self.columns.label or "", self.columns.pair or ""
         if marks_answers(table, label):
             return True
-        named = by_name([label], ANSWERS) and by_name([pair], CONTEXTS)
+        named = by_name([label], _ANSWERS) and by_name([pair], CONTEXTS)
         if named and any(not isinstance(structured(x.get(label, "")), str) for x in table.sample):
             return meant_label(table) in (None, label)
         pairs = [
