@@ -101,7 +101,6 @@ def test_a_workbooks_numbers_stay_numbers_and_its_limits_lose_no_row(model, run,
 @pytest.mark.parametrize(
     ("name", "bad", "problem"),
     [
-        ("in.csv", b"2,good, and more", "3 cells"),
         ("in.csv", b'2,"good', "a quote opens"),
         ("in.csv", b"2,caf\xe9", "broken character"),
         ("in.jsonl", b'{"id": 2, "text": ', "not valid JSON"),

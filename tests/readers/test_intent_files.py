@@ -10,7 +10,7 @@ from saving import WAYS, document, jsonl, labelled, predicted, read, save, table
 
 from zhima.errors import DataError
 from zhima.readers.reading import Reading
-from zhima.tasks.examples import read_inputs
+from zhima.tasks.examples import read_entries, read_inputs
 
 ENGLISH = {
     "yes": ["that works well for me", "go ahead, please book it", "sure thing my friend"],
@@ -169,6 +169,17 @@ def test_most_texts_may_have_bare_commas_and_quotes(tmp_path):
 def test_extra_cells_that_may_be_no_text_are_refused(tmp_path, lines):
     with pytest.raises(DataError, match="3 cells"):
         read(save(tmp_path, {"a.csv": "\n".join(lines)}))
+
+
+def test_a_comma_before_the_last_column_spoils_only_its_row_in_prediction(tmp_path):
+    path = save(tmp_path, {"a.csv": "text,id\nall is well,1\nwell, not all,2\n"})
+    first, second = (entry.item for entry in read_entries(path, Reading(), None, True))
+    assert first.text == "all is well" and "3 cells" in str(second)
+
+
+def test_prompts_stay_as_they_are_written(tmp_path):
+    lines = [f"Fill in <name>number {n}</name> ### Answer:" for n in range(9)]
+    assert [x.text for x in read_inputs(save(tmp_path, {"a.txt": "\n".join(lines)}), Reading())] == lines
 
 
 def test_a_label_that_is_merged_down_holds_for_its_group(tmp_path):

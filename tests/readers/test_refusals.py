@@ -90,7 +90,8 @@ def test_the_next_commands_run(tmp_path, run, bert, monkeypatch):
         run(*shlex.split(command), "--model", bert)
     assert Path("next.xlsx").exists() and Path("runs/model/zhima.json").exists()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\n".join(TEXTS).encode())))
-    assert run("data", "-").startswith("standard input (utf-8): 30 texts")
+    shown = run("data", "-")
+    assert shown.startswith("standard input (utf-8): 30 texts") and TEXTS[0] in shown
 
 
 @pytest.mark.parametrize(

@@ -185,7 +185,10 @@ def test_a_small_file_needs_no_settings(tmp_path, task):
 
 
 def test_spans_inside_a_word_are_widened_with_a_warning(bert, tmp_path, capsys):
-    data = [{"text": f"my {word} cider is good", "label": [[0, 1, "OWNER"]]} for word in tiny.WORDS]
+    data = [
+        {"text": f"my {word} cider is good", "label": [[0, min(1 + n % 3, 2), "OWNER"]]}
+        for n, word in enumerate(tiny.WORDS)
+    ]
     model = zhima.train(data, tmp_path, model=bert, epochs=0)
-    assert "24 spans start or end inside a word: 'm'" in capsys.readouterr().err
+    assert "8 spans start or end inside a word: 'm'" in capsys.readouterr().err
     assert [x.text for x in model.predict("my fruit cider is good")[0].entities] == ["my"]

@@ -14,11 +14,12 @@ from zhima.corpus import prose
 from zhima.corpus.prose import Division, Paragraph
 from zhima.corpus.sampling import Runs, aligned, can_seek, is_taken, skimmed
 from zhima.errors import DataError, NotText
-from zhima.readers.columns import choose_columns, quoted
+from zhima.readers.columns import choose_columns
 from zhima.readers.decoding import HEAD, Text
 from zhima.readers.files import File, open_file
 from zhima.readers.lines import PLAIN
 from zhima.readers.reading import Reading, Wanted
+from zhima.readers.refusals import quoted
 from zhima.readers.rows import open_table, read_table
 from zhima.readers.table import SAMPLE, Places, Table
 from zhima.text.inputs import checked_text

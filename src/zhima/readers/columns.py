@@ -1,60 +1,26 @@
 """Which columns hold the text and the label: by the flags, the model's own columns, names, and contents."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Collection
 
-from zhima.console import listed
-from zhima.errors import DataError
-from zhima.readers.cells import follow, is_number, structured
+from zhima.readers.cells import is_number
 from zhima.readers.delimited import IN_PROSE
-from zhima.readers.labels import has_fractions, is_blank, label_key, look_like_classes
-from zhima.readers.lines import PLAIN
 from zhima.readers.names import (
     all_by_name,
     by_name,
-    count_words,
     name_key,
     named_pairs,
     names_id,
     names_label,
     names_text,
 )
+from zhima.readers.profiles import Profile, class_columns, profile
 from zhima.readers.reading import WHOLE_LINE
-from zhima.readers.table import NoLabels, Table
+from zhima.readers.refusals import inner_paths, lacks_labels, lacks_text, quoted, unclear
+from zhima.readers.table import Table
 from zhima.storage.manifest import Columns
 
-_CODE = re.compile(r"(?=.*\d)[\w.:/#+-]+( [\d:.]+)?", re.ASCII)  # a number, an ID or a date
-_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?|\d\d?:\d\d.*")
 _STANDARD = ("text", "text_pair", "tokens", "label")  # any model takes these names
 _NO_PAIR = "the model takes a pair of texts, and no pair is clear", "--text-column and --pair-column"
-
-
-class Profile(NamedTuple):
-    filled: int
-    distinct: int
-    words: float  # in the mean cell
-    aside: bool  # empty, or clearly IDs or labels
-
-    @property
-    def prose(self) -> bool:
-        return self.words >= 6 or (self.words >= 2.5 and self.distinct > self.filled / 2)
-
-
-def profile(table: Table, name: str) -> Profile:
-    strings = (x for cells in table.sample if isinstance(x := cells.get(name), str))
-    return profile_of(table.texts(name), strings)
-
-
-def profile_of(texts: list[str], strings: Iterable[str] | None = None) -> Profile:
-    """`strings` are the cells that are no lists or objects, if some are."""
-    words = sum(map(count_words, texts if strings is None else strings))
-    aside = look_like_classes(texts) or are_codes(texts)
-    return Profile(len(texts), len(set(map(label_key, set(texts)))), words / max(len(texts), 1), aside)
-
-
-def are_codes(texts: Iterable[str]) -> bool:
-    return all(map(_CODE.fullmatch, texts))
 
 
 def meant_label(table: Table) -> str | None:
@@ -125,17 +91,6 @@ def choose_columns(table: Table, label: str | None = None, others: Collection[st
         flags = "--text-column" if table.wanted.prose else "--text-column and --pair-column"
         table.warn(f"the text in {quoted(unused)} is not used. See {flags}.")
     return columns
-
-
-def class_columns(table: Table, names: Iterable[str]) -> list[str]:
-    """Those whose contents show them to be labels: short values that repeat."""
-    found = {}
-    for name in names:
-        texts, words = [x for x in table.texts(name) if not is_blank(x)], profile(table, name)
-        repeats = words.distinct <= 0.8 * words.filled or len(table.sample) < 5
-        if texts and repeats and not (words.prose or names_id(name) or all(map(_DATE.fullmatch, texts))):
-            found[name] = 1 < words.distinct < words.filled
-    return [name for name, varies in found.items() if varies] or list(found)
 
 
 def _beside_ids_and_labels(
@@ -216,9 +171,7 @@ def _texts(
             problem += "" if table.wanted.prose else ", or add --pair-column"
         raise unclear(table, problem, flag)
     elif not found:
-        if paths := [x for x in _inner_paths(table, free) if profile_of(_inner_texts(table, x)).prose]:
-            raise table.error(f"no column holds text. If it is in '{paths[0]}', pass {flag} {paths[0]}.")
-        raise table.unknown(f"no column holds text. The columns are {quoted(table.names)}.")
+        raise lacks_text(table, free, flag)
     return found[:1]
 
 
@@ -243,13 +196,13 @@ def _pair(table: Table, free: dict[str, Profile], certain: bool) -> list[str] | 
 def _label(table: Table, free: dict[str, Profile]) -> str:
     named = [] if table.tool else list(filter(names_label, free))
     found = table.answers or named or class_columns(table, free) or list(filter(names_label, free))
-    found = [x for x in found if x in table.answers or not _inner_paths(table, [x])]
+    found = [x for x in found if x in table.answers or not inner_paths(table, [x])]
     if len(found) > 1 and not (table.answers or named):
         found = _without_codes(table, found)
     if len(found) > 1:
         raise unclear(table, f"the label could be in {quoted(found)}", "--label-column")
     if not found or len(table.names) == 1:
-        raise _lacks_labels(table, free)
+        raise lacks_labels(table, free)
     return found[0]
 
 
@@ -259,53 +212,6 @@ def _without_codes(table: Table, names: list[str]) -> list[str]:
     rows = {tuple(str(cells.get(name)) for name in names) for cells in table.sample}
     in_step = all(len(set(column)) == len(rows) for column in zip(*rows, strict=True))
     return worded if len(worded) == 1 and in_step and 2 < len(rows) <= len(table.sample) / 2 else names
-
-
-def _lacks_labels(table: Table, free: dict[str, Profile]) -> DataError:
-    """Say why no column is the labels, with a flag only where there is something for it to name."""
-    hidden = [x for x in table.sample[0] if x.endswith("suggestion")] if table.tool else []
-    paths = [x for x in _inner_paths(table, free) if look_like_classes(_inner_texts(table, x))]
-    if offered := [*hidden, *paths]:
-        problem = f"no column is plainly the labels. If '{offered[0]}' is, pass --label-column {offered[0]}."
-        return NoLabels(problem, table.name) if hidden else table.error(problem)
-    filled = [x for x in free if free[x].filled and (not names_id(x) or has_fractions(table.texts(x)))]
-    if nested := [x for x in filled if any(_holds_objects(cells.get(x)) for cells in table.sample)]:
-        return table.unknown(f"column '{nested[0]}' is not laid out as any labels that zhima knows.")
-    if not filled or len(table.names) == 1:
-        firsts = [text.split()[0] for text in table.texts(table.names[0])] if table.format == PLAIN else []
-        flag = "If each line starts with its label, pass --label-column 1. " * look_like_classes(firsts)
-        return table.no_labels(
-            f"it has no labels. {flag}`zhima suggest` picks rows to label, "
-            "and --labels trains from names alone."
-        )
-    problem = (
-        "no column is plainly the labels. Numbers need --task regress, and translations --task translate"
-    )
-    error = unclear(table, problem, "--label-column")
-    whole = [x for x in filled if free[x].filled > 0.9 * len(table.sample)]
-    could_be = any(free[x].prose or all(map(is_number, table.texts(x))) for x in whole)
-    return error if could_be else NoLabels(error.problem, table.name)
-
-
-def _holds_objects(cell: object) -> bool:
-    value = structured(cell)
-    return isinstance(value, list) and any(isinstance(x, Mapping | list) for x in value)
-
-
-def _inner_paths(table: Table, names: Iterable[str]) -> list[str]:
-    """The dotted paths to the strings inside the first row's objects."""
-
-    def paths(path: str, value: object) -> list[str]:
-        if isinstance(value, Mapping):
-            return [found for key, x in value.items() for found in paths(f"{path}.{key}", x)]
-        return [path] if isinstance(value, str) else []
-
-    first = table.sample[0] if table.sample else {}
-    return [x for name in names for x in paths(name, first.get(name)) if x != name][:50]
-
-
-def _inner_texts(table: Table, path: str) -> list[str]:
-    return [x for cells in table.sample if isinstance(x := follow(cells, path), str) and x]
 
 
 def find_column(table: Table, wanted: str) -> str | None:
@@ -324,16 +230,3 @@ def named_column(table: Table, wanted: str, flag: str) -> str:
 
 def text_columns(table: Table) -> tuple[str, ...]:
     return tuple(named_column(table, name, "--text-column") for name in table.reading.text_column)
-
-
-def unclear(table: Table, problem: str, flag: str) -> DataError:
-    samples = (
-        f"'{name}' ({' '.join(''.join(table.texts(name)[:1]).split())[:30]!r})" for name in table.names[:21]
-    )
-    return table.error(
-        f"{problem}. Give {flag} a name, a dotted path or a number. The columns are {listed(samples, 20)}."
-    )
-
-
-def quoted(names: Iterable[str]) -> str:
-    return listed((f"'{name}'" for name in names), 20)

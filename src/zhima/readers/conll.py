@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from zhima.readers.cells import is_number
-from zhima.readers.columns import named_column, quoted
+from zhima.readers.columns import named_column
 from zhima.readers.decoding import Text
 from zhima.readers.labels import looks_tagged
 from zhima.readers.names import TAGS, WORDS, by_name, count_words
+from zhima.readers.refusals import quoted
 from zhima.readers.table import Row, Table
 from zhima.text.tags import OUTSIDE, scheme_of
 

@@ -49,7 +49,9 @@ def are_marked(texts: Sequence[object]) -> bool:
 def read_marks(table: Table) -> None:
     """Take the marks out of the column that has them. If labels are wanted, they become `entities`."""
     wanted = table.wanted
-    if wanted.verbatim or wanted.prose or not (wanted.labels or table.encoding):
+    # A prompt or a text to embed stays as it is, and so does one that a program hands over.
+    for_a_task = table.encoding and (table.reading.task or wanted.trained)
+    if wanted.verbatim or wanted.prose or not (wanted.labels or for_a_task):
         return
     columns = {name: [cells.get(name) for cells in table.sample] for name in table.names}
     sought = wanted.labels and wanted.words and table.reading.task

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from pathlib import Path
 
 from zhima.errors import NotText
@@ -168,10 +168,11 @@ def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: b
     if is_fasttext(lines) and suffix != ".csv":
         return read_fasttext(table, text)
     if not (tabbed or wanted.prose) and (marker := find_marker(lines)):
-        table.format, table.delimiter = "delimited text", marker
-        return read_grid(
-            table, (Record(n, x.rstrip("\r\n").split(marker)) for n, x in enumerate(text.lines(), 1))
-        )
+        columns = zip(*(line.split(marker) for line in lines if marker in line), strict=False)
+        if asked or any(map(look_like_classes, columns)):
+            table.format, table.delimiter = "delimited text", marker
+            cells = (line.rstrip("\r\n").split(marker) for line in text.lines())
+            return read_grid(table, starmap(Record, enumerate(cells, 1)))
     label = None if tabular or marked else leading_label(lines, wanted.labels)
     alone = (
         tabular

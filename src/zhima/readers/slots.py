@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from zhima.readers.cells import structured
-from zhima.readers.labels import is_blank
+from zhima.readers.cells import is_number, structured
+from zhima.readers.labels import is_blank, many_numbers
 from zhima.readers.names import WORDS, by_name, names_id, names_label, names_text
 from zhima.readers.offsets import cuts_word
+from zhima.readers.profiles import class_columns, profile
 from zhima.readers.spans import LABEL_KEYS, first_of
 from zhima.readers.table import Fault, Row, Table
 from zhima.text.tags import Span
@@ -66,6 +67,21 @@ def slot_columns(table: Table, text: str) -> tuple[str, ...]:
             shares[name] = share
     sure = told or max(shares.values(), default=0) >= 0.75
     return tuple(name for name, share in shares.items() if sure and share >= 0.5)
+
+
+def are_what_to_learn(table: Table, slots: Sequence[str], text: str) -> bool:
+    """Values from the text may also stand beside the labels, as an aspect or a choice's options do."""
+    if table.reading.label_column:
+        return share_found(table, slots[0], text)[1]
+    rest = [x for x in table.names if x not in (text, *slots) and table.texts(x) and not names_id(x)]
+    full = [x for x in rest if len(table.texts(x)) > len(table.sample) / 2]
+    values = [x for name in slots for x in table.texts(name)]
+    return not (
+        sum(map(is_number, values)) > 0.8 * len(values)
+        or any(map(names_label, rest))
+        or any(profile(table, x).distinct > 1 for x in class_columns(table, full))
+        or any(profile(table, x).prose or many_numbers(table.texts(x)) for x in full)
+    )
 
 
 def share_found(table: Table, column: str, text_column: str) -> tuple[float, bool]:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from zhima.readers.columns import are_codes
 from zhima.readers.labels import look_like_classes
 from zhima.readers.names import count_words, names_label, names_text
+from zhima.readers.profiles import are_codes
 
 Rows = Sequence[Sequence[str]]
 

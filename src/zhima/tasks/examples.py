@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from zhima.console import note, warn
 from zhima.errors import DataError
-from zhima.readers.columns import unclear
 from zhima.readers.lines import PLAIN
 from zhima.readers.reading import Reading, Wanted
+from zhima.readers.refusals import unclear
 from zhima.readers.rows import open_table
 from zhima.readers.table import Fault, Places, Row, Table
 from zhima.storage.manifest import Columns

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from zhima.errors import DataError
-from zhima.readers.columns import choose_columns, quoted
+from zhima.readers.columns import choose_columns
+from zhima.readers.refusals import quoted
 from zhima.readers.table import Cells, Fault, NoLabels, Places, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.text.inputs import Input

@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 
 from zhima.errors import DataError
 from zhima.readers.cells import structured
-from zhima.readers.columns import meant_label, named_column, profile, quoted, unclear
+from zhima.readers.columns import meant_label, named_column
 from zhima.readers.labels import is_blank, label_key
 from zhima.readers.names import all_by_name, by_name, count_words, name_key, names_id, names_label
+from zhima.readers.profiles import profile
+from zhima.readers.refusals import quoted, unclear
 from zhima.readers.table import Cells, Fault, JsonNumber, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.layouts.questions import CONTEXTS, QUESTIONS

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from zhima.errors import DataError
 from zhima.readers.cells import structured
-from zhima.readers.columns import choose_columns, meant_label, quoted, unclear
+from zhima.readers.columns import choose_columns, meant_label
 from zhima.readers.labels import (
     is_blank,
     joined_labels,
@@ -16,6 +16,7 @@ from zhima.readers.labels import (
     merge_spellings,
 )
 from zhima.readers.names import by_name, names_label
+from zhima.readers.refusals import quoted, unclear
 from zhima.readers.slots import slot_columns
 from zhima.readers.table import Row, Table, Unlabelled
 from zhima.storage.manifest import Columns

@@ -1,30 +1,23 @@
 """A table of texts with entities: a tag for each word, spans of characters, or each slot's values."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice
 from typing import Any, ClassVar
 
 from zhima.errors import DataError
-from zhima.readers.cells import is_number, structured
-from zhima.readers.columns import (
-    choose_columns,
-    class_columns,
-    meant_label,
-    named_column,
-    profile,
-    quoted,
-    unclear,
-)
+from zhima.readers.cells import structured
+from zhima.readers.columns import choose_columns, meant_label, named_column
 from zhima.readers.conll import looks_like_sentences
 from zhima.readers.intents import words_in
-from zhima.readers.labels import looks_tagged, many_numbers, merge_spellings
-from zhima.readers.names import TAGS, WORDS, by_name, name_key, names_id, names_label, names_text
+from zhima.readers.labels import looks_tagged, merge_spellings
+from zhima.readers.names import TAGS, WORDS, by_name, name_key, names_id, names_text
 from zhima.readers.offsets import CHARACTERS, JAVASCRIPT, choose_convention
 from zhima.readers.reading import WHOLE_LINE, Wanted
-from zhima.readers.slots import locate, share_found, slot_columns, slot_values
+from zhima.readers.refusals import quoted, unclear
+from zhima.readers.slots import are_what_to_learn, locate, share_found, slot_columns, slot_values
 from zhima.readers.spans import as_mark, holds_spans, span_items, spans_in
 from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
@@ -123,25 +116,14 @@ class TagReader(Reader[Tagging]):
         return None
 
     def fits(self) -> bool:
-        fits = self._slots_fit() if self.slots else self._tags_fit()
+        fits = (
+            are_what_to_learn(self.table, self.slots, self.columns.text[0])
+            if self.slots
+            else self._tags_fit()
+        )
         if fits and (intent := by_name(set(self.table.names) - {self.columns.label}, ["intent"])):
             self.table.warn(f"column '{intent}' is not used. --task classify reads it.")
         return fits
-
-    def _slots_fit(self) -> bool:
-        """Values from the text may also stand beside what there is to learn, as a choice's options do."""
-        table, text = self.table, self.columns.text[0]
-        if table.reading.label_column and not share_found(table, self.slots[0], text)[1]:
-            return False
-        rest = [x for x in table.names if x not in (text, *self.slots) and table.texts(x) and not names_id(x)]
-        full = [x for x in rest if len(table.texts(x)) > len(table.sample) / 2]
-        values = [x for name in self.slots for x in table.texts(name)]
-        return not (
-            sum(map(is_number, values)) > 0.8 * len(values)
-            or any(map(names_label, rest))
-            or any(profile(table, x).distinct > 1 for x in class_columns(table, full))
-            or any(profile(table, x).prose or many_numbers(table.texts(x)) for x in full)
-        )
 
     def _tags_fit(self) -> bool:
         table, label, text = self.table, self.columns.label or "", self.columns.text[0]
@@ -196,7 +178,7 @@ class TagReader(Reader[Tagging]):
         label = self.columns.label or ""
         cells = [row.cells.get(label) for row in rows]
         if self.slots or self.table.unconfirmed:
-            self._set_aside_unmarked(rows)
+            _set_aside_unmarked(rows, self.slots or [label])
         if self.slots:
             slots = [slot for row in rows for slot, _ in self._values(row)]
             self.spelling = merge_spellings(self.table, slots)
@@ -233,18 +215,6 @@ class TagReader(Reader[Tagging]):
                 "entities. Their unmarked words are neither learned nor scored."
             )
 
-    def _set_aside_unmarked(self, rows: list[Row]) -> None:
-        """A text with no marks has no entities, unless a long run of them shows where the marking stopped."""
-        runs = [0]
-        for row in rows:
-            if any(row.cells.get(name) for name in self.slots or [self.columns.label or ""]):
-                runs.append(0)
-            else:
-                runs[-1] += 1
-        if runs[-1] >= max(_FEWEST_UNMARKED, 2 * max(runs[:-1], default=0)):
-            for row in rows[-runs[-1] :]:
-                row.unlabelled = "no marks, after the last one that has any"
-
     def input(self, cells: Cells) -> Input:
         cell, name = cells.get(self.columns.text[0]), self.columns.text[0]
         plain = name in ("text", "1", WHOLE_LINE) and isinstance(cell, str)
@@ -261,11 +231,11 @@ class TagReader(Reader[Tagging]):
         return super().input(cells)
 
     def label(self, row: Row, item: Input) -> Tagging:
-        cell = row.cells.get(self.columns.label or "")
         if self.slots:
             return Tagging(locate(((self.spelling[x], y) for x, y in self._values(row)), item.text))
         if not self.scheme:
             return self._spans(row, item)
+        cell = row.cells.get(self.columns.label or "")
         words, tags = item.tokens or (), [self.usual[tag] for tag in words_in(cell)]
         if not any(tags):
             raise Unlabelled("no tags")
@@ -319,6 +289,19 @@ def without_entities(table: Table) -> Table:
     if table.reading.label_column or not marks or len(names) < 2:
         return table
     return replace(table, names=names, answers=answers)
+
+
+def _set_aside_unmarked(rows: list[Row], columns: Sequence[str]) -> None:
+    """A text with no marks has no entities, unless a long run of them shows where the marking stopped."""
+    runs = [0]
+    for row in rows:
+        if any(row.cells.get(name) for name in columns):
+            runs.append(0)
+        else:
+            runs[-1] += 1
+    if runs[-1] >= max(_FEWEST_UNMARKED, 2 * max(runs[:-1], default=0)):
+        for row in rows[-runs[-1] :]:
+            row.unlabelled = "no marks, after the last one that has any"
 
 
 def _text_column(table: Table, label: str | None) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from zhima.readers.cells import structured
-from zhima.readers.columns import choose_columns, class_columns, meant_label, profile, quoted
+from zhima.readers.columns import choose_columns, meant_label
 from zhima.readers.labels import (
     are_plainly_joined,
     is_blank,
@@ -16,6 +16,8 @@ from zhima.readers.labels import (
 )
 from zhima.readers.lines import FASTTEXT
 from zhima.readers.names import all_by_name, names_id, names_label
+from zhima.readers.profiles import class_columns, profile
+from zhima.readers.refusals import quoted
 from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.layouts.entities import without_entities

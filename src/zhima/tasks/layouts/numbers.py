@@ -6,9 +6,11 @@ from typing import Any
 
 from zhima.errors import DataError
 from zhima.readers.cells import decimal_mark, is_number, number
-from zhima.readers.columns import choose_columns, class_columns, meant_label, profile, quoted, unclear
+from zhima.readers.columns import choose_columns, meant_label
 from zhima.readers.labels import has_fractions, is_blank, joined_labels, many_numbers
 from zhima.readers.names import name_key, names_id
+from zhima.readers.profiles import class_columns, profile
+from zhima.readers.refusals import quoted, unclear
 from zhima.readers.table import Fault, JsonNumber, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.reader import Labelled, Reader

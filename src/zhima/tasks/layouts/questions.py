@@ -8,9 +8,10 @@ from itertools import zip_longest
 from typing import Any, ClassVar
 
 from zhima.readers.cells import structured
-from zhima.readers.columns import meant_label, named_column, text_columns, unclear
+from zhima.readers.columns import meant_label, named_column, text_columns
 from zhima.readers.labels import label_key
 from zhima.readers.names import by_name, count_words, name_key, names_id
+from zhima.readers.refusals import unclear
 from zhima.readers.spans import as_mark, holds_spans, span_items
 from zhima.readers.table import Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns

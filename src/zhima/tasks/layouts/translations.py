@@ -3,10 +3,12 @@
 import re
 from typing import ClassVar
 
-from zhima.readers.columns import are_codes, meant_label, profile, text_columns, unclear
+from zhima.readers.columns import meant_label, text_columns
 from zhima.readers.lines import ALIGNED
 from zhima.readers.names import all_by_name, by_name, name_key, names_id, names_label
+from zhima.readers.profiles import are_codes, profile
 from zhima.readers.reading import WHOLE_LINE
+from zhima.readers.refusals import unclear
 from zhima.readers.table import Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.reader import Reader

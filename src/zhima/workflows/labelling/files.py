@@ -140,5 +140,6 @@ def repeatable(source: Any, folder: Path) -> Any:
     if (path := os.fsdecode(source)) != "-" and not Path(path).is_fifo():
         return source
     with open_file(path) as file, (copy := folder / Path(file.name).name).open("wb") as out:
+        file.stream.seek(0)
         shutil.copyfileobj(file.stream, out)
     return copy

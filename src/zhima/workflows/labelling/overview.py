@@ -17,23 +17,14 @@ from zhima.workflows.labelling.files import repeatable
 def read_for_overview(file: str, reading: Reading) -> Labelled[Any]:
     with TemporaryDirectory() as folder:
         source = repeatable(file, Path(folder))
-
-        def named(text: str) -> str:
-            """A copy of a pipe goes by the pipe's name."""
-            return (
-                text
-                if source is file
-                else text.replace(str(source), "standard input" if file == "-" else file)
-            )
-
+        name = "standard input" if file == "-" else file  # and not that of a pipe's copy
         try:
             data = _labelled_or_not(source, reading)
         except DataError as error:
-            error.file = error.file and named(error.file)
+            error.file = name if error.file == str(source) else error.file
             raise
-    warnings = list(map(named, data.warnings))
-    summary = data.summary | {"warnings": warnings}
-    return replace(data, sentence=named(data.sentence), warnings=warnings, summary=summary)
+    sentence, *warnings = (x.replace(str(source), name, 1) for x in (data.sentence, *data.warnings))
+    return replace(data, sentence=sentence, warnings=warnings, summary=data.summary | {"warnings": warnings})
 
 
 def _labelled_or_not(source: Any, reading: Reading) -> Labelled[Any]:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from zhima.errors import DataError
-from zhima.readers.columns import class_columns, find_column
+from zhima.readers.columns import find_column
 from zhima.readers.labels import is_blank, label_key
 from zhima.readers.lines import FASTTEXT
 from zhima.readers.names import by_name, name_key, names_id, names_label
+from zhima.readers.profiles import class_columns
 from zhima.readers.reading import Reading, Wanted
 from zhima.readers.rows import open_table
 from zhima.readers.sheet_columns import SHEET_COLUMNS, find_sheet_columns, is_list_of_suspects
