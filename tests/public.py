@@ -26,7 +26,19 @@ _LEGEND = """\
 # Arguments before a * can be given by position, a ! marks what is required, and ** takes other keywords.
 # A flag with = takes a value, and with =... it can be repeated. In a key, <label> stands for the user's own.
 """
-_NO_RESULTS = {"Answers", "Claim", "Context", "Gap", "Input", "Labelled", "Read", "Table", "Tagging", "Words"}
+_NO_RESULTS = {
+    "Answers",
+    "Claim",
+    "Context",
+    "Gap",
+    "Input",
+    "Labelled",
+    "Read",
+    "Table",
+    "Tagging",
+    "PartialTagging",
+    "Words",
+}
 _TASKS = "classify", "multilabel", "regress", "tag", "qa", "choice", "translate"
 _NOT_CALLED = "Model", "ZhimaError", "Backbone", "Batch", "Layout"
 _METHODS = {  # those that the docs show

@@ -113,6 +113,11 @@ def test_lists_of_one_length_may_be_columns(tmp_path, columns):
     assert labelled(data) == list(zip(*columns.values(), strict=True))
 
 
+def test_labels_in_another_language_are_no_translations(tmp_path):
+    rows = [(label, text) for label, texts in zip(CHINESE, ENGLISH.values(), strict=True) for text in texts]
+    assert read(save(tmp_path, {"a.csv": table(*rows)})).task == "classify"
+
+
 def test_splits_are_never_labels(tmp_path):
     for files in (
         {"a.json": document(dict(zip(("train", "test"), ENGLISH.values(), strict=True)))},

@@ -80,6 +80,7 @@ class PairReader(Reader[str]):
             return True
         if (
             min(source.words, target.words) < 0.5
+            or source.aside
             or target.aside
             or meant_label(table) not in (None, sides[1])
         ):
