@@ -13,6 +13,7 @@ ENGLISH = [
     ("thanks for all your help", [], "ask"),
     ("leave Bern tonight for Rome", [("Bern", "origin"), ("Rome", "goal")], "book"),
 ]
+CITIES = "Oslo", "Rome"
 CHINESE = [
     ("我要从北京飞到上海去开会", [("北京", "出发地"), ("上海", "目的地")], "订票"),
     ("明天杭州的天气怎么样", [("杭州", "目的地")], "查询"),
@@ -73,6 +74,8 @@ def layouts(rows):
         "json_cell.csv": beside(lambda values: json.dumps(by_slot(values))),
         "python_cell.csv": beside(str),
         "typed.csv": beside(lambda values: "; ".join(f"{y}: {x}" for x, y in values)),
+        "bracketed.csv": beside(lambda values: ", ".join(f"{x} ({y})" for x, y in values)),
+        "value_first.jsonl": jsonl({"text": x, "entities": dict(y)} for x, y, _ in rows),
         "dict.jsonl": jsonl({"text": x, "label": by_slot(y)} for x, y, _ in rows),
         "values.json": document(
             [{"text": x, "entities": [{"entity": b, "value": a} for a, b in y]} for x, y, _ in rows]
@@ -125,6 +128,18 @@ def both(rows):
         {
             "b.txt": "".join(
                 " ".join(map("{}:{}".format, x.split(), y.split())) + f" <=> {z}\n"
+                for x, y, z in zip(*columns, strict=True)
+            )
+        },
+        {
+            "a.jsonl": jsonl(
+                {"id": 1, "tags": ["O", *y.split(), z], "tokens": ["bos", *x.split(), "eos"]}
+                for x, y, z in zip(*columns, strict=True)
+            )
+        },
+        {
+            "c.txt": "".join(
+                "".join(map("{} {}\n".format, x.split(), y.split())) + f"{z}\n\n"
                 for x, y, z in zip(*columns, strict=True)
             )
         },
@@ -182,6 +197,23 @@ def test_one_emoji_among_many_rows_is_enough():
     rows = [{"text": f"bus {n:04} to Oslo today", "label": [[12, 16, "LOC"]]} for n in range(3000)]
     rows.insert(1001, {"text": "🚌🚌 to Oslo later", "label": [[8, 12, "LOC"]]})
     assert {words for _, values in entities(read(rows)) for words, _ in values} == {"Oslo"}
+
+
+def test_two_spans_that_both_include_their_ends_are_enough():
+    rows = [
+        {"text": f"to {x} now", "entities": [{"entity": "a", "startPos": 3, "endPos": 6}]} for x in CITIES
+    ]
+    assert [values for _, values in entities(read(rows))] == [[(x, "a")] for x in CITIES]
+
+
+def test_a_slot_that_is_a_word_of_the_text_is_not_taken_for_its_value():
+    rows = [{"text": f"go to {x}", "slots": f"{x}: to"} for x in CITIES]
+    assert [values for _, values in entities(read(rows))] == [[(x, "to")] for x in CITIES]
+
+
+def test_position_digits_are_dropped_from_a_table_of_characters(tmp_path):
+    path = save(tmp_path, {"a.csv": "去0,O\n北0,B-LOC\n京1,I-LOC\n\n" * 3})
+    assert read(path).inputs[0].tokens == ("去", "北", "京")
 
 
 def test_offsets_that_fit_in_no_way_stop_the_reading():

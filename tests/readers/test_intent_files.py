@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from itertools import zip_longest
 
 import pytest
 import xlsxwriter
@@ -49,6 +50,11 @@ def layouts(groups):
         "capitals.json": document(listed("Intent", "Utterances")),
         "text_list.json": document({"intents": listed("intent", "text", responses=["Yes"], entities=[])}),
         "groups.csv": table(("intent", "examples"), *groups.items()),
+        "cell_lines.csv": table(("意图", "问法"), *((x, "\n".join(y)) for x, y in groups.items())),
+        "numbered.csv": table(
+            ("intent", "Example 1", "Example 2", "Example 3"), *((x, *y) for x, y in groups.items())
+        ),
+        "replies.json": document(listed("name", "inputs", Replies=["I will see to it now"])),
         "groups.jsonl": jsonl(listed("label", "texts")),
         "own_key.json": document({"data": listed("category", "things people say")}),
         "watson.json": document(
@@ -73,6 +79,7 @@ def layouts(groups):
         ),
         "luis.json": document({"intents": [{"name": x} for x in groups], "utterances": rows}),
         "nlu.yml": f'version: "3.1"\nnlu:\n{words}{rasa}{replies}',
+        "tight.yml": "nlu:\n" + rasa.replace("    - ", "    -").replace("|\n", "|\n    # a note\n"),
         "long_form.YAML": yaml.dump({"nlu": listed("intent", "examples", lambda x: {"text": f"{x}\n"})}),
         "by_label.yaml": yaml.dump(groups, sort_keys=False, allow_unicode=True),
         "rows.yaml": yaml.dump(rows),
@@ -82,6 +89,14 @@ def layouts(groups):
         "chat.jsonl": jsonl(chats("messages", "role", "content", "user", "assistant")),
         "parts.jsonl": jsonl(chats("contents", "role", "parts", "user", "model", lambda x: [{"text": x}])),
         "turns.jsonl": jsonl(x["all"] for x in chats("all", "role", "content", "user", "assistant")),
+        "filed.jsonl": jsonl(
+            x | {"category": "desk"} for x in chats("Dialog", "Role", "Content", "User", "Chatbot")
+        ),
+        "completion.jsonl": jsonl(
+            {"prompt": x["all"][:-1], "completion": x["all"][-1:]}
+            for x in chats("all", "role", "content", "user", "assistant")
+        ),
+        "doccano.csv": table(*([f"__label__{y} {x} "] for x, y in pairs(groups))),
         "sharegpt.json": document(chats("conversations", "from", "value", "human", "gpt")),
         "bare_commas.csv": "label,text\n" + "".join(f"{y},{x}\n" for x, y in pairs(groups)),
         "no_header.txt": "".join(f"{70 + n},{y},{x}\n" for n, (x, y) in enumerate(pairs(groups))),
@@ -111,6 +126,40 @@ def test_each_layout_gives_the_same_rows_however_it_is_saved(tmp_path, name):
 def test_lists_of_one_length_may_be_columns(tmp_path, columns):
     data = read(save(tmp_path, {"a.json": document(columns)}))
     assert labelled(data) == list(zip(*columns.values(), strict=True))
+
+
+@pytest.mark.parametrize("groups", [ENGLISH, CHINESE], ids=["en", "zh"])
+def test_a_sheet_may_have_a_column_of_texts_for_each_label(tmp_path, groups):
+    groups = dict(zip(("orders", "refunds"), groups.values(), strict=True))
+    even = save(tmp_path, {"a.csv": table(groups, *zip(*groups.values(), strict=True))})
+    with pytest.raises(DataError, match="pass --task classify") as error:
+        read(even)
+    assert "--header" not in str(error.value)
+    assert sorted(labelled(read(even, task="classify"))) == sorted(pairs(groups))
+    groups["orders"] = [*groups["orders"], "is it on its way", "when will it come"]
+    for way in WAYS:
+        path = save(tmp_path, {"b.csv": table(groups, *zip_longest(*groups.values()))}, way)
+        assert sorted(labelled(read(path))) == sorted(pairs(groups))
+
+
+def test_each_exchange_of_a_chat_is_a_row_unless_it_is_in_the_prompt():
+    def chat(exchanges):
+        roles = "user", "assistant"
+        return {
+            "messages": [{"role": a, "content": b} for x in exchanges for a, b in zip(roles, x, strict=True)]
+        }
+
+    rows, example = pairs(ENGLISH), ("fine by me", "yes")
+    assert labelled(read([chat([example, *rows[:3]]), chat([example, *rows[3:]])])) == rows
+    fenced = [chat([(x, f'<think>\n</think>\n```json\n{{"intent": "{y}"}}\n```')]) for x, y in rows]
+    assert labelled(read(fenced)) == rows
+
+
+def test_doccano_quotes_a_text_of_several_lines(tmp_path):
+    rows = [(f"{text}\nthanks", label) for text, label in pairs(CHINESE)]
+    assert (
+        labelled(read(save(tmp_path, {"a.txt": table(*([f"__label__{y} {x} "] for x, y in rows))}))) == rows
+    )
 
 
 def test_labels_in_another_language_are_no_translations(tmp_path):

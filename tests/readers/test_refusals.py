@@ -65,6 +65,7 @@ def test_a_layout_that_is_not_read_shows_one_that_is_and_no_flag(tmp_path, run, 
             )
         },
         {"a.csv": table(("text", "label"), *((x, "") for x in TEXTS))},
+        {"a.csv": table(("ticket", "text", "via"), *((900 + 7 * n, x, "web") for n, x in enumerate(TEXTS)))},
         {
             "a.json": document(
                 [{"id": n, "data": {"text": x}, "annotations": []} for n, x in enumerate(TEXTS)]

@@ -115,6 +115,21 @@ def test_the_majority_of_annotators_wins():
     assert read([{"fields": {"text": TEXT}, "responses": {"q": sets}}]).labels == [("a", "b")]
 
 
+def test_the_majority_of_annotators_wins_for_each_span():
+    marks = [ADA, OSLO], [ADA, OSLO], [ADA, OSLO | {"label": "ORG"}]
+    data = read([prodigy(spans=x, _annotator_id=n, _view_id="ner_manual") for n, x in enumerate(marks)])
+    assert entities(data) == [(TEXT, [("Ada", "PER"), ("Oslo", "LOC")])]
+
+
+def test_label_studio_shows_in_a_draft_that_several_labels_are_allowed():
+    first, *rest = export(EXPORTS["studio"], ANSWERS[:3])
+    assert read([first | {"drafts": [studio(["bill", "trip"])]}, *rest]).labels == [("bill",), (), ("trip",)]
+
+
+def test_a_rating_that_was_left_empty_is_no_label():
+    assert read(export(flat, [["1"], [], ["5"], []] * 3)).labels == ["1", "5"] * 3
+
+
 def test_the_unmarked_words_of_a_partial_row_are_neither_learned_nor_scored(bert, tmp_path):
     taught = [prodigy(spans=[ADA], _view_id="ner")]
     with pytest.raises(DataError, match="all their entities marked"):

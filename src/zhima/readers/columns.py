@@ -197,6 +197,8 @@ def _label(table: Table, free: dict[str, Profile]) -> str:
     named = [] if table.tool else list(filter(names_label, free))
     found = table.answers or named or class_columns(table, free) or list(filter(names_label, free))
     found = [x for x in found if x in table.answers or not inner_paths(table, [x])]
+    if table.has_header and len(table.sample) > 4 and not (table.answers or named or table.wanted.trained):
+        found = [x for x in found if len(table.texts(x)) < len(table.sample) or free[x].distinct > 1]
     if len(found) > 1 and not (table.answers or named):
         found = _without_codes(table, found)
     if len(found) > 1:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from zhima.readers.cells import is_number
@@ -27,6 +27,7 @@ class Conll:
     width: int
     universal: bool = False
     numbered: bool = False  # the first column counts the words
+    intents: bool = False  # each sentence ends with its intent, on a line of its own or as the tag of EOS
 
     def split(self, line: str) -> list[str]:
         # Only ASCII separates, because any other space may be a word.
@@ -51,6 +52,8 @@ class Conll:
 
 def find_conll(table: Table, text: Text) -> Conll | None:
     head, suffix, reading, labelled = text.first_lines, text.file.suffix, table.reading, table.wanted.labels
+    if not (table.wanted.words or any(not x.strip() for x in head)):
+        return None  # only sentences with intents are of use, and blank lines part those
     lines = [line.strip("\r\n") for line in head if line.strip() and not re.match("# |-DOCSTART-", line)]
     if not lines:
         return None
@@ -64,6 +67,8 @@ def find_conll(table: Table, text: Text) -> Conll | None:
         return layout
     told = suffix in _SUFFIXES or (reading.task and labelled)
     titled = tabs and by_name(rows[0], (*WORDS, "text", "文本")) and by_name(rows[0], TAGS)
+    if width > 1 and _end_with_intents([[row for _, row in block] for block in layout.sentences(head)]):
+        return replace(layout, intents=True)
     if (
         len(rows) < (0.5 if told else 0.8) * len(lines)
         or sum(" " in row[numbered].strip() for row in rows) > (0.3 if told else 0.05) * len(rows)
@@ -78,6 +83,12 @@ def find_conll(table: Table, text: Text) -> Conll | None:
     unnamed = reading.label_column is None or len(pairs) > 1
     sure = (told and (reading.task or len(pairs) > 1)) or (unnamed and looks_like_sentences(pairs, width > 1))
     return layout if sure else None
+
+
+def _end_with_intents(blocks: list[list[list[str]]]) -> bool:
+    tags = [row[-1] for block in blocks for row in block[:-1]]
+    ends = [end for *_, end in blocks if len(end) == 1 or (end[0] == "EOS" and end[-1] != OUTSIDE)]
+    return len(ends) > max(1, len(blocks) / 2) and looks_tagged(tags)
 
 
 def looks_like_sentences(blocks: list[list[tuple[str, str]]], tagged: bool = True) -> bool:
@@ -124,12 +135,13 @@ def read_conll(table: Table, text: Text, layout: Conll) -> None:
     tag = "tags" if tag == usual[1] and not layout.universal else tag
     table.names = [word, tag]
 
-    placed = _have_places([row[at] for row in head if len(row) == layout.width])
+    placed = have_places([row[at] for row in head if len(row) == layout.width])
 
     def rows() -> Iterator[Row]:
         for count, block in enumerate(layout.sentences(text.lines())):
             if count == 0 and _is_header(block[0][1], reading.header):
                 block = block[1:]
+            intent = block.pop()[1] if layout.intents and block and len(block[-1][1]) == 1 else []
             if not block:
                 continue
             uneven = [n for n, row in block if len(row) != layout.width]
@@ -137,14 +149,17 @@ def read_conll(table: Table, text: Text, layout: Conll) -> None:
             if layout.universal and set(tags) == {"_"} and tag in ("upos", "xpos"):
                 tags = []
             words = [row[min(at, len(row) - 1)] for _, row in block]
-            if placed:
-                words = [found[1] if (found := _PLACED.fullmatch(x)) else x for x in words]
+            words, tags = list(map(without_place, words)) if placed else words, tags + intent
             yield Row(uneven[0] if uneven else block[0][0], {word: words} | ({tag: tags} if tags else {}))
 
     table.take(rows())
 
 
-def _have_places(words: list[str]) -> bool:
+def without_place(word: str) -> str:
+    return found[1] if (found := _PLACED.fullmatch(word)) else word
+
+
+def have_places(words: list[str]) -> bool:
     """Whether nearly every word is one character and a number, and the characters are not all digits."""
     placed = [x for x in words if re.fullmatch(r".\d+", x)]
     return len(placed) > 0.9 * len(words) and not all(map(str.isascii, placed))

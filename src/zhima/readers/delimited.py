@@ -29,6 +29,7 @@ class Record(NamedTuple):
     cells: list[str]
     written: Sequence[object] | None = None  # if they differ: with their leading spaces, or their types
     problem: str = ""
+    unstripped: list[str] | None = None  # with their leading spaces, even where those only follow delimiters
 
 
 class Split(NamedTuple):
@@ -92,10 +93,10 @@ def records(text: Text, delimiter: str) -> Iterator[Record]:
         try:
             for cells in parse(iter(take, None), delimiter in IN_PROSE):
                 written = cells
-                if spaced and f"{delimiter} " in delimiter + "".join(taken):
+                if delimiter in IN_PROSE and f"{delimiter} " in delimiter + "".join(taken):
                     written = next(parse(taken, False))
-                differs = written != cells and len(written) == len(cells)
-                yield Record(line, cells, written if differs else None)
+                unstripped = written if written != cells and len(written) == len(cells) else None
+                yield Record(line, cells, unstripped if spaced else None, "", unstripped)
                 line += len(taken)
                 taken.clear()
             return

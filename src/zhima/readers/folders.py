@@ -115,8 +115,8 @@ def _aligned(table: Table, files: dict[str, Path]) -> Iterator[dict[str, str]]:
         if len(lines) != len(columns["text"]):
             problem = f"it has {len(lines):,} lines, and {files['text'].name} has {len(columns['text']):,}."
             raise DataError(f"{problem} Each line must belong to the same line there.", str(files[name]))
-    for lines in zip(*columns.values(), strict=True):
-        yield dict(zip(columns, map(str.strip, lines), strict=True))
+    for cells in zip(*columns.values(), strict=True):
+        yield dict(zip(columns, map(str.strip, cells), strict=True))
 
 
 def _classes(table: Table, folder: Path, paths: list[Path]) -> Iterator[Row]:

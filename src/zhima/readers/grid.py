@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 from zhima.console import listed
 from zhima.readers.cells import is_number
+from zhima.readers.column_groups import are_plainly_groups, columns_by_label, read_columns_by_label
 from zhima.readers.delimited import IN_PROSE, Record
 from zhima.readers.labels import look_like_classes
 from zhima.readers.limits import MOST_COLUMNS, check_width
@@ -32,8 +33,11 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
     if not (rows := [cells for _, cells in filled]):
         raise table.error(next((x.problem for x in first if x.problem), "it has no rows."))
     check_width(table.name, max(map(len, rows[:_MOST_TITLE_ROWS])))
+    by_label = columns_by_label(table, rows, known_names(table, rows[0]))
+    if by_label and are_plainly_groups(table, by_label):
+        return read_columns_by_label(table, chain(first, records), filled[0][0], rows[0])
     below = next((i for i, row in enumerate(rows[:3]) if any(map(_SUBHEADING.fullmatch, row))), 0)
-    at = None if table.reading.header is False else 0 if below else _find_header(table, rows)
+    at = None if table.reading.header is False else 0 if below else _find_header(table, rows, bool(by_label))
     commas = table.delimiter in tuple(IN_PROSE)  # which a text may hold unquoted
     if at is None:
         widths = Counter(len(row) for row in rows if len(row) > 1)
@@ -66,7 +70,7 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
         f"{title} ({number})" if title and counts[title] > 1 else title or str(number)
         for number, title in enumerate(titles if table.has_header else [""] * len(titles), 1)
     ]
-    table.take(_body(table, chain(first, records), start, titles, spare))
+    return table.take(_body(table, chain(first, records), start, titles, spare))
 
 
 def _body(
@@ -75,9 +79,9 @@ def _body(
     """A text in the last column may run on into `spare` more, where its commas split it."""
     names, width, delimiter, joined = list(table.names), len(titles), table.delimiter or "\x1f", Places()
     spilled = Places()
-    for line, cells, written, problem in records:
-        if problem and spare and len(cells) > width and not any('"' in x[:1] for x in cells[:width]):
-            problem = ""  # the quote is inside the text, after one of its commas
+    for line, cells, written, problem, unstripped in records:
+        if problem and spare and _quotes_are_in_text(cells, width):
+            problem = ""
         if not problem and (line <= start or (width > 1 and len(cells) < 2 and not "".join(cells).strip())):
             continue
         if len(cells) > width and (problem or "".join(cells[width:]).strip()):
@@ -90,8 +94,8 @@ def _body(
                     problem += f" If each line is one text, pass --text-column {WHOLE_LINE}."
             elif not problem:
                 spilled.add(line)
-            rest = delimiter.join(map(str, (written or cells)[width - 1 :]))
-            cells, written = [*cells[: width - 1], rest.rstrip(delimiter)], None
+            rest = delimiter.join((unstripped or cells)[width - 1 :]).rstrip(delimiter)
+            cells, written = [*cells[: width - 1], rest if written else rest.lstrip(" ")], None
         elif (
             start
             and width > 1
@@ -113,6 +117,13 @@ def _body(
             f"read {joined.rows('a quoted cell whose lines look like rows of their own')}. "
             f'If a stray quote joined them, wrap its cell in quotes and write it as "".{remedy}'
         )
+
+
+def _quotes_are_in_text(cells: list[str], width: int) -> bool:
+    """Whether a line's quotes are all in its last column's text, and none of them wraps that text."""
+    if len(cells) < width or any(cell.startswith('"') for cell in cells[: width - 1]):
+        return False
+    return not cells[width - 1].startswith('"') or "".join(cells).count('"') % 2 == 0
 
 
 def _joins_rows(cells: list[str], delimiter: str, width: int) -> bool:
@@ -168,7 +179,7 @@ def asked_names(table: Table) -> list[str]:
     return [name for name in (*said, *learnt) if name and not name.isdecimal()]
 
 
-def _find_header(table: Table, rows: list[list[str]]) -> int | None:
+def _find_header(table: Table, rows: list[list[str]], could_be_groups: bool) -> int | None:
     if _numbers_columns(rows[0]) or _counts_up(rows[0]):
         return 0
     top = rows[:_MOST_TITLE_ROWS]
@@ -199,9 +210,12 @@ def _find_header(table: Table, rows: list[list[str]]) -> int | None:
     if numbers or (short and prose and closed):
         return at
     if short and len(rest) > 2 and (prose or (closed and len(rest) >= 20)):
-        raise table.error(
-            f"this ({listed(first)}) could be a header or a row. Pass --header or --no-header.", 1
-        )
+        remedy = "Pass --header or --no-header."
+        if could_be_groups and table.wanted.labels:
+            remedy = (
+                "If each is the label of the texts under it, pass --task classify. If not, name the task."
+            )
+        raise table.error(f"this ({listed(first)}) could be a header or a row. {remedy}", 1)
     return None
 
 
@@ -209,16 +223,25 @@ def _is_second_heading(titles: list[str], row: list[str], rest: list[list[str]])
     """A survey's export has its questions under their codes, and some sheets a translation of each title."""
     if len(rest) < 3 or row[: len(titles)] == titles or _is_data(row, rest):
         return False
-    echoes, signs, over_classes = 0, 0, False
+    signs = 0
     for at, (title, cell) in enumerate(zip(titles, row, strict=False)):
         if count_words(cell) and not _NO_VALUE.fullmatch(cell) and len(below := _column(rest, at)) > 2:
+            if name_key(cell) == name_key(title) or _asks_for_a_class(cell, below):
+                return True
             is_name = names_text(cell) or names_label(cell) or cell == "Response"
-            classes = look_like_classes(below) or len(set(below)) <= len(below) / 5
-            asks = classes and cell.endswith(_ASKING) and not any(x.endswith(_ASKING) for x in below)
-            echoes += name_key(cell) == name_key(title) and not is_name
-            signs += is_name or asks or not any(map(count_words, below))  # or words over numbers or dates
-            over_classes = over_classes or classes
-    return echoes + signs > 1 or (bool(signs) and over_classes)
+            signs += is_name or not any(map(count_words, below))
+    # One sign beside an ordinary text is a rare label, such as `question`, or a slip among numbers.
+    return signs > 1 or signs == sum(map(bool, row))
+
+
+def _asks_for_a_class(cell: str, below: list[str]) -> bool:
+    """Whether a cell above a column of classes is a question, or a phrase that is longer than any of them."""
+    classes = Counter(below)
+    if not (look_like_classes(below) or len(classes) <= len(below) / 5):
+        return False
+    asks = cell.endswith(_ASKING) and not any(x.endswith(_ASKING) for x in classes)
+    long = count_words(cell) >= max(3, 1.5 * max(map(count_words, classes)))
+    return asks or (long and min(classes.values()) > 1)  # among rare labels, one more is no surprise
 
 
 def _numbers_columns(row: list[str]) -> bool:

@@ -24,43 +24,30 @@ Example = dict[str, Any]  # its text, label and entities
 
 _EXAMPLES = (
     *("examples", "patterns", "utterances", "texts", "sentences", "samples", "questions", "queries"),
-    *(
-        "phrases",
-        "training_phrases",
-        "sample_utterances",
-        "user_says",
-        "问法",
-        "例句",
-        "样本",
-        "示例",
-        "语料",
-    ),
+    *("phrases", "training_phrases", "sample_utterances", "user_says", "example", "pattern"),
+    *("问法", "例句", "样本", "示例", "语料"),
 )
 _NAMES = "intent_name", "display_name", "name", "意图名称", "名称"
-_NOT_EXAMPLES = {
-    *WORDS,
-    "choices",
-    "options",
-    "endings",
-    "candidates",
-    "选项",
-    "選項",
-    "responses",
-    "answers",
-    "entities",
-    "回复",
-}
+_REPLIES = "response", "responses", "reply", "replies", "answer", "answers", "回复", "回答", "答案"
+_NOT_EXAMPLES = {*WORDS, *_REPLIES, "choices", "options", "endings", "candidates", "选项", "選項", "entities"}
 _NOT_INTENTS = {"synonym", "regex", "lookup"}  # Rasa lists these among its intents
 _COLUMNS = "text", "texts", "sentence", "sentences", "label", "labels", "文本", "标签"
 _HEADING, _BULLET = re.compile(r"#+\s*(?:(\w+)\s*:)?\s*(.+)"), re.compile(r"\s*[-*+](?:\s+(.*))?")
+_LISTED = re.compile(r"\s*(?:-|[*+•](?=\s))(.*)")  # Rasa needs no space after its dash
 _DEEPEST = 3  # wrappers around the groups
 
 
 def ungroup(table: Table) -> None:
     """Where each row of a table is a group, put a row for each of its examples in its place."""
 
+    label = next(filter(names_label, table.names), "")
+    columns = _typed_examples(table, label)
+
     def value(cells: Cells) -> Cells:
-        return {name: structured(cell) for name, cell in cells.items()}
+        if not columns:
+            return {name: structured(cell) for name, cell in cells.items()}
+        lines = (line for name in columns for line in str(cells.get(name, "")).splitlines() if line.strip())
+        return {"label": cells.get(label), "examples": [_unlisted(line) or line for line in lines]}
 
     def rows(row: Row) -> list[Row]:
         if row.error or not _group(own := value(row.cells)):
@@ -72,6 +59,25 @@ def ungroup(table: Table) -> None:
         table.take(found for row in table.rows for found in rows(row))
 
 
+def _typed_examples(table: Table, label: str) -> list[str]:
+    """Find where a sheet with one row for each label has its texts: on a cell's lines, or in columns."""
+    stems = {name: re.sub(r"[\s#_-]*\d+$", "", name) for name in table.names}
+    columns = [name for name, stem in stems.items() if by_name([stem, f"{stem}s"], _EXAMPLES)]
+    labels = table.texts(label) if columns else []
+    if not 1 < len(set(labels)) == len(labels) > len(table.sample) / 2:
+        return []
+    cells = [structured(cells.get(name, "")) for cells in table.sample for name in columns]
+    if not all(isinstance(cell, str) for cell in cells):
+        return []
+    plural = len(columns) == 1 and by_name(columns, _EXAMPLES)
+    return columns if len(columns) > 2 or (plural and any("\n" in x.strip() for x in cells)) else []
+
+
+def _unlisted(line: str) -> str | None:
+    """The text after a line's bullet, if it has one."""
+    return found[1] if (found := _LISTED.fullmatch(line)) else None
+
+
 def find_groups(table: Table, whole: Any, depth: int = 0) -> list[object] | None:
     """Find the examples of a document that is, or wraps, a list of groups or an object of them by label."""
     if isinstance(whole, list):
@@ -81,7 +87,9 @@ def find_groups(table: Table, whole: Any, depth: int = 0) -> list[object] | None
     if _group(whole):
         return _ungrouped(whole)
     nested = {key: x for key, x in whole.items() if isinstance(x, list | Mapping)}
-    lists = {key: x.get(by_name(x, _EXAMPLES)) if isinstance(x, Mapping) else x for key, x in nested.items()}
+    lists: dict[str, Any] = {
+        key: x.get(by_name(x, _EXAMPLES)) if isinstance(x, Mapping) else x for key, x in nested.items()
+    }
     filled = [x for x in lists.values() if x != []]
     by_label = len(filled) > 1 and all(_are_texts(x) and not _has_label(x[0]) for x in filled)
     numbered = depth and all(map(str.isdecimal, lists))  # one of the columns that pandas writes
@@ -136,12 +144,14 @@ def _group(value: object) -> tuple[str, Any] | None:
     names = [key for key, x in value.items() if isinstance(key, str) and isinstance(x, str)]
     label = next(filter(names_label, names), None)
     key = by_name(map(str, value), (*_EXAMPLES, "text" if "responses" in value else None))
-    if key and (label := label or by_name(names, _NAMES)):
+    if key or by_name(map(str, value), _REPLIES):  # many other things have a name and a list
+        label = label or by_name(names, _NAMES)
+    if key and label:
         items = value[key]
         return (value[label], items) if items == [] or _are_texts(items) else None
     if any(count_words(value[name]) > 3 for name in names if name != label):
         return None  # it may be a text, with a list of something else beside it
-    others = [x for key, x in value.items() if key not in _NOT_EXAMPLES and _are_sentences(x)]
+    others = [x for key, x in value.items() if str(key).lower() not in _NOT_EXAMPLES and _are_sentences(x)]
     return (value[label], others[0]) if label and len(others) == 1 else None
 
 
@@ -159,7 +169,9 @@ def _has_label(item: object) -> bool:
 
 def _are_texts(items: object) -> bool:
     if isinstance(items, str):
-        return bool(_BULLET.fullmatch(items.strip().partition("\n")[0]))
+        lines = [line for line in items.split("\n") if line.strip() and not line.lstrip().startswith("#")]
+        is_block = "\n" in items and all(map(_LISTED.fullmatch, lines))
+        return bool(lines) and (is_block or bool(_BULLET.fullmatch(lines[0])))
     if not isinstance(items, list) or all(isinstance(x, JsonNumber) for x in items):
         return False
     return all(x is None or _text_of(x) is not None for x in items)
@@ -211,6 +223,6 @@ def _text_of(item: object) -> tuple[str, list[dict[str, Any]]] | None:
 
 def _examples(label: str, items: Any) -> Iterator[Example]:
     if isinstance(items, str):
-        items = [found[1] or "" for line in items.split("\n") if (found := _BULLET.fullmatch(line))]
+        items = list(map(_unlisted, items.split("\n")))
     for text, spans in filter(None, map(_text_of, items)):
         yield {"text": text, "label": label, "entities": spans}

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from zhima.readers.offsets import cuts_word
+from zhima.readers.sheet_columns import find_sheet_columns
 from zhima.readers.spans import holds_spans, span_record
 from zhima.readers.table import Row, Table
 
@@ -15,7 +17,7 @@ _FORMS = [
     re.compile(form)
     for form in (
         # Rasa's two forms. What follows the label is a synonym or a role.
-        rf"[\[【]{_WORDS}[\]】][(（]\"?(?!{_LINK}){_LABEL}\"?(?:[:：][^()（）\n]{{0,300}})?[)）]",
+        rf"[\[【]{_WORDS}[\]】] ?[(（] ?[\"@]?(?!{_LINK}){_LABEL}\"?(?:[:：][^()（）\n]{{0,300}})? ?[)）]",
         rf"\[{_WORDS}\](\[)?\{{[^{{}}]*?[\"']entity[\"']\s*:\s*[\"']{_LABEL}[\"'][^{{}}]*\}}(?(2)[^\[\]]*\])",
         rf"\[{_LABEL} : {_WORDS}\]",  # MASSIVE and SLURP
         rf"\{{\{{{_LABEL}[:：] ?{_WORDS}\}}\}}",  # BosonNLP
@@ -23,6 +25,7 @@ _FORMS = [
     )
 ]
 _OPENING = re.compile(r"[\[【{<]")
+_FEW_TEXTS = 10
 
 
 def without_marks(text: str) -> tuple[str, list[dict[str, Any]]]:
@@ -37,13 +40,26 @@ def without_marks(text: str) -> tuple[str, list[dict[str, Any]]]:
     return plain + text[end:], spans
 
 
-def count_marked(texts: Iterable[object]) -> int:
-    return sum(isinstance(text, str) and bool(without_marks(text[:10_000])[1]) for text in texts)
+def _marks_in(text: object) -> set[tuple[str, str]]:
+    """The label and the words of each mark that stands apart from its neighbours, as `a[i](x)` does not."""
+    plain, spans = without_marks(text[:10_000]) if isinstance(text, str) else ("", [])
+    return {(x["label"], x["text"]) for x in spans if not cuts_word(plain, x["start"])}
+
+
+def _has_marks(texts: Iterable[object]) -> bool:
+    return any(map(_marks_in, texts))
 
 
 def are_marked(texts: Sequence[object]) -> bool:
-    """Whether marks are a habit of these texts. Any text may happen to hold something like one."""
-    return count_marked(texts) >= max(len(texts) / 10, min(len(texts), 2), 1)
+    """Whether someone has marked these texts. Any text may happen to hold something like a mark.
+
+    A slot comes back with other words in it. A link's target does not, and nor does a signature.
+    """
+    marked = list(filter(None, map(_marks_in, texts)))
+    marks = set[tuple[str, str]]().union(*marked)
+    slots_return = len(marks) > len({label for label, _ in marks})
+    too_few_to_tell = len(marks) >= len(marked) >= len(texts) / 2 and 0 < len(texts) < _FEW_TEXTS
+    return too_few_to_tell or (slots_return and len(marked) >= max(len(texts) / 10, 2))
 
 
 def read_marks(table: Table) -> None:
@@ -55,7 +71,9 @@ def read_marks(table: Table) -> None:
         return
     columns = {name: [cells.get(name) for cells in table.sample] for name in table.names}
     sought = wanted.labels and wanted.words and table.reading.task
-    marked = [name for name, cells in columns.items() if (count_marked if sought else are_marked)(cells)]
+    if find_sheet_columns(table.names) and not sought:
+        return  # its texts are as they were read from their own file
+    marked = [name for name, cells in columns.items() if (_has_marks if sought else are_marked)(cells)]
     if len(marked) != 1 or any(holds_spans(cell) for cells in columns.values() for cell in cells):
         return
     (name,) = marked

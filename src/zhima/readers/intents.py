@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from itertools import permutations
 
 from zhima.readers.cells import structured
 from zhima.readers.labels import looks_tagged
+from zhima.readers.names import by_name, names_id
 from zhima.readers.table import Cells, Row, Table
 
 _PAIR = re.compile(r"(\S+)[/:]([A-Za-z][\w.-]*)")
@@ -38,17 +40,22 @@ def read_tagged_words(table: Table, lines: Iterable[tuple[int, str]]) -> None:
 
 def split_intents(table: Table) -> None:
     """Give the intent a column of its own, and drop the BOS and EOS that stand around the words."""
-    if len(table.names) != 2 or table.wanted.prose:
+    names = [name for name in table.names if not names_id(name)]
+    if not 1 < len(names) < 5 or table.wanted.prose or by_name(names, ["intent"]):
         return
-    text, tags = table.names
-    sample = [cells for cells in table.sample[:50] if cells.get(text)]
-    if sum(_has_intent(cells, text, tags) for cells in sample) <= len(sample) / 2:
+    sample = table.sample[:50]
+    pairs = permutations(names, 2)
+    found = (
+        x for x in pairs if 2 * sum(_has_intent(cells, *x) for cells in sample) > len(table.texts(x[0])[:50])
+    )
+    if not (pair := next(found, None)):
         return
+    text, tags = pair
 
     def split(row: Row) -> Row:
         words, own = words_in(row.cells.get(text)), words_in(row.cells.get(tags))
         intent = "".join(own[-1:])
-        if words[:1] == ["BOS"] and words[-1] == "EOS":
+        if _has_ends(words):
             words, own = words[1:-1], own[len(own) == len(words) :]
         cells = {"text": " ".join(words), "tags": " ".join(own[:-1]), "intent": intent}
         return Row(row.number, cells, error=row.error)
@@ -57,8 +64,12 @@ def split_intents(table: Table) -> None:
     table.take(map(split, table.rows))
 
 
+def _has_ends(words: list[str]) -> bool:
+    return [word.strip("<>").upper() for word in words[:1] + words[-1:]] == ["BOS", "EOS"]
+
+
 def _has_intent(cells: Cells, text: str, tags: str) -> bool:
-    words, own = words_in(cells[text]), words_in(cells.get(tags))
-    if len(own) < 2 or not looks_tagged(["O", "B-", *own[:-1]]) or looks_tagged(["O", "B-", own[-1]]):
+    words, own = words_in(cells.get(text)), words_in(cells.get(tags))
+    if len(own) < 2 or not (len(own) == len(words) + 1 or _has_ends(words)):
         return False
-    return len(own) == len(words) + 1 or (words[:1] == ["BOS"] and words[-1] == "EOS")
+    return looks_tagged(["O", "B-", *own[:-1]]) and not looks_tagged(["O", "B-", own[-1]])

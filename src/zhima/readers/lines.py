@@ -27,7 +27,9 @@ def numbered(table: Table, text: Text) -> Iterator[tuple[int, str]]:
 
 def is_fasttext(lines: list[str]) -> bool:
     labelled = sum(bool(_LABEL.search(line.lstrip('"'))) for line in lines)
-    return labelled > 0 and labelled + sum(bool(_NO_LABEL.match(line)) for line in lines) > len(lines) / 2
+    wraps_lines = any(line.startswith('"__label__') and line.count('"') % 2 for line in lines)
+    unlabelled = sum(bool(_NO_LABEL.match(line)) for line in lines)
+    return wraps_lines or (labelled > 0 and labelled + unlabelled > len(lines) / 2)
 
 
 def read_fasttext(table: Table, text: Text) -> None:

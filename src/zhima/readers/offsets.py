@@ -84,7 +84,7 @@ def choose_convention(rows: Sequence[Marked], usual: Convention) -> Convention:
     best = max([usual, *CONVENTIONS], key=lambda convention: sum(fits for _, fits in placed(convention)))
     changes = [new[1] - old[1] for old, new in zip(placed(usual), placed(best), strict=True) if old != new]
     # One span after an emoji is proof enough, since both ways of counting it are common.
-    fewest = 1 if best in (CHARACTERS, JAVASCRIPT) else _MORE_THAN_SLIPS
+    fewest = 1 if best in (CHARACTERS, JAVASCRIPT) else min(_MORE_THAN_SLIPS, max(len(placed(usual)), 2))
     chosen = best if sum(changes) >= max(fewest, len(changes) / 3) else usual
     _refuse_cut_words(sample, chosen)
     return chosen

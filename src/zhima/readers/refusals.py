@@ -54,8 +54,15 @@ def lacks_labels(table: Table, free: dict[str, Profile]) -> DataError:
     )
     error = unclear(table, problem, "--label-column")
     whole = [x for x in filled if free[x].filled > 0.9 * len(table.sample)]
-    could_be = any(free[x].prose or all(map(is_number, table.texts(x))) for x in whole)
+    could_be = any(free[x].prose or _are_amounts(table.texts(x)) for x in whole)
     return error if could_be else NoLabels(error.problem, table.name)
+
+
+def _are_amounts(texts: list[str]) -> bool:
+    """Whether they are numbers, and do not only count the rows up or down as a ticket's number does."""
+    counts = [int(text) for text in texts if text.isdecimal() and len(text) < 40]
+    in_order = sorted(set(counts)) in (counts, counts[::-1])
+    return all(map(is_number, texts)) and not (in_order and len(counts) == len(texts) > 4)
 
 
 def _holds_objects(cell: object) -> bool:

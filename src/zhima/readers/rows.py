@@ -10,6 +10,7 @@ from pathlib import Path
 from zhima.errors import NotText
 from zhima.readers import parquet, workbooks
 from zhima.readers.cells import follow
+from zhima.readers.chats import split_exchanges
 from zhima.readers.conll import find_conll, read_conll
 from zhima.readers.decoding import Text
 from zhima.readers.delimited import ONE_COLUMN, Record, Split, find_delimiter, find_marker, records
@@ -101,6 +102,7 @@ def _finished(table: Table) -> Table:
         _spread_sample(table, rows)
     set_results_aside(table)
     ungroup(table)
+    split_exchanges(table)
     unwrap(table)
     split_intents(table)
     read_marks(table)
@@ -147,10 +149,12 @@ def _read_text(table: Table, text: Text) -> None:
         return read_outline(table, text)
     if wanted.labels and (suffix in _MARKUP or re.match(r"\s*<(\?xml|!DOCTYPE)", text.head)):
         raise table.unknown("zhima does not read labels from this kind of file.")
-    if not (wanted.prose or wanted.verbatim) and are_tagged_words(lines):
+    as_written = wanted.prose or wanted.verbatim
+    if not as_written and are_tagged_words(lines):
         return read_tagged_words(table, numbered(table, text))
-    marked = not (wanted.prose or wanted.verbatim) and are_marked(lines)  # its labels need no column
-    if wanted.words and not marked and (conll := find_conll(table, text)):
+    marked = not as_written and are_marked(lines)  # its labels need no column
+    conll = None if marked or (as_written and not wanted.words) else find_conll(table, text)
+    if conll and (wanted.words or conll.intents):
         return read_conll(table, text, conll)
     return _read_columns_or_lines(table, text, lines, marked)
 
@@ -165,7 +169,7 @@ def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: b
     tabbed = len(lines) > 1 and all("\t" in line.strip() for line in lines)
     if wanted.whole_lines and not (tabular or flags or tabbed):
         return read_lines(table, text, None)
-    if is_fasttext(lines) and suffix != ".csv":
+    if is_fasttext(lines) and not (suffix == ".csv" and splits and splits[0].even > 0.9):
         return read_fasttext(table, text)
     if not (tabbed or wanted.prose) and (marker := find_marker(lines)):
         columns = zip(*(line.split(marker) for line in lines if marker in line), strict=False)

@@ -4,75 +4,117 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from zhima.readers.cells import is_number, structured
-from zhima.readers.labels import is_blank, many_numbers
+from zhima.readers.labels import is_blank, look_like_classes, many_numbers
 from zhima.readers.names import WORDS, by_name, names_id, names_label, names_text
 from zhima.readers.offsets import cuts_word
 from zhima.readers.profiles import class_columns, profile
 from zhima.readers.spans import LABEL_KEYS, first_of
-from zhima.readers.table import Fault, Row, Table
+from zhima.readers.table import Cells, Fault, Row, Table
 from zhima.text.tags import Span
 
 Value = tuple[str, str]  # a slot, and the words that fill it
 
 _VALUE_KEYS = "text", "value", "word", "mention", "name", "entity"
 _NO_SLOTS = *WORDS, "keywords", "关键词", "answer", "answers", "answer_text", "答案", "回答"
-_TYPED_SLOT = re.compile(
-    r"(?:^|[;；,，|\n])\s*([^\W\d][\w. -]{0,39}?)\s*[:：=]\s*"
-)  # city: Oslo; day: Friday
+_TYPED_SLOT = re.compile(r"(?:^|[;；,，|\n])\s*([^\W\d][\w. -]{0,39}?)\s*[:：=]\s*")
+_BRACKETED = re.compile(r"([^()（）]+)[(（]([^()（）]+)[)）]")
 _BETWEEN = re.compile(r"[;；,，、|/\n]")
 _NO_VALUE = re.compile(r"(?i)n/?a|nan|null|none|无|[-—/]+|\{\}")
 
 
-def slot_values(column: str, cell: object, text: str) -> list[Value]:
-    """List the values in a cell. One that the cell gives no slot for fills the slot named by the column."""
+class SlotColumn(NamedTuple):
+    name: str
+    turned: bool  # its pairs give the words first, and then the slot
+    share: float  # of its values that are in the texts of their rows
+    names_slots: bool  # its cells do, so its own name is no slot's
+
+    def values(self, cells: Cells, text: str) -> list[Value]:
+        return _values(self.name, cells.get(self.name), text, self.turned)
+
+
+def slot_column(table: Table, name: str, text_column: str) -> SlotColumn:
+    """Read a column as values. Its pairs go the way that finds more of them, or else has fewer slots."""
+    sample = table.sample[:: len(table.sample) // 200 + 1]
+    rows = [(cells.get(name), text) for cells in sample if isinstance(text := cells.get(text_column), str)]
+
+    def read(turned: bool) -> tuple[SlotColumn, int]:
+        values = [(*value, text) for cell, text in rows for value in _values(name, cell, text, turned)]
+        found = sum(any(_places(words, text)) and words.strip() != text.strip() for _, words, text in values)
+        slots = {slot for slot, _, _ in values}
+        return SlotColumn(name, turned, found / max(len(values), 1), bool(slots - {name})), len(slots)
+
+    readings = [read(False)]
+    readings += [read(True)] if readings[0][0].names_slots else []
+    return max(readings, key=lambda x: (x[0].share, -x[1]))[0]
+
+
+def _values(slot: str, cell: object, text: str, turned: bool) -> list[Value]:
+    """List the values in a cell. Those that the cell gives no slot for fill `slot`."""
     if isinstance(cell, str) and not _NO_VALUE.fullmatch(cell.strip()) and any(_places(cell, text)):
-        return [(column, cell)]
+        return [(slot, cell)]
     value = structured(cell)
     if isinstance(value, list):
-        return [found for item in value for found in _item_values(column, item, text)]
+        return [found for item in value for found in _item_values(slot, item, text, turned)]
     if isinstance(value, Mapping):
-        return [found for slot, x in value.items() for found in slot_values(str(slot), x, text)]
+        return [found for pair in value.items() for found in _pair_values(pair, text, turned)]
     if is_blank(typed := "" if value is None else str(value).strip()) or _NO_VALUE.fullmatch(typed):
         return []
+    if any(_places(typed, text)):
+        return [(slot, typed)]
+    if pairs := _typed_pairs(typed):
+        return [found for pair in pairs for found in _pair_values(pair, text, turned)]
+    return [(slot, re.sub(r"(?<=\d)\.0$", "", part)) for part in _BETWEEN.split(typed) if part.strip()]
+
+
+def _typed_pairs(typed: str) -> list[tuple[str, str]]:
+    """Split `city: Oslo; day: Friday`, or `Oslo (city), Friday (day)`."""
     if len(parts := _TYPED_SLOT.split(typed)) > 1 and not parts[0]:
-        return slot_values(column, [list(pair) for pair in zip(parts[2::2], parts[1::2], strict=True)], text)
-    words = [re.sub(r"(?<=\d)\.0$", "", part) for part in _BETWEEN.split(typed) if part.strip()]
-    return [(column, typed)] if any(_places(typed, text)) else [(column, x) for x in words]
+        return list(zip(parts[1::2], parts[2::2], strict=True))
+    found = [_BRACKETED.fullmatch(part.strip()) for part in _BETWEEN.split(typed) if part.strip()]
+    return [(x[1].strip(), x[2].strip()) for x in found if x] if all(found) else []
 
 
-def _item_values(column: str, item: Any, text: str) -> list[Value]:
-    """An item is a value, an object with a slot and a value, or the two as a pair in either order."""
+def _pair_values(pair: Sequence[Any], text: str, turned: bool) -> list[Value]:
+    slot, words = pair[::-1] if turned and isinstance(pair[1], str) else pair
+    return _values(str(slot), words, text, turned)
+
+
+def _item_values(slot: str, item: Any, text: str, turned: bool) -> list[Value]:
+    """An item is a value, an object with a slot and a value, or the two as a pair."""
     if isinstance(item, list | tuple) and len(item) == 2:
-        turned = any(_places(str(item[1]), text)) and not any(_places(str(item[0]), text))
-        value, slot = item[::-1] if turned else item
-        return slot_values(str(slot), value, text)
+        return _pair_values(item, text, turned)
     if isinstance(item, Mapping) and (key := next((x for x in LABEL_KEYS if x in item), None)):
-        return slot_values(str(item[key]), first_of(item, (x for x in _VALUE_KEYS if x != key)), text)
-    return slot_values(column, item, text)
+        return _values(str(item[key]), first_of(item, (x for x in _VALUE_KEYS if x != key)), text, turned)
+    return _values(slot, item, text, turned)
 
 
-def slot_columns(table: Table, text: str) -> tuple[str, ...]:
+def slot_columns(table: Table, text: str) -> list[SlotColumn]:
     """Find the columns whose values are in the text of their rows."""
-    told, shares = bool(table.reading.task), {}
+    told, columns = bool(table.reading.task), []
     for name in table.names:
         if name == text or names_id(name) or by_name([name], _NO_SLOTS):
             continue
-        share, names_slots = share_found(table, name, text)
+        column = slot_column(table, name, text)
         # A class or a title may be found in its text too. With no header, a column cannot name its slot.
         other_job = by_name([name], ("label", "intent")) if told else names_label(name) or names_text(name)
-        if names_slots or (table.has_header and not other_job):
-            shares[name] = share
-    sure = told or max(shares.values(), default=0) >= 0.75
-    return tuple(name for name, share in shares.items() if sure and share >= 0.5)
+        if column.names_slots or (table.has_header and not other_job):
+            columns.append(column)
+    sure = told or any(column.share >= 0.75 for column in columns)
+    return [column for column in columns if sure and column.share >= 0.5]
 
 
-def are_what_to_learn(table: Table, slots: Sequence[str], text: str) -> bool:
-    """Values from the text may also stand beside the labels, as an aspect or a choice's options do."""
+def are_what_to_learn(table: Table, columns: Sequence[SlotColumn], text: str) -> bool:
+    """Values from the text may also be classes, or stand beside the labels, as an aspect or options do."""
     if table.reading.label_column:
-        return share_found(table, slots[0], text)[1]
+        return columns[0].names_slots
+    slots = [column.name for column in columns]
+    if len(columns) == 1 and not columns[0].names_slots:
+        own = table.texts(slots[0])
+        if len(own) > 0.9 * len(table.sample) and look_like_classes(own):
+            return False
     rest = [x for x in table.names if x not in (text, *slots) and table.texts(x) and not names_id(x)]
     full = [x for x in rest if len(table.texts(x)) > len(table.sample) / 2]
     values = [x for name in slots for x in table.texts(name)]
@@ -82,17 +124,6 @@ def are_what_to_learn(table: Table, slots: Sequence[str], text: str) -> bool:
         or any(profile(table, x).distinct > 1 for x in class_columns(table, full))
         or any(profile(table, x).prose or many_numbers(table.texts(x)) for x in full)
     )
-
-
-def share_found(table: Table, column: str, text_column: str) -> tuple[float, bool]:
-    """Find the share of a column's values that are in their rows' texts, and whether it names their slots."""
-    found, named = [], False
-    for cells in table.sample[:: len(table.sample) // 200 + 1]:
-        if isinstance(text := cells.get(text_column), str):
-            values = slot_values(column, cells.get(column), text)
-            found += [any(_places(words, text)) and words.strip() != text.strip() for _, words in values]
-            named = named or any(slot != column for slot, _ in values)
-    return sum(found) / max(len(found), 1), named
 
 
 def gather_entity_rows(table: Table) -> None:
@@ -105,7 +136,7 @@ def gather_entity_rows(table: Table) -> None:
     if (
         any(map(names_label, table.names))
         or table.reading.label_column
-        or share_found(table, value, text)[0] < 0.75
+        or slot_column(table, value, text).share < 0.75
     ):
         return
     texts: dict[str, Row] = {}

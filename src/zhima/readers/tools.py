@@ -1,18 +1,18 @@
 """What labelling tools and chat models' trainers export, as plain columns that every task can read."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from zhima.readers.cells import is_number, number, structured
+from zhima.readers.chats import is_chat, read_chat
 from zhima.readers.names import names_label, names_text
 from zhima.readers.spans import first_of, holds_spans, records_in, span_record
 from zhima.readers.table import Cells, JsonNumber, Row, Table, cells_of
 from zhima.readers.verdicts import NOT_YET, REJECTED, SKIPPED, Item, only, settle, voted
 
 _DOCCANO = {"label", "labels", "annotations", "entities", "cats"}
-_USERS, _ASSISTANTS = ("user", "human"), ("assistant", "gpt", "model", "bot")
 
 
 class Tool(NamedTuple):
@@ -37,7 +37,15 @@ def _label_studio(cells: Cells) -> Item:
         latest.pop(who := str(annotation.get("completed_by")), None)
         latest[who] = _studio_answers(annotation)
     given = {name: [x.get(name, []) for x in latest.values()] for own in latest.values() for name in own}
-    return voted(Item(cells["data"], submitted=True), given)
+    return voted(Item(cells["data"], submitted=True, several=_allows_several(cells, given)), given)
+
+
+def _allows_several(cells: Cells, questions: Collection[str]) -> bool | None:
+    """The export lacks the question's settings, but any answer, draft or prediction may show them."""
+    tries = (x for name in ("annotations", "drafts", "predictions") for x in records_in(cells.get(name)))
+    values = (result.get("value") or {} for x in tries for result in records_in(x.get("result")))
+    several = any(len(x.get("choices") or ()) > 1 and "start" not in x for x in values)
+    return True if several and len(questions) < 2 else None
 
 
 def _studio_answers(annotation: Mapping[str, Any]) -> dict[str, Any]:
@@ -217,45 +225,6 @@ def _dataturks(cells: Cells) -> Item:
     return Item({"text": cells["content"]}, {"annotation": spans}, "" if spans else NOT_YET)
 
 
-def _turns(cells: Cells) -> list[tuple[str, str]]:
-    """Who speaks and what they say, in OpenAI's layout, ShareGPT's or Gemini's."""
-    listed = first_of(cells, ("messages", "conversations", "conversation", "contents"))
-    turns = []
-    for turn in records_in(list(cells.values()) if "1" in cells else listed):  # a row may be the list itself
-        said = first_of(turn, ("content", "value", "parts"))
-        parts = (str(x.get("text") or "") for x in records_in(said))
-        turns.append(
-            (
-                str(first_of(turn, ("role", "from"))).lower(),
-                said if isinstance(said, str) else "\n".join(parts),
-            )
-        )
-    return turns
-
-
-def _is_chat(cells: Cells) -> bool:
-    return "text" not in cells and any(role in _USERS for role, _ in _turns(cells))
-
-
-def _chat(cells: Cells) -> Item:
-    """The last exchange counts, since any before it are examples in the prompt."""
-    text, label = "", ""
-    for role, said in _turns(cells):
-        if role in _USERS:
-            text, label = said, ""
-        elif role in _ASSISTANTS:
-            label = said.strip()
-    if given := next(filter(names_label, cells), None):  # the whole conversation has a label
-        said_by_user = "\n".join(said for role, said in _turns(cells) if role in _USERS)
-        return Item({"text": said_by_user}, {given: cells[given]})
-    if isinstance(answer := structured(label), Mapping):
-        named = {key: x for key, x in answer.items() if isinstance(key, str) and names_label(key)}
-        return Item({"text": text}, named or {"entities": answer})
-    return Item(
-        {"text": text}, {"label": answer}, "" if label else NOT_YET, submitted=True, several=answer == []
-    )
-
-
 def _is_translation(cells: Cells) -> bool:
     return _holds(cells.get("translation"), str) and not any(names_text(x) or names_label(x) for x in cells)
 
@@ -279,7 +248,7 @@ TOOLS = (
     Tool("CMeEE", _is_cmeee, _cmeee),
     Tool("doccano", _is_doccano, _doccano),
     Tool("Dataturks", _is_dataturks, _dataturks),
-    Tool("chat", _is_chat, _chat, 0.5),
+    Tool("chat", is_chat, read_chat, 0.5),
     Tool("Hugging Face", _is_translation, lambda x: Item(x["translation"]), 0.5),
 )
 

@@ -87,7 +87,7 @@ def _standing(verdicts: list[Verdict]) -> list[Verdict]:
     """Choose the verdicts on one text that count, the latest first."""
     judged = sorted((x for x in verdicts if x[1].unlabelled in ("", REJECTED)), key=lambda x: x[1].when)
     judged = [x for x in judged if x[1].final] or judged
-    passes = [x for x in judged if x[1].is_pass]
+    passes = _voted_passes([x for x in judged if x[1].is_pass])
     standing = [x for i, x in enumerate(passes) if not any(_redoes(y[1], x[1]) for y in passes[i + 1 :])]
     questions: dict[str, dict[str, Verdict]] = {}
     for row, item in judged:
@@ -101,6 +101,23 @@ def _standing(verdicts: list[Verdict]) -> list[Verdict]:
         standing.append((row, item._replace(disputed=item.disputed or len(set(opinions)) > 1)))
     order = {id(row): place for place, (row, _) in enumerate(judged)}
     return sorted(standing, key=lambda x: -order[id(x[0])]) or verdicts[:1]
+
+
+def _voted_passes(passes: list[Verdict]) -> list[Verdict]:
+    """Vote on each span where three or more annotators did one job, which shows in a span that most gave."""
+    latest = {item.who: item for _, item in passes if not item.unlabelled}
+    if len(latest) < 3 or len({item.about for item in latest.values()}) > 1:
+        return passes
+    marks = [
+        [{key: x.get(key) for key in ("start", "end", "label")} for x in item.answers.get("spans", ())]
+        for item in latest.values()
+    ]
+    if not majority(marks):
+        return passes
+    row, item = next(x for x in reversed(passes) if not x[1].unlabelled)
+    item = voted(item, {"spans": marks})
+    row.cells |= item.answers
+    return [(row, item)]
 
 
 def _redoes(later: Item, earlier: Item) -> bool:

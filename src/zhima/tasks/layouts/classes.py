@@ -56,10 +56,11 @@ class ClassReader(Reader[str]):
     def _mention_entities(self) -> None:
         table, others = self.table, without_entities(self.table).names
         marked = [x for x in table.names if x not in others and any(cells.get(x) for cells in table.sample)]
-        if found := marked or [
-            x for x in slot_columns(table, self.columns.text[0]) if x != self.columns.label
-        ]:
-            table.warn(f"the entities in {quoted(found)} are not used. --task tag reads them.")
+        found = marked or [column.name for column in slot_columns(table, self.columns.text[0])]
+        if found == [self.columns.label] and not table.reading.label_column:
+            table.warn(f"'{found[0]}' is taken for classes. If its values are entities, pass --task tag.")
+        elif unused := [name for name in found if name != self.columns.label]:
+            table.warn(f"the entities in {quoted(unused)} are not used. --task tag reads them.")
 
     def prepare(self, rows: list[Row]) -> None:
         labels = [label for cell in self.cells(self.columns.label) if isinstance(label := _single(cell), str)]

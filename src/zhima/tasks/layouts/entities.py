@@ -10,14 +10,14 @@ from typing import Any, ClassVar
 from zhima.errors import DataError
 from zhima.readers.cells import structured
 from zhima.readers.columns import choose_columns, meant_label, named_column
-from zhima.readers.conll import looks_like_sentences
+from zhima.readers.conll import have_places, looks_like_sentences, without_place
 from zhima.readers.intents import words_in
 from zhima.readers.labels import looks_tagged, merge_spellings
 from zhima.readers.names import TAGS, WORDS, by_name, name_key, names_id, names_text
 from zhima.readers.offsets import CHARACTERS, JAVASCRIPT, choose_convention
 from zhima.readers.reading import WHOLE_LINE, Wanted
 from zhima.readers.refusals import quoted, unclear
-from zhima.readers.slots import are_what_to_learn, locate, share_found, slot_columns, slot_values
+from zhima.readers.slots import SlotColumn, are_what_to_learn, locate, slot_column, slot_columns
 from zhima.readers.spans import as_mark, holds_spans, span_items, spans_in
 from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
@@ -56,7 +56,7 @@ class TagReader(Reader[Tagging]):
     offsets = True
     counted = "label", "spans", "first span"
     scheme: Scheme | None = None  # of the tags, if the file has one for each word
-    slots: tuple[str, ...] = ()  # the columns that give entities by their values
+    slots: Sequence[SlotColumn] = ()  # the columns that give entities by their values
 
     def find_columns(self, table: Table) -> Columns:
         reading, labelled, learnt = (
@@ -107,12 +107,13 @@ class TagReader(Reader[Tagging]):
             learnt = by_name(table.names, table.wanted.trained.text) if table.wanted.trained else None
             text = text or learnt or _text_column(table, label)
             if label:
-                self.slots = (label,) if share_found(table, label, text)[0] >= 0.5 else ()
+                self.slots = [x for x in [slot_column(table, label, text)] if x.share >= 0.5]
             else:
                 self.slots = slot_columns(table, text)
-            if len(self.slots) == 1:
-                return Columns(text=(text,), label=self.slots[0])
-            return Columns(text=(text,), flags=self.slots) if self.slots else None
+            names = tuple(column.name for column in self.slots)
+            if len(names) == 1:
+                return Columns(text=(text,), label=names[0])
+            return Columns(text=(text,), flags=names) if names else None
         return None
 
     def fits(self) -> bool:
@@ -160,7 +161,7 @@ class TagReader(Reader[Tagging]):
             yield from table.rows
             return
         group = by_name(set(table.names) - {text}, _SENTENCES) or ""
-        sentence, last, name = None, 0, None
+        sentence, last, name, placed = None, 0, None, have_places(table.texts(text))
         for row in table.rows:
             if row.error:  # which sentence it spoils is not known
                 raise row.error
@@ -170,7 +171,8 @@ class TagReader(Reader[Tagging]):
                     yield from [sentence] if sentence else ()
                     sentence = Row(row.number, {column: [] for column in (text, label) if column})
                 for column, cells in sentence.cells.items():
-                    cells.append(row.cells.get(column, ""))
+                    cell = row.cells.get(column, "")
+                    cells.append(without_place(cell) if placed and column == text else cell)
                 last, name = row.number, row.cells.get(group) or name
         yield from [sentence] if sentence else ()
 
@@ -178,7 +180,7 @@ class TagReader(Reader[Tagging]):
         label = self.columns.label or ""
         cells = [row.cells.get(label) for row in rows]
         if self.slots or self.table.unconfirmed:
-            _set_aside_unmarked(rows, self.slots or [label])
+            _set_aside_unmarked(rows, self.columns.flags or [label])
         if self.slots:
             slots = [slot for row in rows for slot, _ in self._values(row)]
             self.spelling = merge_spellings(self.table, slots)
@@ -250,7 +252,7 @@ class TagReader(Reader[Tagging]):
 
     def _values(self, row: Row) -> list[tuple[str, str]]:
         text = str(row.cells.get(self.columns.text[0], ""))
-        return [value for name in self.slots for value in slot_values(name, row.cells.get(name), text)]
+        return [value for column in self.slots for value in column.values(row.cells, text)]
 
     def _spans(self, row: Row, item: Input) -> Tagging:
         cell = row.cells.get(self.columns.label or "")

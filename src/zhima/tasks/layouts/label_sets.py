@@ -4,13 +4,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from zhima.readers.cells import structured
+from zhima.readers.cells import is_number, structured
 from zhima.readers.columns import choose_columns, meant_label
 from zhima.readers.labels import (
     are_plainly_joined,
     is_blank,
     label_key,
-    many_numbers,
     merge_spellings,
     split_labels,
 )
@@ -77,7 +76,8 @@ class LabelsReader(Reader[Labels]):
         table, empty = self.table, sum(map(self.is_submitted_empty, self.table.rows))
         if len(labels) < 2 or table.several is not None:
             return len(labels) > 1 and bool(empty and table.several)
-        if len(table.answers) > 1 or empty < max(3, len(self.cells(None)) / 10) or many_numbers(list(labels)):
+        is_rating = all(map(is_number, labels))
+        if len(table.answers) > 1 or is_rating or empty < max(3, len(self.cells(None)) / 10):
             return False
         table.warn(
             f"{empty:,} of the rows were submitted with no answer, so no label applies to them. "

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from zhima.readers.cells import structured
 from zhima.readers.columns import meant_label, named_column, text_columns
 from zhima.readers.labels import label_key
-from zhima.readers.names import by_name, count_words, name_key, names_id
+from zhima.readers.names import by_name, count_words, name_key, names_id, names_text
 from zhima.readers.refusals import unclear
 from zhima.readers.spans import as_mark, holds_spans, span_items
 from zhima.readers.table import Fault, Row, Table, Unlabelled
@@ -129,13 +129,16 @@ class QuestionReader(Reader[Answers]):
 
 
 def marks_answers(table: Table, column: str) -> bool:
-    """Whether a column's spans are answers: they are of one kind, and the table has questions and texts."""
-    question = by_name(table.names, QUESTIONS)
-    spans = [cell for cells in table.sample if holds_spans(cell := cells.get(column))]
-    if not (spans and question and by_name(table.names, (*CONTEXTS, "text"))):
+    """Whether a column's spans are answers: of one kind, and in a text with a question beside it."""
+    question = by_name(table.names, QUESTIONS) or ""
+    marked = [cells for cells in table.sample if holds_spans(cells.get(column))]
+    others = [name for name in table.names if name not in (question, column)]
+    if not (marked and question and (by_name(others, CONTEXTS) or any(map(names_text, others)))):
         return False
     with suppress(Fault):
-        return len({as_mark(x).label for cell in spans for x in span_items(cell) or ()}) == 1
+        marks = [(as_mark(x), cells) for cells in marked for x in span_items(cells[column]) or ()]
+        in_question = (x.quoted == str(cells.get(question))[x.start : x.end] for x, cells in marks)
+        return len({mark.label for mark, _ in marks}) == 1 and not all(in_question)
     return False
 
 

@@ -1,0 +1,73 @@
+"""Chats in OpenAI's layout, ShareGPT's or Gemini's: the user's turn is a text, and the reply its label."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from zhima.readers.cells import structured
+from zhima.readers.names import by_name, names_label, names_text
+from zhima.readers.spans import first_of, records_in
+from zhima.readers.table import Cells, Row, Table
+from zhima.readers.verdicts import NOT_YET, Item
+
+_USERS, _ASSISTANTS = ("user", "human"), ("assistant", "gpt", "model", "bot", "chatbot")
+_SAID = "content", "value", "parts"
+_OWN_LABELS = "label", "labels", "intent", "标签", "意图"  # a `category` is more often the chat's source
+_AROUND_REPLY = re.compile(r"\A\s*(<think>.*?</think>\s*)?(```(json)?)?|```\s*\Z", re.DOTALL)
+
+
+def is_chat(cells: Cells) -> bool:
+    has_text = any(names_text(name) and isinstance(cell, str) for name, cell in cells.items())
+    return not (has_text and any(map(names_label, cells))) and bool(_exchanges(cells))
+
+
+def read_chat(cells: Cells) -> Item:
+    """Read the last exchange, or all that the user said if the whole chat has a label."""
+    exchanges = _exchanges(cells) or [("", "")]
+    if given := by_name(cells, _OWN_LABELS):
+        return Item({"text": "\n".join(text for text, _ in exchanges)}, {given: cells[given]})
+    text, reply = exchanges[-1]
+    fields = {"text": text} | {name: cell for name, cell in cells.items() if names_label(name)}
+    if isinstance(answer := structured(reply), Mapping):
+        named = {key: x for key, x in answer.items() if isinstance(key, str) and names_label(key)}
+        return Item(fields, named or {"entities": answer})
+    return Item(fields, {"label": answer}, "" if reply else NOT_YET, submitted=True, several=answer == [])
+
+
+def split_exchanges(table: Table) -> None:
+    """Give a row to each earlier exchange that has a label. One that other chats repeat is the prompt's."""
+    if (
+        not table.wanted.labels
+        or by_name(table.names, _OWN_LABELS)
+        or not any(map(is_chat, table.sample[:5]))
+    ):
+        return
+    chats = [(row, _exchanges(row.cells)) for row in table.rows]
+    labels = {own[-1][1] for _, own in chats if own} - {""}
+    uses = Counter(exchange for _, own in chats for exchange in own)
+
+    def rows() -> Iterator[Row]:
+        for row, own in chats:
+            for text, reply in own[:-1]:
+                if reply in labels and uses[text, reply] == 1:
+                    turns = [{"role": "user", "content": text}, {"role": "assistant", "content": reply}]
+                    yield Row(row.number, {"messages": turns})
+            yield row
+
+    table.take(rows())
+
+
+def _exchanges(cells: Cells) -> list[tuple[str, str]]:
+    """List each of the user's turns with its reply. The turns may be in any lists, or be the row itself."""
+    exchanges: list[tuple[str, str]] = []
+    for listed in [list(cells.values())] if "1" in cells else cells.values():
+        for record in records_in(listed):
+            turn = {str(key).lower(): x for key, x in record.items()}
+            role, said = str(first_of(turn, ("role", "from"))).lower(), first_of(turn, _SAID)
+            if not isinstance(said, str):
+                said = "\n".join(str(part.get("text") or "") for part in records_in(said))
+            if role in _USERS:
+                exchanges.append((said, ""))
+            elif role in _ASSISTANTS and exchanges:
+                exchanges[-1] = exchanges[-1][0], _AROUND_REPLY.sub("", said).strip()
+    return exchanges
