@@ -13,7 +13,7 @@ from zhima.storage.files import INCOMING
 from zhima.storage.folder import commit
 from zhima.storage.json_files import check_size, read_json
 from zhima.storage.limits import CONFIG_BYTES
-from zhima.storage.manifest import Manifest
+from zhima.storage.manifest import Manifest, MaskPooling
 from zhima.tasks.registry import example_input
 
 CARD = "README.md"
@@ -72,7 +72,8 @@ def _card(name: str, files: Path, manifest: Manifest, source: Source | None) -> 
         f"print(model.{'predict' if manifest.task else 'embed'}([{json.dumps(example_input(manifest))}]))",
         "```",
     ]
-    if outside := _outside(folder, files, config):
+    reads_masks = manifest.classifier and isinstance(manifest.classifier.pooling, MaskPooling)
+    if not reads_masks and (outside := _outside(folder, files, config)):
         lines += [
             "",
             "Or without zhima, with any scores in the order of the labels:",

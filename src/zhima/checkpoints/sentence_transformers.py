@@ -12,17 +12,18 @@ from zhima.checkpoints.source import Source
 from zhima.checkpoints.weights import write_json, write_tensors
 from zhima.errors import ModelError, explain
 from zhima.nn.heads import Classifier, Network
-from zhima.storage.manifest import Encoder, Manifest, Pooling
+from zhima.storage.manifest import Encoder, Manifest, MaskPooling, TextPooling
 from zhima.tasks.registry import head_task_named
 
+_ONLY_IN_ZHIMA = "sentence_transformers.models.ThisModelOpensOnlyInZhima"  # no such class, so it is refused
 _MODEL, _BACKBONE = "config_sentence_transformers.json", "sentence_bert_config.json"
-_FLAGS: dict[Pooling, str] = {
+_FLAGS: dict[TextPooling, str] = {
     "first": "cls_token",
     "mean": "mean_tokens",
     "max": "max_tokens",
     "last": "lasttoken",
 }
-_POOLINGS: dict[str, Pooling] = {"cls": "first", "mean": "mean", "max": "max"}
+_POOLINGS: dict[str, TextPooling] = {"cls": "first", "mean": "mean", "max": "max"}
 _POOLINGS |= {flag: pooling for pooling, flag in _FLAGS.items()}
 _SCORES = {"cross_entropy": "Softmax", "binary_cross_entropy": "Sigmoid"}
 
@@ -35,7 +36,7 @@ class _Module(NamedTuple):
 
 def read_modules(source: Source) -> tuple[Manifest, bool]:
     """How a checkpoint embeds, and whether it lowers the case of a text first."""
-    pooling: Pooling = "mean"
+    pooling: TextPooling = "mean"
     options: Fields = {}
     normalize = lowercase = False
     for module in source.json("modules.json", list):
@@ -63,7 +64,7 @@ def read_modules(source: Source) -> tuple[Manifest, bool]:
     return Manifest(pooling=pooling, normalize=normalize, encoder=encoder), lowercase
 
 
-def _pooling(source: Source, name: str) -> tuple[Pooling, bool]:
+def _pooling(source: Source, name: str) -> tuple[TextPooling, bool]:
     config = source.json(name)
     if not config:
         raise source.lacks(name)
@@ -80,6 +81,9 @@ def write_modules(folder: Path, network: Network, manifest: Manifest, longest: i
     # A head reads the text with no prompt, and all of the vector.
     encoder = Encoder() if head else manifest.encoder
     pooling = head.info.pooling if head else manifest.pooling
+    if isinstance(pooling, MaskPooling):  # with no list of modules, it would quietly take the mean
+        write_json(folder / "modules.json", [{"idx": 0, "name": "0", "path": "", "type": _ONLY_IN_ZHIMA}])
+        return
     flags = {f"pooling_mode_{flag}": mode == pooling for mode, flag in _FLAGS.items()}
     config = {"word_embedding_dimension": backbone.width, **flags, "include_prompt": encoder.include_prompt}
     rest = _head_modules(head, manifest.task) if head else [_Module("Normalize")] * manifest.normalize

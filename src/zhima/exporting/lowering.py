@@ -60,7 +60,7 @@ def lower(
     rows, by_token = stack.rows, head is not None and head.info.pooling is None
     read = rows.read_by(pooling)
     states = stack.states(None if by_token else read)
-    pooled = rows.pool(states[read] if by_token and read else states, pooling)
+    pooled = rows.pool(states[read] if by_token and read else states, pooling, ids)
     if head is not None:
         logits = _head(exact, head, states if by_token else pooled)
         padded = logits[rows.slots] * rows.filled.to(FLOAT).unsqueeze(2) if by_token else logits

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from zhima.exporting.graph import FLOAT, INT64, Graph, Value
 from zhima.nn.config import Activation
-from zhima.storage.manifest import Pooling
+from zhima.storage.manifest import MaskPooling, Pooling
 
 _HIDDEN = -1e30
 
@@ -35,15 +35,18 @@ class Rows:
     def read_by(self, pooling: Pooling | None) -> Value | None:
         return self.first if pooling == "first" else self.last if pooling == "last" else None
 
-    def pool(self, x: Value, pooling: Pooling) -> Value:
+    def pool(self, x: Value, pooling: Pooling, ids: Value) -> Value:
         """The states of `read_by` -> [B, W]."""
         g, filled = self.g, self.filled.unsqueeze(2)
         if pooling == "max":
             return g.ReduceMax(g.Where(filled, x[self.slots], _HIDDEN), [1], keepdims=0)
-        if pooling == "mean":
-            shares = self.filled.to(FLOAT) / g.Max(self.counts, 1).to(FLOAT).unsqueeze(1)
-            return g.Squeeze(shares.unsqueeze(1) @ x[self.slots], [1])
-        return x
+        if pooling in ("first", "last"):
+            return x
+        read = self.filled.to(FLOAT)
+        if isinstance(pooling, MaskPooling):
+            read = read * g.Equal(ids, pooling.token).to(FLOAT)
+        shares = read / g.Max(g.ReduceSum(read, [1]), 1.0)
+        return g.Squeeze(shares.unsqueeze(1) @ x[self.slots], [1])
 
     def of_queries(self, x: Value, only: Value | None) -> Value:
         """[B, L] as it is, or [B, 1] at one row of each sequence."""

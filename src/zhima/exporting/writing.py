@@ -120,7 +120,8 @@ def _check(source: TorchBackend, exported: OnnxBackend) -> float:
 
 
 def _probes(source: TorchBackend) -> list[Example]:
-    tokenizer, windower, rng = source.checkpoint.tokenizer, source.windower, np.random.default_rng(0)
+    windower = source.head_task().windower if source.manifest.task else source.windower
+    tokenizer, rng = windower.tokenizer, np.random.default_rng(0)
     assert isinstance(tokenizer, SubwordTokenizer)
     vocabulary, room = len(tokenizer), min(windower.room(sides=2), 1024)
     shapes = [1], [min(7, room)], [room], [1, 1], [min(9, room // 2), room // 2]

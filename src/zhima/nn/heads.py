@@ -11,7 +11,7 @@ from zhima.nn.config import Activation
 from zhima.nn.kernels import ACTIVATIONS, Linear
 from zhima.nn.layout import Batch, Layout
 from zhima.nn.softmax import softmax_loss
-from zhima.storage.manifest import ClassifierInfo, Pooling
+from zhima.storage.manifest import ClassifierInfo, MaskPooling, Pooling
 
 
 def rows_read(layout: Layout, pooling: Pooling) -> Tensor | None:
@@ -30,6 +30,10 @@ def pool(x: Tensor, layout: Layout, pooling: Pooling) -> Tensor:
 
 
 def summarise(backbone: Backbone, batch: Batch, pooling: Pooling) -> Tensor:
+    """One vector for each sequence, [B, W]."""
+    if isinstance(pooling, MaskPooling):
+        masks = batch.ids.eq(pooling.token).nonzero().squeeze(1).cpu()
+        return pool(backbone(batch, masks), batch.layout.select(masks), "mean")
     return pool(backbone(batch, rows_read(batch.layout, pooling)), batch.layout, pooling)
 
 
@@ -41,7 +45,7 @@ class Classifier(nn.Module):
         self.labels = tuple(labels)
         self.index = {label: i for i, label in enumerate(labels)}
         self.info = info
-        self.dense = Linear(width, width, info.norm_eps is None) if info.dense else None
+        self.dense = Linear(width, width, info.dense_bias) if info.dense else None
         self.norm = nn.LayerNorm(width, info.norm_eps, bias=False) if info.norm_eps else None
         if self.dense and self.norm and not self.dense.weight.is_meta:
             # The activation is almost linear near zero and the norm undoes the scale, so little is lost.

@@ -23,7 +23,7 @@ EXPORT_VERSION = 1
 MANIFEST = "zhima.json"
 OF_THE_BACKBONE = "pooling", "normalize", "encoder", "pretraining"  # the keys that outlast a head
 
-Pooling = Literal["first", "last", "mean", "max"]
+TextPooling = Literal["first", "last", "mean", "max"]
 LabelType = Literal["str", "int", "float", "bool"]
 
 
@@ -37,14 +37,29 @@ class Columns(BaseModel, frozen=True):
     flags: tuple[str, ...] = ()  # in place of `label`: a column of 0 and 1 for each label
 
 
+class MaskPooling(BaseModel, frozen=True):
+    """The mean of the states at the masks of a template that is put around the text."""
+
+    template: str
+    token: NonNegativeInt  # the mask's id
+
+
+Pooling = TextPooling | MaskPooling
+
+
 class ClassifierInfo(BaseModel, frozen=True):
     """How a task's head gets from token states to scores."""
 
     pooling: Pooling | None  # None scores each token
     dense: Literal["gelu", "relu", "silu", "tanh"] | None = None  # a hidden layer's activation, if it has one
-    norm_eps: PositiveFloat | None = None  # of a norm after that layer; neither then has a bias
+    norm_eps: PositiveFloat | None = None  # of a norm after that layer, which has no bias
     normalize: bool = False
     bias: bool = True
+
+    @property
+    def dense_bias(self) -> bool:
+        """Before a norm, only a masked language model's hidden layer has a bias."""
+        return self.norm_eps is None or isinstance(self.pooling, MaskPooling)
 
 
 class Encoder(BaseModel, frozen=True):
@@ -99,7 +114,7 @@ class Manifest(BaseModel, frozen=True):
     labels: tuple[str, ...] = Field(default=(), max_length=limits.LABELS)
     label_type: LabelType = "str"  # what Python gets them as
     columns: Columns | None = None
-    pooling: Pooling = "mean"  # of `embed`
+    pooling: TextPooling = "mean"  # of `embed`
     normalize: bool = False
     encoder: Encoder = Encoder()
     classifier: ClassifierInfo | None = None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean, mean, median
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +19,9 @@ from zhima.tasks.metrics import evaluate_labels
 from zhima.tasks.reader import Labelled, Origin
 from zhima.tasks.results import Evaluation
 from zhima.tasks.review import Verdict
-from zhima.tasks.task import Logits, Options, RankingTask, Read, Target, no_labels, softmax
+from zhima.tasks.task import Logits, Options, RankingTask, Read, Runner, Target, no_labels, softmax
 from zhima.text.copies import groups
 from zhima.text.inputs import Input
-
-if TYPE_CHECKING:
-    from zhima.inference.backend import Backend
 
 _SKEW = 3  # the commonest label against the mean of the others
 _FEW_ROWS, _FEW_ROWS_A_LABEL = 300, 15
@@ -53,7 +50,7 @@ class Classify(RankingTask[str, Classification]):
     has_classes, fewest_steps = True, 0
     caption = "The likeliest labels."
 
-    def __init__(self, manifest: Manifest, backend: "Backend", options: Options | None = None) -> None:
+    def __init__(self, manifest: Manifest, backend: Runner, options: Options | None = None) -> None:
         super().__init__(manifest, backend, options)
         error, self.coverage = self.options.max_error, (manifest.training or {}).get("coverage")
         self.least_score = threshold_for(self.coverage, error) if error else 0.0

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from itertools import accumulate, chain
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,17 +21,15 @@ from pydantic import (
 
 from zhima.errors import DataError, ModelError, SettingsError
 from zhima.readers.reading import Reading
-from zhima.storage.manifest import Manifest
+from zhima.storage.manifest import Manifest, MaskPooling
 from zhima.tasks.claims import MOST_RIVALS, Claim
 from zhima.tasks.reader import Label, Labelled, Origin, Reader
 from zhima.tasks.review import Verdict, review
 from zhima.text.atoms import Indices
 from zhima.text.inputs import Input, is_empty_text, portions
-from zhima.text.tokenizer import Tokenizer
-from zhima.text.windows import Example
-
-if TYPE_CHECKING:
-    from zhima.inference.backend import Backend
+from zhima.text.prompts import with_template
+from zhima.text.tokenizer import Ids, Tokenizer
+from zhima.text.windows import Example, Windower
 
 Result = TypeVar("Result")
 Extra = TypeVar("Extra")
@@ -111,6 +109,17 @@ class Target(NamedTuple):
     weight: float = 1.0
 
 
+class Runner(Protocol):
+    """What a task needs of whatever runs its network."""
+
+    windower: Windower
+    reads_last: bool
+
+    def logits(self, pieces: Sequence[Piece]) -> Logits: ...
+
+    def translate(self, sources: Sequence[Ids], beams: int, alpha: float) -> list[list[int]]: ...
+
+
 class Task(ABC, Generic[Label, Result]):
     """The class says how the task is trained, and an instance runs it on one model."""
 
@@ -127,9 +136,12 @@ class Task(ABC, Generic[Label, Result]):
     weighed_by: ClassVar[str] = "Score"  # what ranks its mistakes
     scoring = False
 
-    def __init__(self, manifest: Manifest, backend: "Backend", options: Options | None = None) -> None:
+    def __init__(self, manifest: Manifest, backend: Runner, options: Options | None = None) -> None:
         self.manifest, self.backend, self.options = manifest, backend, options or Options()
         self.labels, self.windower = manifest.labels, backend.windower
+        if manifest.classifier and isinstance(pooling := manifest.classifier.pooling, MaskPooling):
+            prompted = with_template(self.windower.tokenizer, pooling.template)
+            self.windower = Windower(prompted, self.windower.size)
         self.truncate = self.options.truncate or manifest.truncate
         for name in sorted(self.options.model_fields_set - {"truncate", *self.takes}):
             raise SettingsError(f"{name} does not apply to a model whose task is {manifest.task}.")
