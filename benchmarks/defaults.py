@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from benchmarks.measuring import command
-from zhima.tasks.task import ENGLISH_MODEL, ENGLISH_PAIR_MODEL
 from zhima.text.windows import MULTILINGUAL_MODEL
+from zhima.workflows.selection.views import MINILM, NLI
 
 TRIALS = [
-    ("banking77/train.csv", 1, [ENGLISH_MODEL, "distilbert/distilbert-base-uncased"]),
-    ("mrpc/train.tsv", 1.5, [ENGLISH_PAIR_MODEL, ENGLISH_MODEL]),
+    ("banking77/train.csv", 1, [MINILM.model, "distilbert/distilbert-base-uncased"]),
+    ("mrpc/train.tsv", 1.5, [NLI.model, MINILM.model]),
     ("chnsenticorp/train.txt", 4, [MULTILINGUAL_MODEL, "google-bert/bert-base-chinese"]),
 ]
 

@@ -4,9 +4,9 @@ import random
 from pathlib import Path
 
 from benchmarks.from_scratch import banking, compare
-from zhima.tasks.task import ENGLISH_MODEL
+from zhima.workflows.selection.views import MINILM
 
-STEPS = {"distilbert/distilbert-base-uncased": 400, ENGLISH_MODEL: 200}
+STEPS = {"distilbert/distilbert-base-uncased": 400, MINILM.model: 200}
 
 
 def run(data: Path, scratch: Path) -> None:

@@ -1,197 +1,273 @@
-"""Test accuracy from a few labels, with the rest of the training file unlabelled, beside SetFit."""
+"""Test scores from a few labels, with the rest of the training file unlabelled, beside SetFit.
+
+PARTS names the parts to run, and DRAWS is how many draws of labelled rows a figure is the mean of.
+"""
 
 import json
 import logging
 import os
 import random
 import statistics
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import torch
-import torch.nn.functional as F
 from python_calamine import CalamineWorkbook
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
 
 import zhima
-from benchmarks.measuring import labelled, timed
-from zhima.inference import packing, torch_backend
+from benchmarks.few_label_sets import TOPICS, Rows, draw, draw_any, emotions, fewclue, read, snips
+from benchmarks.measuring import command, timed
+from zhima.checkpoints.opening import open_checkpoint
+from zhima.text.inputs import Input
+from zhima.trainer.schedule import Clock
+from zhima.trainer.signals import Stop
+from zhima.workflows.selection.budget import Budget
+from zhima.workflows.selection.encoder import Encoder
+from zhima.workflows.selection.views import MINILM, View
 
-DRAWS = int(os.environ.get("DRAWS", "5"))
-PARTS = os.environ.get("PARTS", "banking sst chinese names suggest suspects harm declining setfit").split()
-_SENTIMENTS = {"en": {"0": "negative", "1": "positive"}, "zh": {"0": "差评", "1": "好评"}}
-
-Rows = list[dict[str, str]]
-
-
-def read(path: Path, language: str = "") -> Rows:
-    names = _SENTIMENTS.get(language, {})
-    return [
-        {"text": text, "label": names.get(label, label)} for text, label in zip(*labelled(path), strict=True)
-    ]
+DRAWS = range(int(os.environ.get("DRAWS", "3")))
+SIZES = [int(x) for x in os.environ.get("SIZES", "30 100 300 1000 3000").split()]
+CPU = torch.device("cpu")
 
 
-def draw(rows: Rows, each: int, seed: int) -> Rows:
-    """All the rows, with a label on only `each` of a class."""
-    by_label = defaultdict(list)
-    for i, row in enumerate(rows):
-        by_label[row["label"]].append(i)
-    rng = random.Random(seed)
-    kept = {i for own in by_label.values() for i in rng.sample(own, each)}
-    return [row if i in kept else row | {"label": ""} for i, row in enumerate(rows)]
+def show(title: str, scores: Iterable[float], more: str = "") -> None:
+    scores = list(scores)
+    each = ", ".join(f"{x:.1f}" for x in scores)
+    print(f"  {title:52} {statistics.mean(scores):5.1f} ({each}) {more}", flush=True)
 
 
-@contextmanager
-def remembering_vectors() -> Iterator[None]:
-    """No encoder changes here, so later draws reuse its vectors. Only a set's first run is timed."""
-    compute, known = packing.text_vectors, {}
-
-    def text_vectors(backbone: Any, examples: Any, pooling: Any, normalize: bool = False) -> torch.Tensor:
-        keys = [(backbone.config, pooling, *(window.ids.tobytes() for window in x)) for x in examples]
-        new = {key: x for key, x in zip(keys, examples, strict=True) if key not in known}
-        known.update(zip(new, vectors := compute(backbone, list(new.values()), pooling), strict=True))
-        vectors = torch.stack([known[key] for key in keys]) if keys else vectors
-        return F.normalize(vectors) if normalize else vectors
-
-    with (
-        patch.object(packing, "text_vectors", text_vectors),
-        patch.object(torch_backend, "text_vectors", text_vectors),
-    ):
-        yield
+def accuracy(out: Path, test: Rows) -> float:
+    """The test rows go through the cache of vectors, so that a frozen model reads them once for all draws."""
+    encoder = Encoder(View(model=str(out)), open_checkpoint(out), lambda _: None, CPU)
+    reads = encoder.task.read([Input(row["text"]) for row in test])
+    _, vectors = encoder.vectors(reads, Budget.of(CPU, Clock(time.monotonic(), None), Stop()))
+    said = [encoder.head.labels[i] for i in encoder.head.output(vectors).argmax(1)]
+    assert said[:8] == [x.label for x in zhima.load(out).predict([row["text"] for row in test[:8]])]
+    return 100 * statistics.fmean(label == row["label"] for label, row in zip(said, test, strict=True))
 
 
-def accuracy(model: zhima.Model, test: Rows) -> float:
-    found = model.predict([row["text"] for row in test], top_k=1)
-    return 100 * statistics.fmean(x.label == row["label"] for x, row in zip(found, test, strict=True))
-
-
-def show(title: str, scores: list[float], more: str = "") -> None:
-    print(
-        f"  {title:58} {statistics.mean(scores):5.1f} ({', '.join(f'{x:.1f}' for x in scores)}) {more}",
-        flush=True,
+def chosen(out: Path) -> str:
+    record = json.loads((out / "zhima.json").read_text(encoding="utf-8"))["training"]
+    names = [x["name"] for x in record["candidates"] if x["chosen"]]
+    return f"{names[0] if names and not record['best_step'] else record['base_model']}" + (
+        ", fine-tuned" if record["best_step"] else ""
     )
 
 
-def few(title: str, train: Rows, test: Rows, each: int, out: Path) -> None:
-    scores, seconds = [], []
-    for seed in range(DRAWS):
-        spent, model = timed(lambda: zhima.train(draw(train, each, seed), out, overwrite=True))  # noqa: B023
-        scores.append(accuracy(model, test))
-        seconds.append(spent)
-    base = json.loads((out / "zhima.json").read_text(encoding="utf-8"))["training"]["base_model"]
-    show(f"{title}, {each} a class", scores, f"first run {seconds[0]:.0f} s; last on {base}")
+class Parts:
+    def __init__(self, data: Path, scratch: Path) -> None:
+        self.data, self.scratch, self.out = data, scratch, scratch / "model"
 
+    @cached_property
+    def banking77(self) -> list[Rows]:
+        return [read(self.data / f"banking77/{name}.csv") for name in ("train", "test")]
 
-def setfit(title: str, train: Rows, test: Rows, each: int, encoder: str, out: Path, **arguments: Any) -> None:
-    from datasets import Dataset
-    from setfit import SetFitModel, Trainer, TrainingArguments
+    @cached_property
+    def sst2(self) -> list[Rows]:
+        return [read(self.data / f"sst2_sentences/stsa.binary.{name}", "en") for name in ("train", "test")]
 
-    rows, model = [row for row in draw(train, each, 0) if row["label"]], SetFitModel.from_pretrained(encoder)
-    how = TrainingArguments(
-        str(out), save_strategy="no", report_to="none", show_progress_bar=False, **arguments
-    )
-    seconds, _ = timed(Trainer(model, how, Dataset.from_list(rows)).train)
-    found = model.predict([row["text"] for row in test])
-    right = 100 * statistics.fmean(x == row["label"] for x, row in zip(found, test, strict=True))
-    show(f"SetFit {arguments or 'at its defaults'}, {title}, {each} a class", [right], f"{seconds:.0f} s")
+    def measure(self, title: str, draws: Iterable[Any], score: Callable[[], float], **settings: Any) -> None:
+        scores, notes = [], []
+        for rows in draws:
+            seconds, _ = timed(lambda: zhima.train(rows, self.out, overwrite=True, **settings))  # noqa: B023
+            scores.append(score())
+            notes.append(f"\n      {seconds:4.0f} s  {chosen(self.out)}")
+        show(title, scores, "".join(notes))
 
+    def classify(self, title: str, draws: Iterable[Any], test: Rows, **settings: Any) -> None:
+        self.measure(title, draws, lambda: accuracy(self.out, test), **settings)
 
-def suggested(train: Rows, test: Rows, seed: int, out: Path) -> float:
-    rows, model = [row | {"label": ""} for row in train], None
-    for _ in range(5):
-        for picked in zhima.suggest(rows, 154, model=model, seed=seed):
-            rows[picked["row"] - 1] = train[picked["row"] - 1]
-        trained, model = zhima.train(rows, out, overwrite=True), out
-    return accuracy(trained, test)
+    def _fewclue(self, name: str) -> tuple[Rows, Rows]:
+        folder = self.data / "fewclue" / name
+        more, test = fewclue(folder / "unlabeled.json"), fewclue(folder / "test_public.json")
+        self.classify(name.upper(), (fewclue(folder / f"train_{i}.json") + more for i in DRAWS), test)
+        return more, test
 
+    def tnews(self) -> None:
+        more, test = self._fewclue("tnews")
+        self.classify(
+            "TNEWS, names only", [[row["text"] for row in more]], test, labels=list(TOPICS.values())
+        )
 
-def suspects(train: Rows, out: Path) -> float:
-    rng, labels = random.Random(0), sorted({row["label"] for row in train})
-    flipped = set(rng.sample(range(len(train)), len(train) // 20))
-    rows = [
-        row | {"label": rng.choice([x for x in labels if x != row["label"]])} if i in flipped else row
-        for i, row in enumerate(train)
-    ]
-    zhima.train(rows, out, epochs=0, overwrite=True)
-    header, *found = (
-        CalamineWorkbook.from_path(f"{out}.run/likely-wrong.xlsx").get_sheet_by_index(0).to_python()
-    )
-    return (
-        100
-        * sum(int(row[header.index("row")]) - 1 in flipped for row in found[: len(flipped)])
-        / len(flipped)
-    )
+    def eprstmt(self) -> None:
+        self._fewclue("eprstmt")
 
+    def chnsenticorp(self) -> None:
+        train, test = (read(self.data / f"chnsenticorp/{name}.txt", "zh") for name in ("train", "test"))
+        self.classify("ChnSentiCorp, 8 a class", (draw(train, 8, seed) for seed in DRAWS), test)
 
-def harm(banking: list[Rows], reviews: Rows, out: Path) -> None:
-    def questions(rows: Rows) -> Rows:
-        return [row | {"label": str(int("?" in row["text"]))} for row in rows]
-
-    def skewed(rows: Rows) -> Rows:
-        """Twelve intents about cards are one class."""
-        labels = sorted({row["label"] for row in rows})
-        many, rest = [x for x in labels if "card" in x][:12], [x for x in labels if "card" not in x][:5]
-        return [
-            row | {"label": "cards"} if row["label"] in many else row
-            for row in rows
-            if row["label"] in many + rest
-        ]
-
-    def some(rows: Rows) -> Rows:
-        labels = sorted({row["label"] for row in rows})[::4]
-        return [row for row in rows if row["label"] in labels]
-
-    off_topic = [row | {"label": ""} for row in reviews[: len(some(banking[0]))]]
-    sets = {
-        "Labels that ignore topic": (questions(banking[0][::3]), questions(banking[1]), 30, []),
-        "One class at 70%": (*map(skewed, banking), 5, []),
-        "Half the unlabelled rows off topic": (*map(some, banking), 5, off_topic),
-    }
-    for title, (train, test, each, more) in sets.items():
-        gains = []
-        for seed in range(DRAWS):
-            rows = draw(train, each, seed) + more
-            used, ignored = (
-                accuracy(zhima.train(rows, out, overwrite=True, use_unlabelled=x), test)
-                for x in (True, False)
+    def sst(self) -> None:
+        train, test = self.sst2
+        self.classify("SST-2 sentences, 8 a class", (draw(train, 8, seed) for seed in DRAWS), test)
+        for count in (300, 1000):
+            self.classify(
+                f"SST-2 sentences, {count:,}", (draw_any(train, count, seed) for seed in DRAWS), test
             )
-            gains.append(used - ignored)
-        show(f"{title}: gain from unlabelled rows", gains)
+
+    def banking(self) -> None:
+        train, test = self.banking77
+        for each in (5, 10):
+            self.classify(f"Banking77, {each} a class", (draw(train, each, seed) for seed in DRAWS), test)
+        names = sorted({row["label"] for row in train})
+        self.classify("Banking77, names only", [[row["text"] for row in train]], test, labels=names)
+
+    def all_labels(self) -> None:
+        train, test = self.banking77
+        self.classify("Banking77, all labels", [train], test)
+        for error in (0.02, 0.03):
+            found = zhima.load(self.out).evaluate(test, max_error=error)
+            show(f"Answered under --max-error {error}", [100 * found.answered], f"{found.error:.2%} wrong")
+
+    def slots(self) -> None:
+        train, test = (
+            [{"tokens": x["tokens"], "tags": x["tags"]} for x in snips(self.data / "snips" / name)]
+            for name in ("train", "test")
+        )
+        draws = (random.Random(seed).sample(train, 100) for seed in DRAWS)
+        self.measure("SNIPS slots, F1 from 100", draws, lambda: 100 * zhima.load(self.out).evaluate(test).f1)
+
+    def goemotions(self) -> None:
+        train, test = (emotions(self.data / f"goemotions/{name}.tsv") for name in ("dev", "test"))
+
+        def score() -> float:
+            return _micro_f1(
+                test, [x.labels for x in zhima.load(self.out).predict([x["text"] for x in test])]
+            )
+
+        self.measure("GoEmotions, micro-F1 from 500", (draw_any(train, 500, seed) for seed in DRAWS), score)
+
+    def setfit(self) -> None:
+        """On the first draw of GoEmotions. Its default makes every pair of rows, which would take hours."""
+        from datasets import Dataset
+        from setfit import SetFitModel, Trainer, TrainingArguments
+
+        train, test = (emotions(self.data / f"goemotions/{name}.tsv") for name in ("dev", "test"))
+        rows = [row for row in draw_any(train, 500, 0) if row["label"]]
+        table = MultiLabelBinarizer().fit(row["label"] for row in train)
+        columns = {
+            "text": [x["text"] for x in rows],
+            "label": table.transform(x["label"] for x in rows).tolist(),
+        }
+        model = SetFitModel.from_pretrained(MINILM.model, multi_target_strategy="one-vs-rest")
+        quiet = {"save_strategy": "no", "report_to": "none", "show_progress_bar": False}
+        how = TrainingArguments(str(self.out), num_iterations=5, **quiet)
+        seconds, _ = timed(Trainer(model, how, Dataset.from_dict(columns)).train)
+        chances = model.predict_proba([row["text"] for row in test], as_numpy=True)
+        for threshold in (0.5, 0.3, 0.2, 0.1):
+            f1 = _micro_f1(test, table.inverse_transform(chances > threshold))
+            show(f"SetFit, GoEmotions from 500, threshold {threshold}", [f1], f"{seconds:.0f} s")
+
+    def curves(self) -> None:
+        """More labels must never hurt."""
+        intents = [
+            [{"text": " ".join(x["tokens"]), "label": x["intent"]} for x in snips(self.data / "snips" / name)]
+            for name in ("train", "test")
+        ]
+        for title, (train, test) in {
+            "SNIPS intents": intents,
+            "Banking77": self.banking77,
+            "SST-2": self.sst2,
+        }.items():
+            for count in SIZES:
+                self.classify(f"{title}, {count:,}", [draw_any(train, count, 0)], test, task="classify")
+
+    def rounds(self) -> None:
+        """Time a first and a second round by the command line, from an empty cache."""
+        train = self.banking77[0]
+        with patch.dict(os.environ, ZHIMA_CACHE=str(self.scratch / "cache")):
+            for title, each in (("First", 5), ("Second", 6)):
+                file = self.scratch / "rows.jsonl"
+                file.write_text("\n".join(map(json.dumps, draw(train, each, 0))), encoding="utf-8")
+                seconds, _ = command("train", file, "--out", self.out, "--overwrite")
+                show(f"{title} round on Banking77, in seconds", [seconds])
+
+    def suggest(self) -> None:
+        """Five rounds of 154 rows. The printed interval should cover the test score."""
+        train, test = self.banking77
+        rows, model, sheets = [{"text": row["text"], "label": ""} for row in train], None, []
+        (file := self.scratch / "inbox.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
+        for number in range(1, 6):
+            picked = zhima.suggest([file, *sheets], 154, model=model)
+            sheets.append(self.scratch / f"sheet-{number}.jsonl")
+            filled = (row | {"label": train[row["row"] - 1]["label"]} for row in picked)
+            sheets[-1].write_text("\n".join(map(json.dumps, filled)), encoding="utf-8")
+            zhima.train([file, *sheets], model := self.out, overwrite=True)
+            said = json.loads((self.out / "zhima.json").read_text(encoding="utf-8"))["training"]["summary"]
+            show(
+                f"Banking77, round {number} of suggest",
+                [accuracy(self.out, test)],
+                said.partition("),")[0] + ")",
+            )
+
+    def suspects(self) -> None:
+        train = self.banking77[0]
+        rng, labels = random.Random(0), sorted({row["label"] for row in train})
+        for share in (0, 0.05):
+            flipped = set(rng.sample(range(len(train)), int(share * len(train))))
+            rows = [
+                row | {"label": rng.choice([x for x in labels if x != row["label"]])} if i in flipped else row
+                for i, row in enumerate(train)
+            ]
+            zhima.train(rows, self.out, model=MINILM.model, epochs=0, overwrite=True)
+            book = CalamineWorkbook.from_path(f"{self.out}.run/likely-wrong.xlsx")
+            header, *found = book.get_sheet_by_index(0).to_python()
+            listed = {int(row[header.index("row")]) - 1 for row in found}
+            more = f"with {len(listed & flipped)} of the {len(flipped)} flipped"
+            show(
+                f"Banking77, {share:.0%} flipped: share of rows listed", [100 * len(listed) / len(rows)], more
+            )
+
+    def harm(self) -> None:
+        """Unlabelled rows must cost no more than a point where they do not help."""
+        train, test = self.banking77
+        labels = sorted({row["label"] for row in train})
+        cards, others = [x for x in labels if "card" in x][:12], [x for x in labels if "card" not in x][:5]
+
+        def questions(rows: Rows) -> Rows:
+            return [row | {"label": str(int("?" in row["text"]))} for row in rows]
+
+        def skewed(rows: Rows) -> Rows:
+            kept = (row for row in rows if row["label"] in cards + others)
+            return [row | {"label": "cards"} if row["label"] in cards else row for row in kept]
+
+        def some(rows: Rows) -> Rows:
+            return [row for row in rows if row["label"] in labels[::4]]
+
+        reviews = [row | {"label": None} for row in self.sst2[0][: len(some(train))]]
+        sets = {
+            "Labels that ignore topic": (questions(train[::3]), questions(test), 30, []),
+            "One class at 70%": (skewed(train), skewed(test), 5, []),
+            "Half the unlabelled rows off topic": (some(train), some(test), 5, reviews),
+        }
+        for title, (rows, scored, each, more) in sets.items():
+            gains = []
+            for seed in DRAWS:
+                scores = []
+                for use in (True, False):
+                    how = {"use_unlabelled": use, "epochs": 0, "overwrite": True}
+                    zhima.train(draw(rows, each, seed) + more, self.out, **how)
+                    scores.append(accuracy(self.out, scored))
+                gains.append(scores[0] - scores[1])
+            show(f"{title}: gain from unlabelled rows", gains)
+
+
+def _micro_f1(test: Rows, said: Iterable[Iterable[str]]) -> float:
+    table = MultiLabelBinarizer().fit(row["label"] for row in test)
+    return 100 * float(
+        f1_score(table.transform(x["label"] for x in test), table.transform(said), average="micro")
+    )
 
 
 def run(data: Path, scratch: Path) -> None:
     logging.getLogger("zhima").setLevel(logging.ERROR)
-    banking = [read(data / f"banking77/{name}.csv") for name in ("train", "test")]
-    sst = [read(data / f"sst2_sentences/stsa.binary.{name}", "en") for name in ("train", "test")]
-    chinese = [read(data / f"chnsenticorp/{name}.txt", "zh") for name in ("train", "test")]
-    out = scratch / "model"
-    with remembering_vectors():
-        if "banking" in PARTS:
-            few("Banking77", *banking, 5, out)
-            few("Banking77", *banking, 10, out)
-        if "sst" in PARTS:
-            few("SST-2 sentences", *sst, 8, out)
-        if "names" in PARTS:
-            texts, names = ([row[key] for row in banking[0]] for key in ("text", "label"))
-            model = zhima.train([{"text": x} for x in texts], out, labels=sorted(set(names)), overwrite=True)
-            show("Banking77, names only", [accuracy(model, banking[1])])
-        if "suspects" in PARTS:
-            show("Banking77, 5% flipped: precision of that many suspects", [suspects(banking[0], out)])
-        if "harm" in PARTS:
-            harm(banking, sst[0], out)
-        if "suggest" in PARTS:
-            show("Banking77, 770 labels in five rounds of suggest", [suggested(*banking, 0, out)])
-        if "chinese" in PARTS:
-            few("ChnSentiCorp", *chinese, 8, out)
-    if "declining" in PARTS:
-        found = zhima.train(banking[0], out, overwrite=True).evaluate(banking[1], max_error=0.02)
-        show(
-            "Banking77, all labels: answered at 2% error", [100 * found.answered], f"{found.error:.2%} wrong"
-        )
-    if "setfit" in PARTS:
-        setfit("SST-2", *sst, 8, "intfloat/e5-small-v2", out)
-        # Its default makes every pair of rows, which is hours for this many.
-        setfit("Banking77", *banking, 5, "sentence-transformers/all-MiniLM-L6-v2", out, num_iterations=5)
+    every = "tnews eprstmt chnsenticorp sst slots banking all_labels goemotions setfit"
+    every += " curves rounds suggest suspects harm"
+    parts = Parts(data, scratch)
+    for name in os.environ.get("PARTS", every).split():
+        getattr(parts, name)()

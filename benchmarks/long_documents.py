@@ -7,7 +7,7 @@ from pathlib import Path
 import zhima
 from benchmarks.measuring import peak_megabytes, timed
 from benchmarks.pretraining import wikitext
-from zhima.tasks.task import ENGLISH_MODEL
+from zhima.workflows.selection.views import MINILM
 
 
 def run(data: Path, scratch: Path) -> None:
@@ -15,7 +15,7 @@ def run(data: Path, scratch: Path) -> None:
     words = wikitext(data)[0].read_text(encoding="utf-8").split()
     files = {"tag": data / "wnut17/emerging.dev.conll", "qa": data / "xquad/xquad.en.json"}
     for task, file in files.items():
-        zhima.train(file, scratch / task, model=ENGLISH_MODEL, epochs=0, held_out=0.01, device="cpu")
+        zhima.train(file, scratch / task, model=MINILM.model, epochs=0, held_out=0.01, device="cpu")
         for count in (10, 10_000, 100_000):
             text = " ".join(words[:count])
             row = (

@@ -5,11 +5,11 @@ from pathlib import Path
 from benchmarks.measuring import command, labelled
 from benchmarks.predict import MODEL
 from benchmarks.runtimes import export, ours, raced, report
-from zhima.tasks.task import ENGLISH_MODEL
+from zhima.workflows.selection.views import MINILM
 
 
 def run(data: Path, scratch: Path) -> None:
-    flags = "--student", ENGLISH_MODEL, "--epochs=3", "--out", scratch / "student"
+    flags = "--student", MINILM.model, "--epochs=3", "--out", scratch / "student"
     seconds, run = command("compress", MODEL, data / "sst2_glue/train.tsv", *flags)
     print(f"  Compressing: {seconds / 60:.1f} min, {run['steps']:,} steps", flush=True)
     export(scratch / "student", data, scratch)

@@ -10,7 +10,7 @@ import torch
 import transformers as hf
 
 import zhima
-from zhima.tasks.task import ENGLISH_MODEL
+from zhima.workflows.selection.views import MINILM
 
 
 def our_scores(model: zhima.Model, texts: Sequence[str]) -> np.ndarray:
@@ -42,7 +42,7 @@ class StepTimes(hf.TrainerCallback):
 
 
 def stock_trainer(
-    texts: Sequence[str], labels: Sequence[str], scratch: Path, name: str = ENGLISH_MODEL, **arguments: Any
+    texts: Sequence[str], labels: Sequence[str], scratch: Path, name: str = MINILM.model, **arguments: Any
 ) -> hf.Trainer:
     """A new head on a model, with `Trainer`'s defaults but for a batch of 32."""
     hf.set_seed(0)

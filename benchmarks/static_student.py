@@ -6,12 +6,12 @@ from pathlib import Path
 
 import zhima
 from benchmarks.measuring import command, labelled, race
-from zhima.tasks.task import ENGLISH_MODEL
+from zhima.workflows.selection.views import MINILM
 
 
 def run(data: Path, scratch: Path) -> None:
     train, teacher, student = data / "banking77/train.csv", scratch / "teacher", scratch / "student"
-    command("train", train, "--model", ENGLISH_MODEL, "--epochs=0", "--out", teacher)
+    command("train", train, "--model", MINILM.model, "--epochs=0", "--out", teacher)
     seconds, run = command("compress", teacher, train, "--student=static", "--out", student)
     print(f"  Compressing: {seconds / 60:.1f} min, {run['steps']:,} steps", flush=True)
     for model in (teacher, student):

@@ -7,15 +7,13 @@ import torch
 
 from benchmarks.measuring import command
 from benchmarks.tasks import runs, scores
-from zhima.tasks.qa import ENGLISH_READER
-from zhima.tasks.tag import ENGLISH_TAGGER
-from zhima.tasks.task import ENGLISH_MODEL, ENGLISH_PAIR_MODEL
+from zhima.workflows.selection.views import DISTILROBERTA, MINILM, NLI, READER
 
 TRIALS = {
-    "wnut17": (2.5, [ENGLISH_TAGGER, ENGLISH_MODEL]),
-    "stsb": (2, [ENGLISH_PAIR_MODEL, ENGLISH_MODEL]),
-    "copa": (1.5, [ENGLISH_PAIR_MODEL, ENGLISH_MODEL]),
-    "squad2": (3, [ENGLISH_READER, ENGLISH_MODEL]),
+    "wnut17": (2.5, [DISTILROBERTA.model, MINILM.model]),
+    "stsb": (2, [NLI.model, MINILM.model]),
+    "copa": (1.5, [NLI.model, MINILM.model]),
+    "squad2": (3, [READER.model, MINILM.model]),
 }
 
 

@@ -15,10 +15,10 @@ import zhima
 from benchmarks.from_scratch import Rows, rows_of
 from benchmarks.measuring import race, report_share
 from benchmarks.peers import StepTimes, stock_trainer
-from zhima.tasks.task import ENGLISH_MODEL
+from zhima.workflows.selection.views import MINILM
 
 # Trainer sorts ten of these batches at a time, so only whole tens are a fair sample of them.
-STEPS = {ENGLISH_MODEL: 30, "google-bert/bert-base-uncased": 10}
+STEPS = {MINILM.model: 30, "google-bert/bert-base-uncased": 10}
 BATCH, EPOCH, EPOCHS = 32, 40, 4
 TUNED = {"train_sampling_strategy": "group_by_length", "optim": "adamw_torch_fused"}
 

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import chdir, suppress
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -98,6 +99,16 @@ def _model(name, out):
     elif name == "numbered":
         numbered = [{**row, "label": int(row["label"] == "fruit")} for row in rows("classify")]
         zhima.train(numbered, out, model="inputs/base", **_STEPS)
+    elif name == "template":
+        train("spanbert", "masked")
+        zhima.train(rows("classify"), out, model="masked", template="{text} is [MASK]", **_STEPS)
+    elif name == "transitions":
+        pairs = [("the herd", "B-A B-B"), ("good herd", "B-C B-D"), ("is here", "O O")]
+        sides = (zip(*some, strict=True) for some in product(pairs, repeat=3))
+        tagged = [{"tokens": " ".join(a).split(), "tags": " ".join(b).split()} for a, b in sides]
+        assert zhima.train(tagged, out, model="inputs/base", epochs=0)._manifest.classifier.transitions
+    elif name == "multilabel":
+        zhima.train(rows(name), out, model="inputs/base", epochs=0)
     elif name == "bare-elmo":
         torch.manual_seed(0)
         zhima.from_backbone(zhima.nn.Elmo(zhima.nn.ElmoConfig(**_ELMO))).save(out)

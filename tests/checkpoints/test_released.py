@@ -11,8 +11,8 @@ from sentence_transformers import SentenceTransformer
 
 import zhima
 from zhima.checkpoints.opening import open_checkpoint
-from zhima.tasks.task import ENGLISH_PAIR_MODEL
 from zhima.text.windows import MULTILINGUAL_MODEL
+from zhima.workflows.selection.views import NLI
 
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 GPT2 = "openai-community/gpt2"
@@ -48,7 +48,7 @@ def slow(*values):
         slow("FacebookAI/roberta-base", hf.AutoModelForMaskedLM),
         slow("FacebookAI/xlm-roberta-base", hf.AutoModelForMaskedLM),
         slow(SST2, hf.AutoModelForSequenceClassification),
-        slow(ENGLISH_PAIR_MODEL, hf.AutoModelForSequenceClassification),
+        slow(NLI.model, hf.AutoModelForSequenceClassification),
         slow(GPT2, hf.AutoModelForCausalLM),
         slow("openai-community/openai-gpt", hf.AutoModelForCausalLM),
         slow(MPNET, hf.AutoModel),

@@ -8,6 +8,7 @@ import tiny
 import torch
 from fake_devices import fake_device
 from resuming import interrupt_at
+from selecting import tried
 
 import zhima
 from zhima.errors import Interrupted
@@ -76,7 +77,7 @@ def test_names_and_unlabelled_rows_are_learned(bert, tmp_path):
     with fake_device("mps"):
         zhima.train(texts, named, model=bert, labels=tiny.TOPICS, device="mps")
     trained_on("mps", zhima.train, tiny.rows(24), more, model=named, unlabelled=texts, second_encoder=bert)
-    assert "unlabelled" in zhima.load(more)._manifest.training["gains"]
+    assert "unlabelled" in tried(more)
 
 
 def test_a_student_is_distilled(bert, tmp_path):

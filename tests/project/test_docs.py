@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import tiny
 import typer
+from selecting import default_views
 
 import zhima
 from zhima.cli import app
@@ -19,7 +20,6 @@ from zhima.objectives.part import Part
 from zhima.trainer.settings import OptimizerSettings
 from zhima.workflows.distil.settings import CompressSettings
 from zhima.workflows.pretrain.settings import PretrainSettings
-from zhima.workflows.train import defaults
 from zhima.workflows.train.settings import Settings
 
 ROOT = Path(__file__).parents[2]
@@ -114,8 +114,8 @@ def test_every_command_in_the_docs_parses():
 @pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
 def test_the_readme_runs(page, bert, run, monkeypatch):
     """Word for word, but that a tiny model, two steps and any error stand in for the real ones."""
-    monkeypatch.setattr(defaults, "choose_model", lambda _: (str(bert), "tests"))
-    monkeypatch.setattr(defaults, "_SMALL_EPOCHS", 1)
+    default_views(monkeypatch, bert)
+    monkeypatch.setattr("zhima.workflows.pretrain.advice.Advice.epochs", lambda *_: 1)
     corpora.write(Path("notes.txt"))
     shutil.copytree(tiny.DEMO, ".", ignore=shutil.ignore_patterns("__*"), dirs_exist_ok=True)
     *lines, (serve, shipped) = commands(ROOT / page)
@@ -136,8 +136,8 @@ def test_the_readme_runs(page, bert, run, monkeypatch):
 
 @pytest.mark.parametrize("page", ["README.md", pytest.param("README.zh.md", marks=pytest.mark.slow)])
 def test_the_readmes_first_example_can_promise_its_error(page, run, monkeypatch):
-    """With the real default model, and no second encoder."""
-    monkeypatch.setattr("zhima.workflows.train.encoders.RIVALS", {})
+    """With the first of the real default models."""
+    monkeypatch.setattr("zhima.workflows.selection.opening.Opener.affordable", lambda _, first, *__: [first])
     shutil.copytree(tiny.DEMO, ".", ignore=shutil.ignore_patterns("__*"), dirs_exist_ok=True)
     _, train, (_, model, file, flag, error, *_) = commands(ROOT / page)[:3]
     run(*train)

@@ -4,19 +4,14 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression
 
-from zhima.tasks.classify import Classify
 from zhima.tasks.metrics import evaluate_labels
-from zhima.tasks.task import Piece, Target
 from zhima.text.copies import text_key
 from zhima.text.inputs import Input
-from zhima.workflows.train.probe import Probe
 from zhima.workflows.train.split import folds, hold_out
 
 LABEL = st.sampled_from("abcd")
@@ -71,18 +66,3 @@ def test_a_file_sorted_by_label_is_split_fairly():
     labels = ["a"] * 300 + ["b"] * 100 + ["c"]
     held = hold_out([Input(str(i)) for i in range(len(labels))], labels, 0.1, seed=0)
     assert Counter(labels[i] for i in held) == {"a": 30, "b": 10}
-
-
-@pytest.mark.parametrize("class_weights", [[1.0, 1.0, 1.0], [0.5, 1.0, 4.0]])
-def test_the_probe_is_logistic_regression(class_weights):
-    torch.manual_seed(0)
-    y = torch.randint(3, (200,))
-    x = torch.randn(200, 6) * torch.arange(1, 7) + y[:, None] + 5
-    targets = [Target([Piece([])], np.array([label]), class_weights[label]) for label in y.tolist()]
-    probe = Probe.of(Classify, targets, x, torch.zeros(200, 3), bias=True)
-    weight, bias = probe.unscaled(probe.fit(range(200), strength=3.0))
-    theirs = LogisticRegression(
-        C=3.0, fit_intercept=False, class_weight=dict(enumerate(class_weights)), tol=1e-8
-    )
-    expected = theirs.fit(probe.features, y).predict_proba(probe.features)
-    np.testing.assert_allclose((x @ weight.T + bias).softmax(1), expected, atol=3e-3)

@@ -111,7 +111,8 @@ def test_a_published_tagger_reads_raw_text_as_the_pipeline_does(tmp_path):
     np.testing.assert_allclose([x.score for x in ours], [x["score"] for x in theirs], atol=1e-5)
 
 
-def test_training_on_keeps_a_published_taggers_rows(tmp_path):
+def test_training_on_starts_from_a_published_taggers_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("zhima.workflows.selection.linear_head.LinearHead.fit", lambda head, *_: head.prior)
     model = publish("bert", "tag", tmp_path / "theirs")
     tuned = zhima.train(
         task_data.rows("tag", 40),
@@ -120,6 +121,7 @@ def test_training_on_keeps_a_published_taggers_rows(tmp_path):
         steps=1,
         lr=1e-9,
         calibrate=False,
+        portable=True,
     )
     assert tuned.labels == list(TAGS)
     assert_close(tuned._torch_backend.network.classifier.output.weight, model.classifier.weight)

@@ -139,12 +139,14 @@ def test_the_questions_on_one_context_are_held_out_together(bert, tmp_path, monk
     data = [row | {"question": question} for row in rows("qa", 40) for question in ("good?", "not?")]
     seen = []
     monkeypatch.setattr(
-        "zhima.workflows.train.fine_tuning._start_on_tokens", lambda *x: seen.append(x[2].split) or 1 / 0
+        "zhima.workflows.train.fine_tuning.FineTuning.start", lambda job, *_: seen.append(job.split) or 1 / 0
     )
     with pytest.raises(ZeroDivisionError):
         zhima.train(data, tmp_path, model=bert)
     train, held = ({data[row]["context"] for row in part} for part in (seen[0].train, seen[0].held))
     assert held and not held & train
+    folds = [{data[row]["context"] for row in fold} for fold in seen[0].folds]
+    assert len(folds) == 5 and sum(map(len, folds)) == len(held | train)
 
 
 @pytest.mark.parametrize("true_temperature", [0.3, 1, 4])

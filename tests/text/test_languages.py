@@ -7,10 +7,8 @@ import pytest
 
 from zhima.readers.reading import Reading
 from zhima.tasks.examples import read_labelled
-from zhima.tasks.qa import CHINESE_READER, ENGLISH_READER
-from zhima.tasks.tag import ENGLISH_TAGGER
 from zhima.text.windows import MULTILINGUAL_MODEL
-from zhima.workflows.train import defaults
+from zhima.workflows.selection.views import CHINESE_BERT, E5, MINILM, NLI, READER, default_views, language_of
 
 TICKETS = [row[0] for row in csv.reader((files("zhima.demo") / "tickets.csv").read_text().splitlines())][1:]
 OTHERS = {
@@ -33,7 +31,8 @@ OTHERS = {
 
 
 def chosen(rows, **reading):
-    return defaults.choose_model(read_labelled(rows, Reading(**reading)))[0]
+    data = read_labelled(rows, Reading(**reading))
+    return default_views(data, language_of(data))[0].model
 
 
 def chosen_for(texts):
@@ -60,7 +59,7 @@ def test_the_sample_does_not_fall_in_step_with_the_rows():
     ids=["two words", "accents and emoji", "no language", "capitals"],
 )
 def test_english_keeps_its_model(change):
-    assert chosen_for(map(change, TICKETS)) == defaults.ENGLISH_MODEL
+    assert chosen_for(map(change, TICKETS)) == MINILM.model
 
 
 def test_japanese_that_is_mostly_kanji_is_not_taken_for_chinese():
@@ -75,12 +74,31 @@ def test_japanese_that_is_mostly_kanji_is_not_taken_for_chinese():
 @pytest.mark.parametrize(
     ("name", "model"),
     [
-        ("banking77/train.csv", defaults.ENGLISH_MODEL),
-        ("sst2_glue/train.tsv", defaults.ENGLISH_MODEL),
-        ("wnut17/wnut17train.conll", ENGLISH_TAGGER),
-        ("xquad/xquad.en.json", ENGLISH_READER),
-        ("cmrc2018/cmrc2018_trial.json", CHINESE_READER),
+        ("banking77/train.csv", MINILM.model),
+        ("sst2_glue/train.tsv", MINILM.model),
+        ("wnut17/wnut17train.conll", E5.model),
+        ("xquad/xquad.en.json", READER.model),
+        ("cmrc2018/cmrc2018_trial.json", CHINESE_BERT.model),
     ],
 )
 def test_real_files(name, model, data):
     assert chosen(data / name) == model
+
+
+def test_the_default_model_follows_the_language_and_the_shape():
+    def of(**row):
+        return chosen([{**row, "label": "a"}])
+
+    assert of(text="my card is late") == MINILM.model
+    assert of(text="my card is late", text_pair="it has not come") == NLI.model
+    assert of(text="房间很干净") == of(text="房间很干净", text_pair="不脏") == MULTILINGUAL_MODEL
+
+
+def test_chinese_questions_get_a_reader_of_their_own():
+    def of(context, answer):
+        return chosen(
+            [{"question": f"{answer}?{i}", "context": context, "answer": answer} for i in range(3)], task="qa"
+        )
+
+    assert of("哈尔滨是黑龙江的省会。", "哈尔滨") == CHINESE_BERT.model
+    assert of("わたしはとうきょうに住んでいます。", "とうきょう") == MULTILINGUAL_MODEL

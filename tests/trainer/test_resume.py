@@ -54,7 +54,7 @@ def test_a_resumed_run_is_bit_exact(folder_of, tmp_path, stopped, capsys, kind, 
         ("best", "state.safetensors", lambda x: b""),
         ("last", "state.safetensors", lambda x: x[:-2] + bytes([x[-2] ^ 1]) + x[-1:]),
         ("last", "state.json", lambda x: x.replace(b'"step": 6', b'"step": 7')),
-        ("last", "state.json", lambda x: x.replace(b'"format_version": 2', b'"format_version": 1')),
+        ("last", "state.json", lambda x: x.replace(b'"format_version": 3', b'"format_version": 1')),
         ("last", "checksums.json", lambda x: b"{}"),
     ],
 )

@@ -13,6 +13,7 @@ import transformers as hf
 from task_data import HEAD_TASKS, rows
 
 import zhima
+from zhima.api.arguments import as_inputs
 from zhima.errors import Interrupted
 from zhima.tasks.task import Options
 from zhima.text.inputs import Input
@@ -105,7 +106,7 @@ def test_a_published_head_keeps_its_format_and_its_class_numbers(tmp_path):
 def test_the_loss_is_zero_at_the_teacher_and_ignores_micro_batches(teacher_of, task):
     model = zhima.load(teacher_of(task))
     runner = model._torch_backend
-    inputs = zhima.api.model._inputs(data_for(task, 8), runner.manifest)
+    inputs = as_inputs(data_for(task, 8), runner.manifest)
     reads = runner.task(Options()).read(inputs)
     targets = teach(runner, reads, reads, states=task == "classify")
     objective = DistillationObjective(

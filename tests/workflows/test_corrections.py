@@ -273,7 +273,7 @@ def test_a_sheets_own_columns_are_replaced(bert, alone):
     edit(SHEET, {0: "refund"})
     assert read(*files, SHEET).labels == relabelled(LABELS[:8], {5: "refund"})
     again = zhima.suggest(files, 2, model=bert)[0]
-    assert [x for x in again if x != "file"] == ["text", "id", "label", "row", "guess"]
+    assert [x for x in again if x != "file"] == ["text", "id", "label", "row", "guess", "picked_by"]
 
 
 @pytest.mark.parametrize(

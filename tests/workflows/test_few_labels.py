@@ -8,20 +8,17 @@ import openpyxl
 import pandas as pd
 import pytest
 import tiny
-import torch
-import torch.nn.functional as F
 from fastapi.testclient import TestClient
 from scipy.stats import binomtest
-from sklearn.linear_model import LogisticRegression
+from selecting import clusters, tried
 from task_data import rows as task_rows
 
 import zhima
 from zhima.errors import SettingsError
 from zhima.serve.app import make_app
 from zhima.tasks.abstention import coverage_curve, threshold_for
+from zhima.workflows.selection.names import name_texts
 from zhima.workflows.suggest import spread_out
-from zhima.workflows.train import few_labels
-from zhima.workflows.train.self_training import SelfTraining
 
 TOPICS = "zebra", "apple"
 
@@ -35,83 +32,6 @@ def training(folder):
     return json.loads((folder / "zhima.json").read_text())["training"]
 
 
-def clusters(seed, labelled=2, classes=6, rows=600, width=48, noise=1.6):
-    torch.manual_seed(seed)
-    y = torch.arange(rows) % classes
-    x = F.normalize(torch.randn(classes, width)[y] + noise * torch.randn(rows, width))
-    return x, y, F.one_hot(y[: labelled * classes]).float()
-
-
-def test_the_regression_is_scikit_learns():
-    x, labels, y = clusters(0, labelled=20)
-    learner = SelfTraining(x[: len(y)], y, named=False)
-    ours = learner.logits(learner.fit(range(len(y)), False, False), range(len(y))).softmax(1)
-    theirs = [
-        LogisticRegression(C=c, fit_intercept=False, tol=1e-8).fit(learner.x, labels[: len(y)])
-        for c in (30, 3)
-    ]
-    np.testing.assert_allclose(ours, theirs[0].predict_proba(learner.x), atol=2e-3)
-    assert not np.allclose(ours, theirs[1].predict_proba(learner.x), atol=2e-3)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_unlabelled_rows_pay_where_labels_follow_clusters(seed):
-    x, labels, y = clusters(seed)
-    learner = SelfTraining(x[:400], y, named=False)
-
-    def accuracy(unlabelled):
-        weight, bias = learner.unscaled(learner.fit(range(len(y)), False, unlabelled))
-        return ((x[400:] @ weight.T + bias).argmax(1) == labels[400:]).float().mean()
-
-    assert accuracy(True) > accuracy(False) + 0.05
-
-
-def test_a_folds_labels_do_not_reach_its_scores():
-    x, _, y = clusters(0, labelled=5)
-    fold, changed = [0, 7, 14], y.clone()
-    changed[fold] = y[fold].roll(1, 1)
-
-    def scores(y, rows):
-        return few_labels.out_of_fold(
-            SelfTraining(x, y, False), range(len(y)), [rows], names=False, unlabelled=True
-        )
-
-    assert torch.equal(scores(y, fold), scores(changed, fold))
-    assert not torch.equal(scores(y, [1, 2]), scores(changed, [1, 2]))
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_unlabelled_rows_are_dropped_where_labels_cut_across_clusters(seed):
-    x = clusters(seed, noise=0.5, rows=1000)[0]
-    centres = torch.stack([x[i::6].mean(0) for i in range(6)])
-    direction = torch.linalg.svd(centres).Vh[-1]
-    y = F.one_hot((x[:100] @ direction > 0).long()).float()
-    learner, folds = SelfTraining(x, y, False), [list(range(i, 100, 5)) for i in range(5)]
-    plain = few_labels.out_of_fold(learner, range(100), folds, names=False, unlabelled=False)
-    how, logits, gains = few_labels.choose(learner, range(100), folds, plain, False)
-    assert not how["unlabelled"] and logits is plain and gains["unlabelled"]["gain"] < 0
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_even_labels_do_not_even_out_a_skewed_file(seed):
-    x, labels, _ = clusters(seed, classes=10, rows=1000, noise=1.0)
-    labels = (labels - 6).clamp(min=0)  # seven clusters are one class
-    known = torch.cat([torch.where(labels == label)[0][:7] for label in range(4)])
-    learner = SelfTraining(torch.cat([x[known], x[100:700]]), F.one_hot(labels[known]).float(), named=False)
-
-    def accuracy(unlabelled):
-        weight, bias = learner.unscaled(learner.fit(range(len(known)), False, unlabelled))
-        return ((x[700:] @ weight.T + bias).argmax(1) == labels[700:]).float().mean()
-
-    assert accuracy(True) > accuracy(False)
-
-
-def test_rows_off_topic_are_left_out():
-    x, _, y = clusters(0, labelled=8, noise=0.7)
-    learner = SelfTraining(torch.cat([x, clusters(1, noise=0.7)[0]]), y, named=False)
-    assert (learner.unlabelled < len(x)).sum() > 500 and (learner.unlabelled >= len(x)).sum() < 30
-
-
 @pytest.mark.parametrize(
     ("labels", "texts"),
     [
@@ -123,10 +43,10 @@ def test_rows_off_topic_are_left_out():
     ],
 )
 def test_only_names_that_are_words_are_used(labels, texts):
-    assert [x.text for x in few_labels.name_texts(labels, {})] == texts
+    assert [x.text for x in name_texts(labels, {})] == texts
 
 
-def test_blank_labels_and_another_file_are_tried_and_the_summary_says_what_each_gained(
+def test_blank_labels_and_another_file_are_tried_and_the_summary_says_how_each_scored(
     bert, run, tmp_path, capsys
 ):
     pd.DataFrame(rows := part_labelled(topics=TOPICS)).to_csv("some.csv", index=False)
@@ -134,10 +54,14 @@ def test_blank_labels_and_another_file_are_tried_and_the_summary_says_what_each_
     summary = json.loads(
         run("train", "some.csv", "--unlabelled=more.txt", "--model", bert, "--out=a", "--json")
     )
-    assert summary["rows"] == 12 and summary["gains"].keys() == {"names", "unlabelled"}
-    assert 40 < summary["gains"]["unlabelled"]["rows"] <= len(rows) - 12 + 2
+    assert summary["rows"] == 12 and 40 < summary["unlabelled_rows"] <= len(rows) - 12 + 2
+    assert "without the labels' names" in tried("a") and "unlabelled rows" in tried("a")
     zhima.train("some.csv", "b", model=bert, use_unlabelled=False, use_names=False)
-    assert training(tmp_path / "b")["gains"] == {} and "left out" not in capsys.readouterr().err
+    assert (
+        "names" not in tried("b")
+        and "unlabelled" not in tried("b")
+        and "left out" not in capsys.readouterr().err
+    )
     run("train", "some.csv", "--config=a.run/run.toml", "--out=again")
     assert (tmp_path / "a/model.safetensors").read_bytes() == (
         tmp_path / "again/model.safetensors"
@@ -148,7 +72,7 @@ def test_unlabelled_rows_are_tried_before_fine_tuning_and_for_multilabel(bert, t
     texts = [row["text"] for row in tiny.rows(60, seed=5)]
     zhima.train(tiny.rows(), tmp_path / "tuned", model=bert, epochs=1, unlabelled=texts)
     zhima.train(task_rows("multilabel", 60), tmp_path / "several", model=bert, epochs=0, unlabelled=texts)
-    assert all("unlabelled" in training(tmp_path / name)["gains"] for name in ("tuned", "several"))
+    assert all("unlabelled" in tried(tmp_path / name) for name in ("tuned", "several"))
 
 
 @pytest.mark.parametrize(
@@ -201,7 +125,7 @@ def test_a_filled_sheet_goes_straight_back_in(bert, run, tmp_path, labelled):
     table.to_csv("all.csv", index=False)
     run("suggest", "all.csv", "--count=20", "--out=1.xlsx", "--model", bert)
     first = fill_in("1.xlsx", answers)
-    assert list(first[0]) == ["id", "text", "team" if labelled else "label", "row", "guess"]
+    assert list(first[0]) == ["id", "text", "team" if labelled else "label", "row", "guess", "picked_by"]
     assert len({x["id"] for x in first}) == 20 and all(
         x["row"] == int(x["id"]) + 2 >= labelled + 2 for x in first
     )
@@ -225,7 +149,7 @@ def test_a_filled_sheet_goes_straight_back_in(bert, run, tmp_path, labelled):
 
 
 def test_suggestions_cover_every_cluster():
-    x, labels, _ = clusters(0, noise=0.3)
+    x, labels = clusters(0, noise=0.3)
     assert set(labels[spread_out(x, 9, np.random.default_rng(0))].tolist()) == set(range(6))
     assert len(spread_out(x[:1].expand(20, -1), 5, np.random.default_rng(0))) == 5
 
@@ -298,12 +222,6 @@ def test_fine_tuning_on_every_row(bert, tmp_path):
     record = training(tmp_path / "m")
     assert (record["rows"], record["accuracy"], record["coverage"]) == (len(rows), None, None)
     assert record["best_step"] == record["steps"] == 2 * -(-len(rows) // 32)
-
-
-def test_a_short_budget_is_not_spent_on_a_few_steps(bert, tmp_path, monkeypatch):
-    monkeypatch.setattr("zhima.workflows.train.fine_tuning._TRAINING_COST", 1e9)
-    zhima.train(tiny.rows(), tmp_path / "m", model=bert, minutes=5)
-    assert training(tmp_path / "m")["steps"] == 0 and training(tmp_path / "m")["accuracy"]
 
 
 def test_the_chinese_demo_reads(run):

@@ -1,11 +1,8 @@
 """Fine-tuning the upper layers alone, from remembered states."""
 
-import json
-
 import pytest
 import tiny
 import torch
-import transformers as hf
 from resuming import interrupt_at, outcome
 
 import zhima
@@ -52,19 +49,6 @@ def test_it_resumes_with_the_same_bits(bert, tmp_path, monkeypatch):
         zhima.train(ROWS, tmp_path / "part", model=bert, **HOW)
     zhima.train(ROWS, tmp_path / "part", model=bert, resume=True, **HOW)
     assert outcome(tmp_path / "part") == outcome(tmp_path / "whole")
-
-
-def test_layers_are_frozen_only_where_the_head_alone_does_well(tmp_path):
-    tiny.write_foreign(base := tmp_path / "base", tiny.config("bert", layers=6), hf.AutoModel)
-    easy = [{"text": f"{word} {i}", "label": word} for word in ("herd", "cider") for i in range(60)]
-    hard = [row | {"label": "ab"[i * 7 % 11 % 2]} for i, row in enumerate(tiny.rows(120))]
-    for name, rows, how, depth in (
-        ("easy", easy, {}, 4),
-        ("hard", hard, {}, 0),
-        ("no", easy, {"frozen_layers": 0}, 0),
-    ):
-        zhima.train(rows, tmp_path / name, model=base, steps=2, **how)
-        assert json.loads((tmp_path / name / "zhima.json").read_text())["training"]["frozen_layers"] == depth
 
 
 @pytest.mark.parametrize(("kind", "depth"), [("bert", 2), ("albert", 1), ("elmo", 1)])

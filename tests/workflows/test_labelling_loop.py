@@ -9,10 +9,11 @@ import openpyxl
 import pandas as pd
 import pytest
 import tiny
+from selecting import default_views, tried
 from task_data import rows as task_rows
 
 import zhima
-from zhima.errors import DataError, SettingsError
+from zhima.errors import DataError
 from zhima.readers.reading import Reading
 from zhima.workflows.labelling.descriptions import read_descriptions
 from zhima.workflows.labelling.files import read_files
@@ -262,15 +263,18 @@ def test_dev_rows_are_scored_and_not_learned_from_as_unlabelled_ones(bert):
     dev = csv("dev.csv", text=TEXTS[40:], label=LABELS[40:55] + [""] * 5)
     zhima.train(csv(text=TEXTS, label=SOME), "m", model=bert, dev=dev, epochs=0)
     record = json.loads(Path("m/zhima.json").read_text())["training"]
-    assert record["scored_rows"] == 15 and 0 < record["gains"]["unlabelled"]["rows"] <= 48 - 15
+    assert record["scored_rows"] == 15 and 0 < record["unlabelled_rows"] <= 48 - 15
 
 
-def test_class_weights_are_not_lost_to_names_or_unlabelled_rows(bert):
-    labels = LABELS[:14] + [None] * 46
-    zhima.train(csv(text=TEXTS, label=labels), "a", model=bert, class_weights=True)
-    assert json.loads(Path("a/zhima.json").read_text())["training"]["gains"] == {}
-    with pytest.raises(SettingsError, match="--labels"):
-        zhima.train("all.csv", "b", model=bert, class_weights=True, labels=list(tiny.TOPICS))
+def test_class_weights_hold_with_names_and_unlabelled_rows(bert):
+    rare, usual = (tiny.rows(count, (label,), telling=1) for label, count in (("apple", 60), ("zebra", 200)))
+    labelled, texts = rare[:6] + usual[:60], [row["text"] for row in rare[6:] + usual[60:]]
+    found = []
+    for name, weights in (("plain", False), ("weighted", True)):
+        how = {"model": bert, "unlabelled": texts, "labels": ["apple", "zebra"], "epochs": 0}
+        model = zhima.train(labelled, name, class_weights=weights, **how)
+        found.append(sum(x.label == "apple" for x in model.predict(rare)))
+    assert "unlabelled" in tried("weighted") and found[1] > found[0] + 5
 
 
 def test_a_sheet_that_cannot_be_written_does_not_fail_the_run(bert, monkeypatch):
@@ -284,14 +288,14 @@ def test_a_sheet_that_cannot_be_written_does_not_fail_the_run(bert, monkeypatch)
 
 
 def test_a_missing_second_encoder_is_passed_over(bert, monkeypatch):
-    monkeypatch.setattr("zhima.workflows.train.defaults.choose_model", lambda _: (str(bert), "tests"))
-    monkeypatch.setattr("zhima.workflows.train.encoders.RIVALS", {str(bert): "./absent"})
+    default_views(monkeypatch, bert, "./absent")
     assert zhima.train(csv(text=TEXTS, label=SOME), "a").labels
     assert zhima.train(TEXTS, "b", labels=list(tiny.TOPICS)).labels
 
 
 def test_max_error_in_files_and_in_smaller_models(bert, run):
-    file = csv(text=[x["text"] for x in tiny.rows(200)], label=[x["label"] for x in tiny.rows(200)])
+    rows = tiny.rows(170) + tiny.rows(30, telling=1)
+    file = csv(text=[x["text"] for x in rows], label=[x["label"] for x in rows])
     run("train", file, "--model", bert, "--out=m")
     curve = json.loads(Path("m/zhima.json").read_text())["training"]["coverage"]
     flag = f"--max-error={min(x['bound'] for x in curve) + 1e-9}"

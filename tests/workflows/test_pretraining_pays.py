@@ -65,7 +65,7 @@ def test_a_small_model_from_scratch_is_fine_tuned_for_long(corpus, bert, tmp_pat
     small, published = (read_config(tmp_path / f"{name}.run/run.toml") for name in ("small", "published"))
     assert (small["epochs"], small["dropout"], small["patience"]) == (40, 0.2, 0)
     assert (small["adversarial"], small["optimizer"]["outer"]) == (0.15, 6)
-    assert published["epochs"] == 0 and "dropout" not in published
+    assert published["epochs"] == 4 and "dropout" not in published
     assert zhima.load(tmp_path / "small").backbone.config.dropout == 0.1
 
 

@@ -2,21 +2,18 @@
 
 import json
 
-import numpy as np
 import pytest
 import tiny
-import torch
 
 import zhima
 from zhima.corpus.documents import CorpusReading, Documents
 from zhima.errors import DataError
 from zhima.readers.reading import Reading
 from zhima.storage.manifest import Columns
-from zhima.tasks.classify import Classify
 from zhima.tasks.examples import as_input, read_inputs
-from zhima.tasks.task import Options, Piece, Target
+from zhima.tasks.task import Options
 from zhima.text.inputs import LONGEST_INPUT, Input, portions
-from zhima.workflows.train import frozen, probe
+from zhima.workflows.train import training
 
 HUGE = "a " * (LONGEST_INPUT // 2) + "a"
 NAN = float("nan")
@@ -114,22 +111,9 @@ def test_labels_are_refused_before_a_model_is_opened(tmp_path, labels, how, mess
         zhima.train(rows, tmp_path / "out", model=tmp_path / "absent", label_column="kind", **how)
 
 
-def test_a_head_fitted_in_blocks_is_the_same(monkeypatch):
-    torch.manual_seed(0)
-    x, prior = torch.randn(90, 8), torch.randn(90, 3)
-    targets = [Target([Piece([])], np.array([label])) for label in x[:, :3].argmax(1).tolist()]
-    fitter = probe.Probe.of(Classify, targets, x, prior, True)
-    whole = fitter.choose(range(70), [range(70, 90)], lambda: False)
-    monkeypatch.setattr(probe, "_LOGITS_AT_ONCE", 24)
-    assert len(fitter._blocks(range(70))) == 9
-    torch.testing.assert_close(
-        fitter.choose(range(70), [range(70, 90)], lambda: False), whole, atol=0.05, rtol=0
-    )
-
-
-@pytest.mark.parametrize("how", [[], ["--epochs=1"]], ids=["cross-validated", "held out"])
+@pytest.mark.parametrize("how", [[], ["--epochs=1"]], ids=["default", "one epoch"])
 def test_too_many_logits_are_scored_on_a_sample(bert, tmp_path, run, monkeypatch, caplog, how):
-    monkeypatch.setattr(frozen, "_MOST_SCORED", 3 * len(tiny.TOPICS))
+    monkeypatch.setattr(training, "_MOST_SCORED", 3 * len(tiny.TOPICS))
     run("train", write(tmp_path / "a.jsonl", tiny.rows()), "--model", bert, "--out", tmp_path / "m", *how)
     assert "scores use a sample of 3 of" in caplog.text
     assert zhima.load(tmp_path / "m").labels == sorted(tiny.TOPICS)

@@ -26,10 +26,8 @@ from zhima.readers.reading import Reading
 from zhima.storage.runs import run_folder
 from zhima.tasks.classify import Classify
 from zhima.tasks.examples import read_labelled
-from zhima.tasks.qa import CHINESE_READER
-from zhima.text.windows import MULTILINGUAL_MODEL
 from zhima.trainer.step import accumulate
-from zhima.workflows.train import defaults, fine_tuning
+from zhima.workflows.train import fine_tuning
 from zhima.workflows.train.new_head import attach_head
 from zhima.workflows.train.settings import Settings
 
@@ -278,29 +276,11 @@ def test_columns_and_the_home_folder_from_python(bert, tmp_path, monkeypatch):
     assert model.predict(rows) == copy.deepcopy(model).predict([row["a"] for row in rows])
 
 
-def test_the_default_model_follows_the_language_and_the_shape():
-    def chosen(**row):
-        return defaults.choose_model(read_labelled([{**row, "label": "a"}], Reading()))[0]
-
-    assert chosen(text="my card is late") == defaults.ENGLISH_MODEL
-    assert chosen(text="my card is late", text_pair="it has not come") == defaults.ENGLISH_PAIR_MODEL
-    assert chosen(text="房间很干净") == chosen(text="房间很干净", text_pair="不脏") == MULTILINGUAL_MODEL
-
-
 def test_the_demo(tmp_path):
     output = subprocess.check_output([sys.executable, "-m", "zhima.demo"], cwd=tmp_path, text=True)
     labels = [json.loads(line)["label"] for line in output.splitlines() if line.startswith("{")]
     assert labels == ["billing", "shipping", "feature_request"]
     assert zhima.load(tmp_path / "runs/demo").evaluate(DEMO / "tickets_test.csv").accuracy > 0.85
-
-
-def test_chinese_questions_get_a_reader_of_their_own():
-    def chosen(context, answer):
-        rows = [{"question": f"{answer}?{i}", "context": context, "answer": answer} for i in range(3)]
-        return defaults.choose_model(read_labelled(rows, Reading(task="qa")))[0]
-
-    assert chosen("哈尔滨是黑龙江的省会。", "哈尔滨") == CHINESE_READER
-    assert chosen("わたしはとうきょうに住んでいます。", "とうきょう") == MULTILINGUAL_MODEL
 
 
 @pytest.mark.parametrize(("last", "kept"), [(0.941, 3), (0.92, 1)])

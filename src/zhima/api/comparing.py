@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zhima.api.model import check_positive
+from zhima.api.arguments import check_positive
 from zhima.trainer.settings import Callback, Launch
 from zhima.workflows.compare import arms_of, run_comparison
 from zhima.workflows.downstream import Downstream

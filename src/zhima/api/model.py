@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,31 +13,28 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from zhima.api.arguments import Inputs, as_inputs, check_positive
+from zhima.api.tokenizer import ModelTokenizer
 from zhima.checkpoints.source import find
-from zhima.console import warn
 from zhima.errors import DataError, SettingsError, validated
 from zhima.inference.backend import Backend
 from zhima.inference.loading import open_backend
 from zhima.pages.page import Page, check_page_path
 from zhima.readers.reading import Reading, TextReading
-from zhima.readers.table import Places
 from zhima.storage.folder import check_destination, writing
-from zhima.storage.manifest import Manifest, without_path
+from zhima.storage.manifest import without_path
 from zhima.storage.runs import Record, keep_beside
-from zhima.tasks.examples import as_input, read_inputs
 from zhima.tasks.label_types import typed_evaluation, typed_labels, typed_result
 from zhima.tasks.results import Encoding, FilledMasks, Generation
 from zhima.tasks.task import Decoding, Options
-from zhima.text.inputs import Input, is_null
+from zhima.text.inputs import Input
 from zhima.workflows.evaluate import evaluate
 
 if TYPE_CHECKING:
-    from zhima.api.tokenizer import ModelTokenizer
     from zhima.inference.generate import TextGenerator
     from zhima.inference.torch_backend import TorchBackend
     from zhima.nn import Backbone
 
-Inputs = str | PathLike[str] | Mapping[str, Any] | Iterable[Any]
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
@@ -129,8 +126,6 @@ class Model:
 
     @property
     def tokenizer(self) -> ModelTokenizer:
-        from zhima.api.tokenizer import ModelTokenizer
-
         return ModelTokenizer(self._backend.windower)
 
     def predict(
@@ -143,7 +138,7 @@ class Model:
         """
         check_positive(top_k=top_k, truncate=truncate)
         task = self._backend.task(_options(Options, {"top_k": top_k, "truncate": truncate, **options}))
-        items = _inputs(inputs, self._manifest)
+        items = as_inputs(inputs, self._manifest)
         for row, item in enumerate(items, 1):
             task.refuse_blank(item, row if len(items) > 1 else None)
         results = task.predict(items)
@@ -192,17 +187,17 @@ class Model:
     def embed(self, inputs: Inputs, *, truncate: int | None = None) -> NDArray[np.float32]:
         """[inputs, width], by the checkpoint's own pooling, or else the mean."""
         check_positive(truncate=truncate)
-        return self._backend.embed(_inputs(inputs), truncate)
+        return self._backend.embed(as_inputs(inputs), truncate)
 
     def encode(self, inputs: Inputs, *, truncate: int | None = None) -> list[Encoding]:
         """Each input's tokens, with their states in every layer."""
         check_positive(truncate=truncate)
-        return self._torch_backend.encode(_inputs(inputs), truncate)
+        return self._torch_backend.encode(as_inputs(inputs), truncate)
 
     def fill_mask(self, inputs: Inputs, *, top_k: int = 5) -> list[FilledMasks]:
         """Candidates for each `[MASK]`, which stands for the model's own mask token."""
         check_positive(top_k=top_k)
-        return self._torch_backend.fill_mask(_inputs(inputs), top_k)
+        return self._torch_backend.fill_mask(as_inputs(inputs), top_k)
 
     def generate(self, inputs: Inputs, **decoding: Any) -> list[Generation]:
         """Continue each prompt, greedily unless told otherwise.
@@ -210,7 +205,7 @@ class Model:
         The keywords are `max_new_tokens`, `beams`, `temperature`, `top_k`, `top_p`, `seed`, `truncate` and
         `int8`, which writes faster on a CPU, with rounded weights.
         """
-        return self._writer(decoding).write(_inputs(inputs))
+        return self._writer(decoding).write(as_inputs(inputs))
 
     def stream(self, prompt: str, **decoding: Any) -> Iterator[str]:
         """`generate` for one prompt, as pieces of text while they are written."""
@@ -228,7 +223,7 @@ class Model:
         """A page of what the model does with one input. Layers, heads and XLNet's `order` count from 1."""
         check_positive(layer=layer, head=head, truncate=truncate)
         paired = self._backend.translates and isinstance(item, Mapping) and "text_pair" in item
-        backend, inputs = self._torch_backend, _inputs(item, None if paired else self._manifest)
+        backend, inputs = self._torch_backend, as_inputs(item, None if paired else self._manifest)
         if len(inputs) != 1:
             raise DataError(f"A page shows one input, not {len(inputs)}.")
 
@@ -238,7 +233,7 @@ class Model:
 
     def warm_up(self, inputs: Inputs) -> None:
         """ELMo only: start every later text from the mean state after these. `save` keeps it."""
-        self._torch_backend.warm_up(_inputs(inputs))
+        self._torch_backend.warm_up(as_inputs(inputs))
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
         folder = Path(out).expanduser()
@@ -257,33 +252,5 @@ def model_name(model: str | PathLike[str]) -> str | Path:
     return model if isinstance(model, str) else Path(model)
 
 
-def _inputs(inputs: Inputs, manifest: Manifest | None = None) -> Sequence[Input]:
-    if isinstance(inputs, PathLike) or hasattr(inputs, "columns"):  # a file, or a DataFrame
-        task, columns = (manifest.task, manifest.columns) if manifest else (None, None)
-        return list(read_inputs(inputs, Reading(task=task), columns))
-    single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
-    items, missing = [], Places("row")
-    for row, given in enumerate([inputs] if single else inputs, 1):
-        try:
-            if is_null(given):  # an empty text, as in a DataFrame
-                missing.add(row)
-                items.append(Input(""))
-            elif manifest and isinstance(given, Mapping):
-                items.append(as_input(given, manifest.columns, manifest.task))
-            else:
-                items.append(Input.of(given))
-        except DataError as error:
-            raise error if single else DataError(error.problem, "the inputs", row, "row") from None
-    if missing.count:
-        warn(f"Kept {missing.rows('an empty text')}, so that results line up with rows.")
-    return items
-
-
 def _options(kind: type[Checked], given: Mapping[str, Any]) -> Checked:
     return validated(kind, {key: value for key, value in given.items() if value is not None})
-
-
-def check_positive(**numbers: int | None) -> None:
-    for name, number in numbers.items():
-        if number is not None and not (isinstance(number, int | np.integer) and number > 0):
-            raise SettingsError(f"{name} must be a whole number above zero, not {number!r}.")

@@ -7,7 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zhima.api.model import Model, check_positive, load
+from zhima.api.arguments import check_positive
+from zhima.api.model import Model, load
 from zhima.errors import ModelError, SettingsError
 from zhima.trainer.settings import Callback, Launch
 from zhima.workflows.pretrain.main import plan_for, run_pretraining

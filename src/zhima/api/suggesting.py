@@ -4,7 +4,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from zhima.api.model import check_positive
+from zhima.api.arguments import check_positive
 from zhima.errors import SettingsError, validated
 from zhima.readers.reading import Reading
 from zhima.workflows.labelling.descriptions import read_descriptions

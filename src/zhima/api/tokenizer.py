@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zhima.api.model import Inputs, _inputs, check_positive
+from zhima.api.arguments import Inputs, as_inputs, check_positive
 from zhima.errors import DataError
 from zhima.text.characters import SENTENCE_END, unspell
 from zhima.text.inputs import Input
@@ -57,7 +57,7 @@ class ModelTokenizer:
         from zhima.nn import Batch
 
         check_positive(truncate=truncate)
-        windows = [example[0] for example in self._whole.examples(_inputs(inputs), truncate)]
+        windows = [example[0] for example in self._whole.examples(as_inputs(inputs), truncate)]
         if not windows:
             raise DataError("A batch needs at least one input.")
         if (longest := max(len(window.ids) for window in windows)) > self._window:

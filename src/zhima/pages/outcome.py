@@ -38,6 +38,8 @@ def _kept(record: Mapping[str, Any], settings: Mapping[str, Any], has_head: bool
         why = "" if settings["keep"] == "last" else f", as no one step clearly beat it by {score}"
         return f"The mean of the last {record['averaged']} checkpoints was kept{why}."
     if not kept:
+        if "candidates" in record:
+            return f"The head alone was kept, as {steps:,} steps of fine-tuning did not clearly beat it."
         start = "the head on the frozen model" if has_head else "the model as it began"
         return f"Step 0 was kept, which is {start}. No later one, up to step {steps:,}, beat its {score}."
     if kept < steps:
@@ -53,7 +55,7 @@ def _kept(record: Mapping[str, Any], settings: Mapping[str, Any], has_head: bool
 def _frozen(record: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[str]:
     if depth := record.get("frozen_layers"):
         layers = f"{depth} layers" if depth > 1 else "layer"
-        why = "as frozen_layers asked" if settings["frozen_layers"] else "as the head alone already did well"
+        why = "as frozen_layers asked" if settings["frozen_layers"] else "to save time"
         yield f"During fine-tuning, the embeddings and the lowest {layers} stayed frozen, {why}."
 
 
@@ -63,6 +65,11 @@ def _caveats(record: Mapping[str, Any], last_scored: int) -> Iterator[str]:
         yield "There is no score, as no labelled row was left that the model has not learned."
     elif record.get("scored_by") == "agreement":
         yield "No label was new to the teacher, so the scores are of agreement with its answers."
+    elif record.get("scored_by") == "cross-validated" and record["best_step"]:
+        yield (
+            "The scores are by cross-validation of the head alone. Fine-tuning beat that on the held-out "
+            "rows, but they are too few to say by how much."
+        )
     elif record.get("scored_by") == "cross-validated":
         yield (
             "The scores are by cross-validation: each row was scored by a head that was fitted without it. "

@@ -95,6 +95,8 @@ def run_report(
         "marks": [] if "averaged" in record else [*marks, ["kept", kept]],
         "fitted": record.get("temperature", 1) != 1,
         "agreement": agreement,
+        "candidates": record.get("candidates"),
+        "chosen_by": record.get("chosen_by"),
         "stored_coverage": record.get("coverage"),
         "teacher": teacher and {record["metric"]: teacher["score"]},
     }

@@ -7,6 +7,7 @@ SHEET_COLUMNS = {
     "file": "the file that the row is from, if there were several",
     "row": "its row or line there",
     "guess": "the model's label",
+    "picked_by": "`model`, or `chance` for the random rows that give an honest score",
     "doubt": "one less the chance of the row's own label",
     "label_was": "the label as the sheet was written, which shows whether it has been changed",
 }

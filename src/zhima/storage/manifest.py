@@ -24,6 +24,8 @@ MANIFEST = "zhima.json"
 OF_THE_BACKBONE = "pooling", "normalize", "encoder", "pretraining"  # the keys that outlast a head
 
 TextPooling = Literal["first", "last", "mean", "max"]
+HeadActivation = Literal["gelu", "relu", "silu", "tanh"]
+Transitions = tuple[tuple[NonNegativeInt, NonNegativeInt, PositiveInt], ...]  # a tag, the next, and a count
 LabelType = Literal["str", "int", "float", "bool"]
 
 
@@ -51,10 +53,11 @@ class ClassifierInfo(BaseModel, frozen=True):
     """How a task's head gets from token states to scores."""
 
     pooling: Pooling | None  # None scores each token
-    dense: Literal["gelu", "relu", "silu", "tanh"] | None = None  # a hidden layer's activation, if it has one
+    dense: HeadActivation | None = None  # that of a hidden layer, if it has one
     norm_eps: PositiveFloat | None = None  # of a norm after that layer, which has no bias
     normalize: bool = False
     bias: bool = True
+    transitions: Transitions = ()  # of a tagger whose scores are weighed by which tags follow which
 
     @property
     def dense_bias(self) -> bool:
@@ -119,6 +122,9 @@ class Manifest(BaseModel, frozen=True):
     encoder: Encoder = Encoder()
     classifier: ClassifierInfo | None = None
     scheme: Scheme | None = None  # of a tagger's labels
+    threshold: float = Field(
+        default=0.5, ge=0, le=1
+    )  # the score above which a multilabel model gives a label
     split_words: bool = False  # a tagger tokenises each word on its own
     answering: Answering | None = None
     longest_source: PositiveInt | None = None  # a translator takes a longer text by sentences
@@ -128,6 +134,12 @@ class Manifest(BaseModel, frozen=True):
     export: Export | None = None
     run: str | None = Field(default=None, pattern="^[0-9a-f]{32}$")  # names its record in the run's folder
     checksums: dict[Annotated[str, Field(pattern=r"^\w[\w.]*$")], str] = {}  # of the weights, by file
+
+    @model_validator(mode="after")
+    def _transitions_are_of_its_tags(self) -> "Manifest":
+        if self.classifier and any(max(x[:2]) >= len(self.labels) for x in self.classifier.transitions):
+            raise ValueError("its transitions are of tags that it does not have")
+        return self
 
     @property
     def published(self) -> bool:

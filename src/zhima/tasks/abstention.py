@@ -17,9 +17,10 @@ _STARTS, _FEWEST_AT_A_START = (0.1, 0.4, 0.7), 200
 _POINTS = 100
 
 Curve = list[dict[str, float]]
+Answer = tuple[float, bool]  # a score, and whether the label was right
 
 
-def coverage_curve(scores: Sequence[float], right: Sequence[bool]) -> Curve:
+def coverage_curve(scores: Sequence[float], right: Sequence[bool], confidence: float = CONFIDENCE) -> Curve:
     """For falling thresholds: the share of rows answered, their error rate, and the rate to promise."""
     from scipy.special import betaincinv
 
@@ -31,11 +32,27 @@ def coverage_curve(scores: Sequence[float], right: Sequence[bool]) -> Curve:
     first = min(max(_STARTS[0], _FEWEST_AT_A_START / len(order)), _STARTS[1])
     starts, bound = share.searchsorted([first, *_STARTS[1:]]), np.ones(len(share))
     for i, start in enumerate(starts):
-        risk = (1 - CONFIDENCE) * (np.arange(len(share))[:, None] >= starts[i:]).sum(1) / len(starts)
+        risk = (1 - confidence) * (np.arange(len(share))[:, None] >= starts[i:]).sum(1) / len(starts)
         upper = np.nan_to_num(betaincinv(wrong + 1, answered - wrong, 1 - risk), nan=1)
         bound[start:] = np.minimum(bound[start:], np.maximum.accumulate(upper[start:]))
     columns = {"threshold": thresholds, "answered": share, "error": wrong / answered, "bound": bound}
     return [{name: float(x[i]) for name, x in columns.items()} for i in range(len(share))]
+
+
+def pooled_curve(own: Sequence[Answer], others: Sequence[Answer]) -> Curve:
+    """A fine-tuned model's curve, from its own answers and those of the frozen model in the other folds.
+
+    Both are calibrated, so a score means the same in each. A threshold may pass by either, at half the risk.
+    """
+    confidence = (1 + CONFIDENCE) / 2
+    curve, pooled = (
+        coverage_curve([score for score, _ in answers], [right for _, right in answers], confidence)
+        for answers in (own, [*own, *others])
+    )
+    for point in curve:
+        lower = (x["bound"] for x in pooled if x["threshold"] <= point["threshold"])
+        point["bound"] = min(point["bound"], next(lower, 1.0))
+    return curve
 
 
 def measured_again(curve: Curve, scores: Sequence[float], right: Sequence[bool]) -> Curve:

@@ -45,3 +45,13 @@ def temperature_for(task: HeadTask[Any, Any, Any], logits: Logits, targets: Sequ
         for row, own in zip(logits, each, strict=True):
             row[: len(own)] = own[:, 0]
     return temperature(logits, np.concatenate([x.values for x in targets]).astype(np.int64).ravel())
+
+
+def threshold_for_f1(logits: Logits, truth: Logits) -> float:
+    """Find the score above which a label is worth giving: half the F1 that results (Lipton et al. 2014)."""
+    scores, threshold = np.exp(-np.logaddexp(0, -logits)), 0.25
+    for _ in range(3):
+        said = scores > threshold
+        # With a miss and a hit imagined, no file gives an F1 of 0 or 1.
+        threshold = float((said * truth).sum() + 1) / float(said.sum() + truth.sum() + 3)
+    return round(threshold, 2)

@@ -13,7 +13,6 @@ from zhima.tasks.metrics import wilson
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import Verdict
 from zhima.tasks.task import (
-    ENGLISH_PAIR_MODEL,
     HeadTask,
     Logits,
     Piece,
@@ -44,7 +43,6 @@ class Choose(HeadTask[int, Choice, tuple[str, ...]]):
     metrics, settings = ("accuracy",), ("cross_validate",)
     example: ClassVar = {"text": "The street is wet. Why?", "choices": ["It rained.", "It was dark."]}
     architecture, reads_choices = "ForMultipleChoice", True
-    english = ENGLISH_PAIR_MODEL, "pairs of English texts"
     caption = "The score of each choice. The attention below is of the text with the best one."
 
     def read(self, inputs: Sequence[Input]) -> list[Read[tuple[str, ...]]]:

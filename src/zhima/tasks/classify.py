@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean, mean, median
+from statistics import fmean, mean
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,6 @@ from zhima.text.copies import groups
 from zhima.text.inputs import Input
 
 _SKEW = 3  # the commonest label against the mean of the others
-_FEW_ROWS, _FEW_ROWS_A_LABEL = 300, 15
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,12 @@ class SelectiveEvaluation(Evaluation):
 class Classify(RankingTask[str, Classification]):
     reader, returns, loss = ClassReader, Classification, "cross_entropy"
     metrics = "accuracy", "macro_f1"
-    takes, settings = ("top_k", "max_error"), ("cross_validate", "class_weights", "unlabelled", "labels")
+    takes, settings = (
+        ("top_k", "max_error"),
+        ("cross_validate", "template", "class_weights", "unlabelled", "labels"),
+    )
     architecture, problem_type = "ForSequenceClassification", "single_label_classification"
-    has_classes, fewest_steps = True, 0
+    has_classes, fewest_steps, patience = True, 0, 2
     caption = "The likeliest labels."
 
     def __init__(self, manifest: Manifest, backend: Runner, options: Options | None = None) -> None:
@@ -65,12 +67,7 @@ class Classify(RankingTask[str, Classification]):
 
     @classmethod
     def defaults(cls, data: Labelled[str]) -> dict[str, Any]:
-        counts = Counter(data.labels)
-        return {
-            "metric": "macro_f1" if is_skewed(data.labels) else "accuracy",
-            "patience": 2,
-            "cross_validate": counts.total() < _FEW_ROWS or median(counts.values()) < _FEW_ROWS_A_LABEL,
-        }
+        return {"metric": "macro_f1" if data.labels and is_skewed(data.labels) else "accuracy"}
 
     def ranking(self, logits: Logits) -> Iterator[Classification]:
         for labels, scores in self.ranked(softmax(logits), 1 if self.scoring else self.options.top_k):
@@ -115,13 +112,18 @@ class Classify(RankingTask[str, Classification]):
         results: Sequence[Classification],
         places: Sequence[Origin],
     ) -> dict[str, Any]:
-        rows = np.unique(groups(inputs), return_index=True)[1]  # copies of a text prove no more than one
-        scores = [x.score for x in results]
-        right = [self.as_label(x) == label for x, label in zip(results, labels, strict=True)]
-        curves = {"coverage": coverage_curve([scores[i] for i in rows], [right[i] for i in rows])}
+        _, scores, right = zip(*self.answers(inputs, labels, results), strict=True)
+        curves = {"coverage": coverage_curve(scores, right)}
         if self.coverage:
-            curves["stored_coverage"] = measured_again(self.coverage, scores, right)
+            every = [self.as_label(x) == label for x, label in zip(results, labels, strict=True)]
+            curves["stored_coverage"] = measured_again(self.coverage, [x.score for x in results], every)
         return super().review(inputs, labels, results, places) | curves
+
+    def answers(
+        self, inputs: Sequence[Input], labels: Sequence[str], results: Sequence[Classification]
+    ) -> list[tuple[int, float, bool]]:
+        rows = np.unique(groups(inputs), return_index=True)[1]  # copies of a text prove no more than one
+        return [(i, results[i].score, self.as_label(results[i]) == labels[i]) for i in rows.tolist()]
 
     def claims(self, result: Classification) -> list[Claim]:
         return [label_claim(result, label := self.as_label(result), label)]

@@ -29,7 +29,7 @@ class Labelling:
 class Multilabel(RankingTask[Labels, Labelling]):
     reader, returns, loss = LabelsReader, Labelling, "binary_cross_entropy"
     metrics = "f1", "macro_f1", "accuracy"
-    takes, settings = ("top_k", "threshold"), ("cross_validate", "unlabelled")
+    takes, settings = ("top_k", "threshold"), ("cross_validate", "template", "unlabelled")
     architecture, problem_type = "ForSequenceClassification", "multi_label_classification"
     caption = "The likeliest labels, each scored on its own."
 
@@ -46,7 +46,8 @@ class Multilabel(RankingTask[Labels, Labelling]):
 
     def ranking(self, logits: Logits) -> Iterator[Labelling]:
         chances = np.exp(-np.logaddexp(0, -logits, dtype=np.float64))
-        counts = (chances > self.options.threshold).sum(1).tolist()
+        threshold = self.manifest.threshold if self.options.threshold is None else self.options.threshold
+        counts = (chances > threshold).sum(1).tolist()
         ranked = self.ranked(chances, max(counts, default=0) if self.scoring else None)
         for count, (labels, scores) in zip(counts, ranked, strict=True):
             shown = labels[: count if self.scoring else None][: self.options.top_k]

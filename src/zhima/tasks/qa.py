@@ -42,7 +42,6 @@ from zhima.text.tags import Span
 from zhima.text.tokenizer import Ids, Located, Special, Tokenizer
 from zhima.text.windows import overlapping
 
-ENGLISH_READER, CHINESE_READER = "deepset/tinyroberta-squad2", "google-bert/bert-base-chinese"
 _ANSWERS_THAT_FIT = 0.99
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
@@ -82,7 +81,6 @@ class Answerer(HeadTask[Answers, Answer, Context]):
     takes, settings = ("top_k", "no_answer"), ("window", "overlap", "longest_answer")
     example: ClassVar = {"question": "Who flew?", "context": "Ada flew to Oslo."}
     architecture = "ForQuestionAnswering"
-    english, chinese = (ENGLISH_READER, "questions in English"), (CHINESE_READER, "questions in Chinese")
     first_batch_size = 8  # its windows are long, and it learns more from many small steps than a few large
     caption, explained_with = "The likeliest answers.", Options(top_k=50)
 

@@ -28,6 +28,7 @@ from zhima.tasks.task import (
     no_labels,
     softmax,
 )
+from zhima.tasks.transitions import with_transitions
 from zhima.text.alignment import Words, covering, find_words, places_of
 from zhima.text.atoms import Indices
 from zhima.text.copies import groups
@@ -36,7 +37,6 @@ from zhima.text.tags import OUTSIDE, Scheme, Span, parse, scheme_of, spans_of, t
 from zhima.text.tokenizer import Tokenizer
 from zhima.text.windows import overlapping
 
-ENGLISH_TAGGER = "distilbert/distilroberta-base"
 _LOST = 0.01  # the score given to an entity that is no longer found
 
 
@@ -60,7 +60,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     metrics = "f1", "accuracy", "macro_f1"
     answers_blank = True
     architecture = "ForTokenClassification"
-    english = ENGLISH_TAGGER, "tagging English"
+    learns_transitions = True
     caption = "The entities, with their scores."
 
     @classmethod
@@ -93,6 +93,14 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     def scheme(self) -> Scheme:
         return self.manifest.scheme or scheme_of(self.labels)
 
+    def parts_of_outputs(self) -> NDArray[np.float32] | None:
+        """B-city is made of B, of city, and of a smaller part of its own."""
+        if self.scheme != "marked":
+            return None
+        roles, kinds = np.array([parse(tag, "marked") for tag in self.labels]).T
+        shared = [names[:, None] == np.unique(names) for names in (roles, kinds)]
+        return np.hstack([*shared, np.eye(len(self.labels)) / 2]).astype(np.float32)
+
     def read(self, inputs: Sequence[Input]) -> list[Read[Words]]:
         self.refuse_pairs(inputs)
         found = find_words(self.windower.tokenizer, inputs, self.manifest.split_words)
@@ -115,6 +123,8 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
 
     def result(self, read: Read[Words], logits: Logits) -> Tagged:
         item, words = read.item, read.extra
+        if self.manifest.classifier and (transitions := self.manifest.classifier.transitions):
+            logits = with_transitions(logits, transitions)
         scores = softmax(logits if words.leads is None else logits[words.leads])
         places = words.places if words.leads is None else places_of(item)
         best = self._decode(scores)

@@ -36,12 +36,8 @@ Extra = TypeVar("Extra")
 Logits = NDArray[np.float32]  # [vectors, the head's outputs]
 # A softmax over the outputs, a sigmoid of each, the outputs as they are, or a softmax over a row's vectors.
 LossName = Literal["cross_entropy", "binary_cross_entropy", "squared_error", "pointer"]
-DefaultModel = tuple[str, str]  # a hub name, and what it is the default for
 
 _SCORES_AT_ONCE = 1 << 16
-
-ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-ENGLISH_PAIR_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 
 
 class Options(BaseModel):
@@ -51,7 +47,7 @@ class Options(BaseModel):
 
     truncate: PositiveInt | None = None
     top_k: PositiveInt | None = None
-    threshold: float = Field(default=0.5, ge=0, le=1)
+    threshold: float | None = Field(default=None, ge=0, le=1)  # None is the model's own
     max_error: float | None = Field(default=None, gt=0, le=1)
     no_answer: bool | None = None
     beams: PositiveInt = 4
@@ -133,6 +129,7 @@ class Task(ABC, Generic[Label, Result]):
     reads_choices: ClassVar[bool] = False
     answers_blank: ClassVar[bool] = False  # an empty text has an empty result, and so needs no guess
     most_held_out: ClassVar[int] = 3000  # rows enough for a steady score
+    patience: ClassVar[int] = 0  # scores with no rise that end a run; 0 lets it go on
     weighed_by: ClassVar[str] = "Score"  # what ranks its mistakes
     scoring = False
 
@@ -153,7 +150,7 @@ class Task(ABC, Generic[Label, Result]):
     @classmethod
     def defaults(cls, data: Labelled[Label]) -> dict[str, Any]:
         """Settings of `zhima train`."""
-        return {"metric": cls.metrics[0], "patience": 0}
+        return {"metric": cls.metrics[0]}
 
     @classmethod
     def shared(cls, inputs: Sequence[Input]) -> list[Input] | None:
@@ -182,6 +179,12 @@ class Task(ABC, Generic[Label, Result]):
         return review(
             inputs, places, map(self.verdicts, labels, results), self.weighed_by, self.learns_labels()
         )
+
+    def answers(
+        self, inputs: Sequence[Input], labels: Sequence[Label], results: Sequence[Result]
+    ) -> list[tuple[int, float, bool]]:
+        """What `max_error`'s thresholds are set by: a row's place, its score, and whether it is right."""
+        return []
 
     @classmethod
     def learns_labels(cls) -> bool:
@@ -228,8 +231,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
     outputs: ClassVar[tuple[str, ...]] = ()  # the head's, unless it has one for each of the file's labels
     architecture: ClassVar[str | None] = None  # how the name of transformers' class for it ends
     problem_type: ClassVar[str | None] = None  # where that class has several
-    english: ClassVar[DefaultModel | None] = None  # if the usual one will not do
-    chinese: ClassVar[DefaultModel | None] = None
+    learns_transitions: ClassVar[bool] = False  # its outputs are tags, of which some tend to follow others
     fewest_steps: ClassVar[int] = 200  # a small file gets more epochs
     first_batch_size: ClassVar[int | None] = None  # for a model that is new to the task
     caption: ClassVar[str] = ""  # of a result, on a page
@@ -265,6 +267,10 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
     def as_label(self, result: Result) -> Label:
         """The label that a file would have if this result were right."""
 
+    def parts_of_outputs(self) -> NDArray[np.float32] | None:
+        """[outputs, parts], if outputs have parts in common, so that a row of one teaches the others."""
+        return None
+
     def claims(self, result: Result) -> list[Claim]:
         """What a result says, for a page that shows which words drove it."""
         return []
@@ -292,7 +298,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
 class TextTask(HeadTask[Label, Result, None]):
     """One vector for each text or pair."""
 
-    settings: ClassVar[tuple[str, ...]] = ("cross_validate",)
+    settings: ClassVar[tuple[str, ...]] = ("cross_validate", "template")
 
     def read(self, inputs: Sequence[Input]) -> list[Read[None]]:
         if columns := self.manifest.columns:

@@ -38,6 +38,7 @@ class State:
     scoring_seconds: float = 0.0
     best_step: int = 0
     best: Scores = field(default_factory=dict)
+    last: Scores = field(default_factory=dict)  # the newest scores, for a job that reports a trial that lost
     peak: float | None = None  # training often dips below its start before it gains, so this ignores step 0
     since_peak: int = 0
     averaged: int = 0  # checkpoints in the mean so far
@@ -139,7 +140,8 @@ class Trainer:
                 if state.step <= self.schedule.last_scored and (due or self._at_last_score()):
                     self._score(score)
                 if state.step == self.schedule.last_scored and state.best_step < state.step:
-                    note("An earlier step scored better, so there is no refit.")
+                    if state.best_step:
+                        note("An earlier step scored better, so there is no refit.")
                     state.share = 1
                 if state.step % settings.save_every == 0 if settings.save_every else due and not self._done():
                     self._save()
@@ -217,12 +219,18 @@ class Trainer:
             raise self.run.diverged(state.step)
         when = f"Epoch {state.step / self.schedule.epoch:.3g}, step {state.step}"
         self.report(scores, f"The mean of {state.averaged} checkpoints" if "averaged" in scores else when)
-        rose = state.peak is None or merit > state.peak
+        state.last = {key: x for key, x in scores.items() if key == "trial"}
+        # A job may say how a step stands to the model as it began: "ahead", "level" or "beaten".
+        start = None if state.best_step else scores.get("start")
+        rose = (state.peak is None or merit > state.peak) and start != "ahead"
         state.peak, state.since_peak = (merit, 0) if rose else (state.peak, state.since_peak + 1)
         # The rate has fallen to nothing by the last step, so an earlier one must win by more than chance.
         merit += settings.standard_error(scores) if self._at_last_score() and state.best_step else 0
-        if settings.keep == "last" or not self.best or merit > settings.merit(state.best):
+        if settings.keep == "last" or not self.best or self._is_better(merit, start):
             self.keep_as_best(scores)
+
+    def _is_better(self, merit: float, start: str | None) -> bool:
+        return start == "beaten" if start else merit > self.settings.merit(self.state.best)
 
     def report(self, scores: Scores, when: str) -> None:
         self._log(**{name: value for name, value in scores.items() if isinstance(value, float)})

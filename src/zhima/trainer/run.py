@@ -12,9 +12,9 @@ from zhima.storage.runs import run_folder
 from zhima.text.learned import Keys
 from zhima.trainer.group import join
 from zhima.trainer.loop import State, Trainer
-from zhima.trainer.run_folder import OF_DATA, RunFolder, claiming
+from zhima.trainer.run_folder import RunFolder, claiming
 from zhima.trainer.schedule import Clock, Schedule
-from zhima.trainer.settings import Launch, RunSettings, Scores
+from zhima.trainer.settings import OF_DATA, Launch, RunSettings, Scores
 from zhima.trainer.signals import Stop, stopping
 from zhima.trainer.step import TrainingObjective
 

@@ -39,21 +39,15 @@ from zhima.storage.runs import (
 )
 from zhima.text.learned import Keys
 from zhima.trainer.group import Group
-from zhima.trainer.settings import Callback, RunSettings, Scores, read_config
+from zhima.trainer.settings import FREE_TO_CHANGE, Callback, RunSettings, Scores, read_config
 
 if TYPE_CHECKING:
     from zhima.trainer.events import Events
 
-RUN_VERSION = 2
+RUN_VERSION = 3
 _STATES_KEPT = 2
 _CHECKSUMS = "checksums.json"
 _DIVERGED = "diverged"  # a file in the last state before a loss that was not a number
-# These may change from one machine to the next. What a file holds is checked, not how it is found.
-OF_DATA = "dev", "target", "dev_target", "terms", "unlabelled", "labels"
-_FREE_TO_CHANGE = (
-    *("save_every", "precision", "micro_batch_tokens", "shard", "recompute", "max_drop", "minus_one"),
-    *OF_DATA,
-)
 _REMEDY = "Repeat the first command, choose another --out, or restart with --overwrite alone."
 
 Saved = tuple[dict[str, Any], dict[str, Tensor]]
@@ -250,7 +244,7 @@ class RunFolder:
             ) from None
         before, now = _flat(stored), _flat(self.settings)
         for key in now | before:
-            if key not in (*_FREE_TO_CHANGE, *free) and before.get(key) != now.get(key):
+            if key not in (*FREE_TO_CHANGE, *free) and before.get(key) != now.get(key):
                 raise TrainingError(
                     f"Cannot resume {self.out}: {key} was {before.get(key)}, not {now.get(key)}. {_REMEDY}"
                 )

@@ -21,7 +21,7 @@ from pydantic import (
     model_validator,
 )
 
-from zhima.errors import SettingsError
+from zhima.errors import SettingsError, validated
 from zhima.pages.commands import IN_MEMORY, Invocation, files_of
 from zhima.storage import limits
 
@@ -31,6 +31,12 @@ Scores = dict[str, Any]
 Callback = Callable[[dict[str, Any]], object]  # takes a line of metrics.jsonl
 Size = Literal["tiny", "mini", "small", "base", "large"]
 BUDGETS = "epochs", "steps", "minutes"
+# These may change from one machine to the next. What a file holds is checked, not how it is found.
+OF_DATA = "dev", "target", "dev_target", "terms", "unlabelled", "labels"
+FREE_TO_CHANGE = (
+    *("save_every", "precision", "micro_batch_tokens", "shard", "recompute", "max_drop", "minus_one"),
+    *OF_DATA,
+)
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,17 @@ class RunSettings(BaseModel):
     def filled(self, **defaults: object) -> Self:
         """These settings, with `defaults` wherever one is None."""
         return self.model_copy(update={key: x for key, x in defaults.items() if getattr(self, key) is None})
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        """These settings, with `defaults` wherever nothing was given, even if the field has a value."""
+        given = self.model_dump(exclude_unset=True, exclude_none=True)
+        return validated(
+            type(self), overlaid({key: x for key, x in defaults.items() if x is not None}, given)
+        )
+
+    def resuming(self, stored: Mapping[str, Any]) -> Self:
+        """These settings, with those of the stopped run in place of today's defaults."""
+        return self.with_defaults({key: x for key, x in stored.items() if key not in FREE_TO_CHANGE})
 
     @abstractmethod
     def merit(self, scores: Scores) -> float:

@@ -83,6 +83,13 @@ const suspectsCard = ({ rows, count: all, sheet }) => rowsCard("Likely wrong lab
   `Heads that were fitted without them disagree with ${several(all, "training row")}. All are in ${sheet}, beside this page.`,
   rows, [["In the file", (x) => x.label], ["Guess", (x) => x.guess], ["Doubt", (x) => x.doubt, percent]]);
 
+const candidatesCard = ({ candidates, chosen_by: measure }) => table("Candidates",
+  `A lower ${measure === "Brier" ? "Brier score" : measure} is better, and a dearer candidate had to win clearly. Compare only lines with the same rows.`,
+  candidates, [
+    ["Candidate", (x) => x.name], ["Chosen", (x) => (x.chosen ? "yes" : "")], [measure, (x) => x.error, (x) => fixed(x, 3)],
+    ...(candidates[0].accuracy == null ? [] : [[NAMES.accuracy, (x) => x.accuracy, percent]]), ["Rows", (x) => x.rows, count],
+  ]);
+
 function valuesCard(points) {
   const ends = [Math.min, Math.max].map((end) => end(...points.map(([truth]) => truth)));
   const rows = { name: "Predicted", points: points.toSorted(([a], [b]) => a - b), loose: true };
@@ -158,6 +165,7 @@ mount(
   data.outcome && html("section", { "aria-label": "What was saved" },
     html("h2", {}, "What was saved"), html("p", {}, data.outcome.join(" "))),
   html("div", { class: "tiles" }, data.scores.map(tile)),
+  data.candidates?.length > 1 && candidatesCard(data),
   columns(
     data.curves && curveCards(data.curves),
     data.labels.length > 0 && labelsCard(data.labels),

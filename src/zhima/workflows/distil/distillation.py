@@ -32,6 +32,7 @@ from zhima.workflows.distil.settings import CompressSettings
 from zhima.workflows.distil.static import check_single, with_static_defaults
 from zhima.workflows.distil.student import make_student
 from zhima.workflows.distil.transfer import noisy_copies, read_transfer
+from zhima.workflows.selection.budget import affordable_epochs
 from zhima.workflows.train import defaults
 from zhima.workflows.train.job import LabelledJob
 from zhima.workflows.train.rows import Split
@@ -162,13 +163,11 @@ def _filled(
     sample, backbone = rows[:: len(rows) // 500 + 1], student.network.backbone
     tokens, device = sum(map(teacher.count_tokens, sample)) * len(rows) // len(sample), backbone.device
     wanted = min(max(_ROWS_WANTED // len(rows), 1), _MOST_COPIES + 1)
-    passes = defaults.affordable_epochs(device, teacher.network.backbone.cost * tokens, wanted)
+    passes = affordable_epochs(device, teacher.network.backbone.cost * tokens, wanted)
     settings = settings.filled(copies=passes - 1)
     passes = (settings.copies or 0) + 1
     if not settings.has_budget:
-        settings = settings.filled(
-            epochs=defaults.affordable_epochs(device, backbone.cost * tokens * passes, _EPOCHS)
-        )
+        settings = settings.filled(epochs=affordable_epochs(device, backbone.cost * tokens * passes, _EPOCHS))
     epoch = math.ceil(len(rows) * passes / settings.batch_size)
     rate = backbone.fine_tuning_rate * (1 if settings.student and not settings.layers else _RATE_AFTER_CUT)
     settings = defaults.for_device(settings, backbone).filled(

@@ -3,14 +3,12 @@
 from copy import deepcopy
 
 import numpy as np
-from torch import nn
 
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.opening import open_checkpoint
 from zhima.errors import ModelError, SettingsError
-from zhima.nn.albert import AlbertConfig
 from zhima.nn.backbone import Stack
-from zhima.nn.transformer import Transformer
+from zhima.nn.cutting import keep_layers
 from zhima.storage.manifest import OF_THE_BACKBONE
 from zhima.tasks.registry import head_task_named
 from zhima.workflows.distil.settings import CompressSettings
@@ -33,6 +31,8 @@ def make_student(teacher: Checkpoint, settings: CompressSettings) -> Checkpoint:
     if settings.student:
         head = place_head(student, task, teacher.manifest.labels)
         own = {name: getattr(student.manifest, name) for name in OF_THE_BACKBONE}
+        assert teacher.manifest.classifier
+        head.info = head.info.model_copy(update={"transitions": teacher.manifest.classifier.transitions})
         student.manifest = teacher.manifest.model_copy(update={**own, "classifier": head.info})
     elif settings.backbone:
         raise SettingsError("The settings under `backbone` apply to a --student.")
@@ -56,12 +56,4 @@ def _keep_layers(student: Checkpoint, count: int | None) -> None:
         )
     # Blocks go in whole periods, so that each kind of block keeps its places.
     spaced = enumerate(map(round, np.linspace(0, len(blocks) - 1, count)))
-    kept, changes = [blocks[i - (i - place) % backbone.period] for place, i in spaced], {"layers": count}
-    if isinstance(backbone.config, AlbertConfig) and backbone.config.sharing == "all":
-        kept = list(dict.fromkeys(kept))
-        changes["groups"] = len(kept)
-    setattr(backbone, "encoder" if isinstance(backbone, Transformer) else "blocks", nn.ModuleList(kept))
-    backbone.config, backbone.cost = (
-        backbone.config.model_copy(update=changes),
-        backbone.cost * count // len(blocks),
-    )
+    keep_layers(backbone, [i - (i - place) % backbone.period for place, i in spaced])

@@ -19,6 +19,7 @@ from zhima.trainer.schedule import Stream
 from zhima.trainer.settings import BUDGETS, Launch, Scores
 from zhima.trainer.signals import Stop
 from zhima.workflows.pretrain import defaults
+from zhima.workflows.pretrain.advice import advice_for
 from zhima.workflows.pretrain.anchor import Anchor
 from zhima.workflows.pretrain.corpus import open_corpus, prepare
 from zhima.workflows.pretrain.feeds import feed_for, held_out
@@ -108,10 +109,12 @@ def _summarise(plan: Plan, checkpoint: Checkpoint, trainer: Trainer, feed: Feed)
     elif settings.minutes and state.step == trainer.schedule.steps:
         note("The run ended early, as more passes over this corpus would add little. --steps goes further.")
     put_away_heads(checkpoint, feed)
+    advice = advice_for(checkpoint.network.backbone, bool(plan.settings.anchor))
     summary = {
         "recipe": plan.settings.recipe,
         "base_model": settings.model,
         "anchor": plan.settings.anchor,
+        "fine_tuning": advice and advice.model_dump(),
         "steps": state.step,
         "best_step": state.best_step,
         "tokens": state.tokens,

@@ -1,24 +1,43 @@
-"""A labelled file as a head's task reads it: targets to learn, and rows to score."""
+"""A labelled file as the chosen model's task reads it: targets to learn, and rows to score."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from copy import copy
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from zhima.console import listed, note, warn
 from zhima.errors import DataError, TrainingError
 from zhima.inference.batching import size
 from zhima.objectives.losses import loss_for
-from zhima.tasks.calibration import temperature_for
+from zhima.storage.manifest import Transitions
+from zhima.tasks.calibration import temperature_for, threshold_for_f1
 from zhima.tasks.reader import Origin
 from zhima.tasks.task import HeadTask, Logits, Read, Target
+from zhima.tasks.transitions import count_transitions
 from zhima.trainer.settings import Scores
-from zhima.workflows.train.job import LabelledJob
-from zhima.workflows.train.rows import Split, check_balance
-from zhima.workflows.train.settings import Settings
+from zhima.workflows.labelling.sampling import typical_rows
+from zhima.workflows.selection.comparison import Problem
+from zhima.workflows.selection.targets import Targets
+from zhima.workflows.train.rows import Split
+
+
+@dataclass(frozen=True)
+class Units:
+    """A regression learns numbers with mean 0 and spread 1, so that one rate suits any unit."""
+
+    spread: float = 1.0
+    centre: float = 0.0
+
+    def standardised(self, value: float) -> float:
+        return (value - self.centre) / self.spread
+
+    def restored(self, values: Any) -> Any:
+        return values * self.spread + self.centre
 
 
 @dataclass(frozen=True)
@@ -30,24 +49,22 @@ class Dataset:
     labels: list[Any]
     places: list[Origin]
     targets: list[list[Target]]
-    split: Split
     calibrates: bool
-    units: tuple[float, float]  # the spread and centre that a regression's numbers have lost
+    units: Units
 
     @classmethod
-    def of(cls, task: HeadTask[Any, Any, Any], settings: Settings, job: LabelledJob) -> "Dataset":
-        data, dev, units = job.data, job.dev, (1.0, 0.0)
-        labels = task.labels_of(data) + (task.labels_of(dev) if dev else [])
-        if task.loss == "squared_error":  # with mean 0 and spread 1, one rate suits any unit
-            units = float(np.std(data.labels)), float(np.mean(data.labels))
-            labels = [(value - units[1]) / units[0] for value in labels]
-        data = replace(data, labels=labels[: len(data.inputs)])
-        split = job.divide(data, settings.held_out, settings.seed, bool(settings.cross_validate))
-        if task.has_classes:
-            check_balance(data.labels, settings)
-        reads = task.read(data.inputs + (dev.inputs if dev else []))
+    def of(
+        cls,
+        task: HeadTask[Any, Any, Any],
+        problem: Problem,
+        places: list[Origin],
+        split: Split,
+        calibrates: bool,
+        units: Units,
+    ) -> "Dataset":
+        reads, labels = task.read(problem.inputs), problem.labels
         targets = list(map(task.targets, reads, labels))
-        if settings.class_weights:  # every label gets the same total, and the rows average one
+        if problem.class_weights and split.train:  # every label gets the same total, and the rows average one
             counts = Counter(labels[row] for row in split.train)
             share = len(split.train) / len(counts)
             targets = [
@@ -62,11 +79,9 @@ class Dataset:
                 f"{len(lost):,} of the rows cannot be trained on, as they have no tokens or no window holds "
                 f"their answer: {listed((f'{reads[row].item.text!r:.40}' for row in lost), 3)}."
             )
-        if len(lost) == len(split.train):
-            raise DataError(f"No row of {data.name} is left to train on.")
-        return cls(
-            task, reads, labels, job.places, targets, split, settings.calibrate and split.honest, units
-        )
+            if len(lost) == len(split.train):
+                raise DataError(f"No row of {places[0].file} is left to train on.")
+        return cls(task, reads, labels, places, targets, calibrates, units)
 
     def taught(self, rows: Sequence[int]) -> list[Target]:
         return [target for row in rows for target in self.targets[row] if target.weight]
@@ -75,31 +90,44 @@ class Dataset:
         return sum(size(piece.windows) for piece in self.reads[row].pieces)
 
     def logits(self, rows: Sequence[int]) -> Logits:
-        return self.task.backend.logits([piece for row in rows for piece in self.reads[row].pieces])
-
-    def score(self, rows: Sequence[int], logits: Logits) -> Scores:
+        logits = self.task.backend.logits([piece for row in rows for piece in self.reads[row].pieces])
         if not np.isfinite(logits).all():
             raise TrainingError("The model's scores are not numbers. Try a smaller --lr, with --overwrite.")
-        reads, targets = [self.reads[row] for row in rows], [x for row in rows for x in self.targets[row]]
-        results = list(self.task.results(reads, logits))
-        evaluation = self.task.evaluate([x.item for x in reads], [self.labels[row] for row in rows], results)
-        loss = loss_for(self.task, targets, torch.device("cpu"))(torch.tensor(logits)) if targets else 0
-        temperature = temperature_for(self.task, logits, targets)
+        return logits
+
+    def linear_targets(self, rows: Sequence[int]) -> Targets:
+        return Targets.of(self.task.loss, [self.targets[row] for row in rows], rows)
+
+    def transitions(self, rows: Sequence[int]) -> Transitions:
+        tags = ([target.values for target in self.targets[row]] for row in rows)
+        return count_transitions(np.concatenate(own) for own in tags if own)
+
+    def score(self, rows: Sequence[int], found: Tensor, temperature: float | None = None) -> Scores:
+        """Calibrate these rows' logits, unless they already have a `temperature`, and evaluate them."""
+        logits, task = found.numpy(), copy(self.task)
+        targets = [target for row in rows for target in self.targets[row]]
+        loss = float(loss_for(task, targets, torch.device("cpu"))(found)) if targets else 0
+        if temperature is None:
+            temperature = temperature_for(task, logits, targets) if self.calibrates else 1.0
+            logits = logits / temperature
+        if task.loss == "binary_cross_entropy" and self.calibrates:
+            threshold = threshold_for_f1(logits, np.concatenate([target.values for target in targets]))
+            task.manifest = task.manifest.model_copy(update={"threshold": threshold})
+
+        reads, places = [self.reads[row] for row in rows], [self.places[row] for row in rows]
+        inputs, labels = [read.item for read in reads], [self.labels[row] for row in rows]
+        if task.loss == "squared_error":
+            labels, logits = list(map(self.units.restored, labels)), self.units.restored(logits)
+        results = list(task.results(reads, logits))
+        typical = typical_rows(places)
+        evaluation = task.evaluate(*([side[i] for i in typical] for side in (inputs, labels, results)))
         return {
             **asdict(evaluation),
-            "dev_loss": float(loss) / (sum(target.weight for target in targets) or 1),
+            "dev_loss": loss / (sum(target.weight for target in targets) or 1),
             "temperature": temperature,
-            "review": self._review(rows, logits / temperature if self.calibrates else logits),
-            "labels_predicted": len({x.label for x in results}) if self.task.has_classes else None,
+            **({"threshold": task.manifest.threshold} if task.loss == "binary_cross_entropy" else {}),
+            "review": task.review(inputs, labels, results, places),
+            "answers": [[rows[i], score, right] for i, score, right in task.answers(inputs, labels, results)],
+            "labels_predicted": len({x.label for x in results}) if task.has_classes else None,
+            "only_random_rows": len(typical) < len(rows),
         }
-
-    def _review(self, rows: Sequence[int], logits: Logits) -> dict[str, Any]:
-        """It is made with the score, since a head that is refitted later has seen these rows."""
-        (spread, centre), reads = self.units, [self.reads[row] for row in rows]
-        labels = [
-            self.labels[row] * spread + centre if self.task.loss == "squared_error" else self.labels[row]
-            for row in rows
-        ]
-        results = list(self.task.results(reads, logits * spread + centre))
-        places = [self.places[row] for row in rows]
-        return self.task.review([read.item for read in reads], labels, results, places)

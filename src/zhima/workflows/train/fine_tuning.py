@@ -1,4 +1,4 @@
-"""From a labelled file to a saved model, for every task that is a head on a backbone."""
+"""Fine-tuning, the last candidate. It starts from the comparison's winner, and must clearly beat it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,196 +9,219 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zhima.checkpoints.opening import open_checkpoint
 from zhima.console import note
 from zhima.errors import SettingsError
-from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.backbone import Stack
 from zhima.nn.kernels import inference
 from zhima.objectives.frozen_layers import FrozenLayers, freezable
 from zhima.objectives.head import HeadObjective
 from zhima.storage.runs import run_folder
-from zhima.tasks.reader import Labelled
+from zhima.tasks.abstention import pooled_curve
 from zhima.text.learned import Keys
 from zhima.trainer.embeddings import fine_tunable
 from zhima.trainer.loop import State, Trainer
 from zhima.trainer.run import Batches
-from zhima.trainer.run_folder import stored_settings
 from zhima.trainer.sampling import first_score
 from zhima.trainer.schedule import Refitting, Schedule
-from zhima.trainer.settings import Launch, Scores
+from zhima.trainer.settings import Scores
 from zhima.trainer.signals import Stop
-from zhima.workflows.labelling.descriptions import Descriptions
 from zhima.workflows.labelling.likely_wrong import sheet_path, write_sheet
+from zhima.workflows.selection.candidates import lower_beyond_noise
+from zhima.workflows.selection.comparison import Outcome
+from zhima.workflows.selection.cross_validation import weighed_by_transitions
+from zhima.workflows.selection.encoder import Encoder
+from zhima.workflows.selection.linear_head import class_weights
 from zhima.workflows.train import defaults
+from zhima.workflows.train.choosing import print_trials
 from zhima.workflows.train.dataset import Dataset
-from zhima.workflows.train.few_labels import Extras, name_texts
-from zhima.workflows.train.frozen import fit_frozen, fit_on_a_sample
 from zhima.workflows.train.job import LabelledJob
-from zhima.workflows.train.new_head import attach_head
+from zhima.workflows.train.plan import Plan, Trial
+from zhima.workflows.train.rows import Split
 from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.summary import summarise
-from zhima.workflows.train.suspects import for_report
-
-_TRAINING_COST = 3.5  # of a row, against reading it
-_FEWEST_USEFUL_STEPS = 100
+from zhima.workflows.train.suspects import find_suspects, for_report
 
 
 class FineTuning(LabelledJob):
-    settings: Settings
-    long_run = 0  # the epochs that a small model needs
+    """`prepare` sets these. Only rank zero of a new run has an `outcome`."""
 
-    def __init__(
-        self,
-        launch: Launch,
-        settings: Settings,
-        data: Labelled[Any],
-        dev: Labelled[Any] | None,
-        descriptions: Descriptions,
-        gains: dict[str, Any],
-    ) -> None:
-        super().__init__(launch, settings.minutes)
-        self.checkpoint = checkpoint = open_checkpoint(str(settings.model), settings.backbone)
-        self.read(data, dev)
-        self.start_from(checkpoint)
-        settings = defaults.for_base(settings, checkpoint.manifest)
-        stored = self.group.on_rank_zero(lambda: stored_settings(launch.out) if launch.resume else {})
-        if not stored or "outer" in stored.get("optimizer", ()):  # an older run goes on as it began
-            settings, self.long_run = defaults.for_small_model(settings, checkpoint, data)
-        settings = defaults.for_data(settings, data, dev is not None)
-        unseen = bool(descriptions) and 0 in data.summary["labels"].values()
-        if unseen and not (settings.epochs or settings.steps or settings.cross_validate):
-            note("Some labels have no row, and fine-tuning would unlearn them, so only the head is fitted.")
-            settings = settings.model_copy(update={"epochs": 0, "minutes": None})
-        for layer in checkpoint.network.modules() if settings.dropout is not None else ():
-            if isinstance(layer, torch.nn.Dropout):
-                layer.p = settings.dropout or 0
-        continues = checkpoint.manifest.task == data.task and checkpoint.manifest.training
-        head = attach_head(checkpoint, data, settings)
-        backend = TorchBackend(checkpoint, self.device)
-        backbone, task = backend.release_backbone(), backend.head_task()
-        self.dataset = Dataset.of(task, settings, self)
-        if continues and task.loss == "squared_error":
-            spread, centre = self.dataset.units
-            head.rescale(1 / spread, -centre / spread)
-        if settings.adversarial and (task.by_token or not isinstance(backbone, Stack)):
+    settings: Settings
+    plan: Plan
+    split: Split
+    encoder: Encoder
+    dataset: Dataset
+    outcome: Outcome
+
+    def check_settings(self) -> None:
+        settings, backbone = self.settings, self.encoder.backbone
+        if settings.adversarial and (self.encoder.task.by_token or not isinstance(backbone, Stack)):
             raise SettingsError("adversarial is for a Transformer with a head that reads whole texts.")
         if settings.adversarial and settings.shard:  # FSDP frees the weights after any backward pass
             note("Adversarial training cannot be sharded, so each process holds the whole model.")
-            settings = settings.model_copy(update={"shard": False})
+            self.settings = settings.model_copy(update={"shard": False})
         if settings.frozen_layers and settings.frozen_layers >= freezable(backbone):
             raise SettingsError(
                 "frozen_layers must leave a layer to train, in a Transformer other than ALBERT."
             )
-        split = self.dataset.split
-        taught = self.dataset.taught(split.train)
-        later = self.dataset.taught(split.held) if settings.refit and split.honest else []
-        self.objective = HeadObjective(
-            task, backend.network, head, taught + later, settings.lm_weight, settings.adversarial or 0
-        )
-        self.rows = len(taught)
-        tokens = sum(self.objective.sizes[: self.rows])
-        self.settings = defaults.for_model(settings, backbone, self.rows, tokens, self.long_run)
-        # With many rows a label, its name adds nothing. Nor can a name stand for a pair.
-        few = settings.cross_validate or data.unlabelled or descriptions
-        named = few and settings.tries_names and task.reader.uses_unlabelled and not data.columns.pair
-        names = name_texts(head.labels, descriptions) if named else []
-        self.extras, self.gains = Extras(names, data.unlabelled, settings.second_encoder, unseen), gains
-        if settings.unlabelled or settings.labels:
-            self.also_read(names + data.unlabelled)
 
     @contextmanager
     def batches(self, stop: Stop) -> Iterator[Batches]:
-        network, settings, rows = self.checkpoint.network, self.settings, self.rows
-        examples = (piece.windows for read in self.dataset.reads for piece in read.pieces)
-        most_epochs = max(defaults.timed_epochs(settings, rows), self.long_run)
-        subset = not network.backbone.causal  # GPT's softmax reads every row
-        with fine_tunable(network, network.heads, examples, subset, bool(settings.tune_bilm)):
-            if later := len(self.objective.targets) - rows:
-                yield self.objective, Refitting(settings, rows, later, settings.refit or 0)
-            else:
-                yield self.objective, Schedule(settings, rows, most_epochs)
-
-    def start(self, trainer: Trainer, stop: Stop) -> None:
-        if self.dataset.task.by_token:
-            _start_on_tokens(trainer, self.objective, self.dataset, stop)
+        network, settings, dataset, split = self.checkpoint.network, self.settings, self.dataset, self.split
+        for layer in network.modules() if settings.dropout is not None else ():
+            if isinstance(layer, torch.nn.Dropout):
+                layer.p = settings.dropout or 0
+        taught = dataset.taught(split.train)
+        later = dataset.taught(split.held) if settings.refit and split.honest else []
+        self.objective = HeadObjective(
+            dataset.task,
+            network,
+            self.encoder.head,
+            taught + later,
+            settings.lm_weight,
+            settings.adversarial or 0,
+        )
+        rows = max(len(taught), 1)
+        if later:
+            schedule: Schedule = Refitting(settings, rows, len(later), settings.refit or 0)
         else:
-            _start_on_texts(trainer, self.objective, self.dataset, self.extras, stop)
-        depth = self.settings.frozen_layers
-        if depth is None and self.dataset.split.honest and not self.settings.adversarial:
-            depth = defaults.layers_to_freeze(self.settings, self.objective.backbone, trainer.state.best)
-        if depth and trainer.schedule.steps and trainer.state.share < 1:
-            note(f"The lowest {depth} layers stay frozen. --set frozen_layers=0 fine-tunes them too.")
-            trainer.state.task["frozen_layers"] = depth
+            schedule = Schedule(settings, rows, defaults.timed_epochs(settings, self.encoder, rows))
+        examples = [piece.windows for read in dataset.reads for piece in read.pieces]
+        subset = bool(examples) and not network.backbone.causal  # GPT's softmax reads every row
+        with fine_tunable(network, network.heads, examples, subset, bool(settings.tune_bilm)):
+            yield self.objective, schedule
+
+    @torch.no_grad()
+    def start(self, trainer: Trainer, stop: Stop) -> None:
+        """Keep the winner, fitted on all rows, and start from its fit without the held-out ones."""
+        outcome, memory, held = self.outcome, trainer.state.task, self.split.held
+        winner, scores = outcome.winner, Scores()
+        memory["plan"] = self.plan.model_dump(mode="json")
+        memory["rows_read"] = int(outcome.table.folds.train(outcome.table.targets.rows.unique()).sum())
+        memory["suspects"] = find_suspects(outcome)
+        if winner.by_fold:
+            scores = self._score(winner.rows.tolist(), outcome.nested, winner.temperature, winner.transitions)
+            scores["folds"] = len(winner.by_fold)
+            judging = set(held)
+            memory["other_answers"] = [x[1:] for x in scores["answers"] if x[0] not in judging]
+        whole = winner.scaler.to_layer(winner.on_all_rows())
+        without_held = (
+            winner.scaler.to_layer(winner.by_fold[0]) if winner.by_fold and self.split.honest else whole
+        )
+
+        if held and (trainer.schedule.steps or not {*held} <= {*winner.rows.tolist()}):
+            self.encoder.set_head(*without_held)
+            with inference(self.encoder.backbone):
+                rows, parts = first_score(trainer, held, self.dataset.size, self.dataset.logits, stop)
+            on_held, errors = self._judge(rows, torch.from_numpy(np.concatenate(parts)))
+            memory["baseline"] = {"errors": errors.tolist(), "trial": on_held.pop("trial")}
+            scores = scores if len(winner.errors) >= len(rows) else on_held
+        memory["head_alone"] = {key: x for key, x in scores.items() if key != "answers"}
+        self.encoder.set_head(*whole)
+        trainer.keep_as_best(scores)
+        self.encoder.set_head(*without_held)
+        if scores:
+            trainer.report(scores, "Head alone")
 
     def ready(self, state: State) -> None:
-        objective, settings, backbone = self.objective, self.settings, self.objective.backbone
-        if (depth := state.task.get("frozen_layers")) and isinstance(backbone, Stack):
-            objective.frozen = FrozenLayers(backbone, depth)
-            again = (settings.epochs or 0) > 1 or (settings.steps or 0) * settings.batch_size > self.rows
+        objective, settings, backbone = self.objective, self.settings, self.encoder.backbone
+        tunes = settings.minutes or settings.epochs or settings.steps
+        if tunes and self.plan.frozen_layers and isinstance(backbone, Stack):
+            objective.frozen = FrozenLayers(backbone, self.plan.frozen_layers)
+            rows = len(self.dataset.taught(self.split.train))
+            again = (settings.epochs or 0) > 1 or (settings.steps or 0) * settings.batch_size > rows
             if again and not (self.dataset.task.by_token or settings.adversarial):
                 objective.frozen.remember([x.windows for target in objective.targets for x in target.pieces])
 
     def score(self, trainer: Trainer) -> Scores:
-        held = trainer.state.task.get("held", self.dataset.split.held)
-        with inference(self.objective.backbone):
-            logits = self.dataset.logits(held)
-        return self.dataset.score(held, logits)
+        memory = trainer.state.task
+        held = memory.get("held", self.split.held)
+        with inference(self.encoder.backbone):
+            scores, errors = self._judge(held, torch.from_numpy(self.dataset.logits(held)))
+        if "baseline" in memory:
+            before = torch.tensor(memory["baseline"]["errors"])
+            behind = "beaten" if lower_beyond_noise(errors, before) else "level"
+            scores["start"] = behind if errors.sum() < before.sum() else "ahead"
+        return scores
+
+    def _judge(self, rows: list[int], logits: Tensor) -> tuple[Scores, Tensor]:
+        """Score the network's logits for held-out rows. Also returns each row's squared error."""
+        targets = self.dataset.linear_targets(rows)
+        if self.settings.class_weights:
+            targets = targets.reweighted(class_weights(targets.totals(logits.shape[1])))
+        temperature = targets.best_temperature(logits)
+        logits, weighed = logits / temperature, False
+        if self.plan.transitions:  # a fine-tuned tagger may have learned them for itself
+            other = weighed_by_transitions(logits, targets, self.dataset.transitions(self.split.train))
+            if weighed := lower_beyond_noise(targets.errors(other), targets.errors(logits)):
+                logits = other
+        errors = targets.errors(logits)
+        trial = {"rows": len(errors), "error": float(errors.mean()), "accuracy": targets.accuracy(logits)}
+        return self._score(rows, logits, temperature, weighed) | {"trial": trial}, errors
+
+    def _score(self, rows: list[int], logits: Tensor, temperature: float, weighed: bool) -> Scores:
+        """Score logits that are at the `temperature`. Transitions that have `weighed` them fix it."""
+        if weighed:
+            return self.dataset.score(rows, logits, temperature) | {"transitions": True}
+        return self.dataset.score(rows, logits * temperature)
 
     def finish(self, trainer: Trainer) -> Keys:
         """Temperature and units go into the weights, so whatever runs the head gets the same scores."""
-        temperature = trainer.state.best.get("temperature", 1.0) if self.dataset.calibrates else 1.0
-        spread, centre = self.dataset.units
-        self.objective.head.rescale(spread / temperature, centre)
-        self.suspects = trainer.state.task.get("suspects", [])
+        best, memory, head, dataset = trainer.state.best, trainer.state.task, self.encoder.head, self.dataset
+        temperature = best.get("temperature", 1.0) if dataset.calibrates or best.get("transitions") else 1.0
+        head.rescale(dataset.units.spread / temperature, dataset.units.centre)
+        if best.get("transitions"):
+            head.info = head.info.model_copy(
+                update={"transitions": dataset.transitions(range(self.split.own))}
+            )
+        changes = {"classifier": head.info, "threshold": best.get("threshold", 0.5)}
+        self.checkpoint.manifest = self.checkpoint.manifest.model_copy(update=changes)
+
+        trials, coverage = self._trials(trainer.state), best.get("review", {}).get("coverage")
+        if trainer.state.best_step and memory.get("other_answers"):
+            coverage = pooled_curve([x[1:] for x in best["answers"]], memory["other_answers"])
+        trainer.state.best = self._scores_to_quote(trainer.state)
+        review = trainer.state.best.setdefault("review", {})
+        review |= {"coverage": coverage} if coverage else {}
+        self.suspects = memory.get("suspects", [])
         if self.suspects:
             sheet = sheet_path(run_folder(self.launch.out), self.data)
-            trainer.state.best["review"]["suspects"] = for_report(self.data, self.suspects, sheet.name)
-        more = {
-            "frozen_layers": trainer.state.task.get("frozen_layers", 0),
+            review["suspects"] = for_report(self.data, self.suspects, sheet.name)
+        measure = "MSE" if dataset.task.loss == "squared_error" else "Brier"
+        print_trials(trials, measure)
+        record: dict[str, Any] = {
+            "layers": self.plan.view.layers,
+            "frozen_layers": self.plan.frozen_layers if trainer.state.step else 0,
             "temperature": temperature,
-            "gains": self.gains | trainer.state.task.get("gains", {}),
+            "unlabelled_rows": len(self.data.unlabelled),
+            "chosen_by": measure,
+            "candidates": [trial.model_dump() for trial in trials],
         }
-        return summarise(self, trainer, self.settings, self.dataset.split, **more)
+        return summarise(self, trainer, self.settings, self.split, **record)
+
+    def _scores_to_quote(self, state: State) -> Scores:
+        """Quote the head's cross-validated score, unless the held-out rows show that fine-tuning changed it.
+
+        One small fold gives a noisy score, and a flattering one if that fold is why fine-tuning was kept.
+        """
+        frozen, metric = state.task.get("head_alone", {}), self.settings.metric or ""
+        if not (state.best_step and self.settings.keep == "best" and frozen.get("folds", 1) > 1):
+            return state.best
+        low, high = state.best["intervals"].get(metric, (0, 0))
+        slack = (high - low) / 4  # since the step was the best of several
+        level = low - slack <= frozen[metric] <= high + slack
+        return frozen | {"before_fine_tuning": True} if level else state.best
+
+    def _trials(self, state: State) -> list[Trial]:
+        """Add fine-tuning to the plan's table, beside the winner's score on the same rows."""
+        tuned = state.best.get("trial") if state.best_step else state.last.get("trial")
+        if not (tuned and "baseline" in state.task and self.split.honest):
+            return self.plan.trials
+        frozen = [x.model_copy(update={"chosen": x.chosen and not state.best_step}) for x in self.plan.trials]
+        return [
+            *frozen,
+            Trial(name="The best of these, on the held-out rows", **state.task["baseline"]["trial"]),
+            Trial(name="The same, fine-tuned", chosen=bool(state.best_step), **tuned),
+        ]
 
     def leave(self, folder: Path) -> None:
-        write_sheet(folder, self.data, self.suspects, self.objective.head.labels)
-
-
-@torch.no_grad()
-def _start_on_texts(
-    trainer: Trainer, objective: HeadObjective, dataset: Dataset, extras: Extras, stop: Stop
-) -> None:
-    """The head refitted on all rows is the one to beat. Fine-tuning starts from before the refit."""
-    fit = fit_frozen(objective, dataset, extras, trainer.clock, stop)
-    prior = [parameter.clone() for parameter in objective.head.output.parameters()]
-    _change(objective, prior, fit.refitted)
-    trainer.keep_as_best(fit.scores)
-    _change(objective, prior, fit.start)
-    trainer.state.scoring_seconds = fit.scoring_seconds
-    trainer.state.task |= {"rows_read": fit.rows_read, "gains": fit.gains, "suspects": fit.suspects}
-    if fit.held != dataset.split.held:
-        trainer.state.task["held"] = fit.held
-    trainer.report(fit.scores, "Head alone")
-    step = _TRAINING_COST * fit.seconds_a_row * trainer.settings.batch_size
-    if trainer.clock.left - fit.scoring_seconds < step * min(trainer.schedule.epoch, _FEWEST_USEFUL_STEPS):
-        note("The time left is too short for fine-tuning to beat that, so the run ends here.")
-        trainer.state.share = 1
-
-
-@torch.no_grad()
-def _start_on_tokens(trainer: Trainer, objective: HeadObjective, dataset: Dataset, stop: Stop) -> None:
-    """A head that came trained is left as it is, unless it is all that will be trained."""
-    output = objective.head.output
-    if not (output.weight.any(1).all() and trainer.schedule.steps):
-        _change(objective, list(output.parameters()), fit_on_a_sample(objective, trainer.clock, stop))
-    with inference(objective.backbone):
-        held, logits = first_score(trainer, dataset.split.held, dataset.size, dataset.logits, stop)
-    trainer.keep_as_best(dataset.score(held, np.concatenate(logits)))
-    trainer.report(trainer.state.best, "Head alone")
-
-
-def _change(objective: HeadObjective, prior: list[Tensor], change: tuple[Tensor, Tensor]) -> None:
-    parameters = objective.head.output.parameters()
-    for parameter, before, by in zip(parameters, prior, change, strict=False):  # there may be no bias
-        parameter.copy_(before + by.to(before))
+        write_sheet(folder, self.data, self.suspects, self.encoder.head.labels)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from zhima.console import note, rank_zero_only
-from zhima.errors import DataError, SettingsError
+from zhima.console import rank_zero_only
+from zhima.errors import DataError
 from zhima.readers.reading import Reading
 from zhima.storage.folder import check_destination
 from zhima.storage.limits import MOST_LABEL_CHARACTERS, MOST_LABELS
@@ -34,11 +34,9 @@ def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], 
 
         # A run keeps its task and its model, whatever would be chosen for the file today.
         if (stored := stored_settings(out)) and "recipe" not in stored:
-            settings = settings.filled(
-                task=stored.get("task", "classify"),
-                model=stored.get("model"),
-                second_encoder=stored.get("second_encoder"),
-            )
+            settings = settings.filled(task=stored.get("task", "classify"))
+            if not head_task_named(settings.task):  # the other tasks have their model in their plan
+                settings = settings.filled(model=stored.get("model"))
         if remembered(out).get("exact_copies"):  # a state of version 1, when -1 was always a class
             settings = settings.filled(minus_one="class")
     descriptions = {} if labels is None else read_descriptions(labels)
@@ -48,43 +46,23 @@ def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], 
         texts = read_texts(unlabelled, Reading(encoding=settings.encoding), rows)
         report_unlabelled(texts)
         rows = replace(rows, unlabelled=rows.unlabelled + texts.unlabelled)
-    if settings.class_weights:
-        _check_class_weights(settings, rows)
     if not descriptions:
         _check_repeats(rows, settings)
     check_labels(rows)
     reading = settings.model_copy(update={"target": settings.dev_target})
     dev_rows = None if dev is None else read_and_report(dev, reading, rows.columns)
-    usable = (
-        settings.use_unlabelled and not settings.class_weights and TASKS[rows.task].reader.uses_unlabelled
-    )
+    usable = settings.use_unlabelled and TASKS[rows.task].reader.uses_unlabelled
     known = rows.inputs + (dev_rows.inputs if dev_rows else [])
     rows = replace(rows, unlabelled=distinct(rows.unlabelled, known) if usable else [])
 
     from zhima.trainer.run import run
-    from zhima.workflows.train.encoders import FEWEST_SCORED, with_encoder
-    from zhima.workflows.train.fine_tuning import FineTuning
-    from zhima.workflows.train.from_names import FromNames
+    from zhima.workflows.train.training import Training
     from zhima.workflows.train.translator import TranslatorTraining
 
-    if not head_task_named(rows.task):
-        run(TranslatorTraining(launch, settings, rows, dev_rows))
-        return
-    gains: dict[str, Any] = {}
-    if settings.model is None:
-        settings, gains = with_encoder(settings, rows, dev_rows is not None, descriptions, launch)
-    if descriptions and len(rows.inputs) < FEWEST_SCORED:
-        run(FromNames(launch, settings, rows, descriptions))
+    if head_task_named(rows.task):
+        run(Training(launch, settings, rows, dev_rows, descriptions))
     else:
-        run(FineTuning(launch, settings, rows, dev_rows, descriptions, gains))
-
-
-def _check_class_weights(settings: Settings, rows: Labelled[Any]) -> None:
-    """A head that learns from names or guesses weighs its rows in its own way."""
-    if settings.labels is not None:
-        raise SettingsError("--class-weights is for labelled rows alone, so it cannot go with --labels.")
-    if rows.unlabelled and settings.use_unlabelled:
-        note("With --class-weights, the rows with no label are left out.")
+        run(TranslatorTraining(launch, settings, rows, dev_rows))
 
 
 def check_labels(rows: Labelled[Any]) -> None:

@@ -71,7 +71,7 @@ def place_head(
         bias = (
             old.info.bias or task.loss in ("squared_error", "binary_cross_entropy") or bool(earlier.training)
         )
-        info = old.info.model_copy(update={"bias": bias})
+        info = old.info.model_copy(update={"bias": bias, "transitions": ()})
     elif task.by_token:
         native = checkpoint.family.native_head(task, network.backbone.config)
         info = native.info if native else ClassifierInfo(pooling=None)

@@ -1,7 +1,7 @@
 """Dividing the labelled rows into those to train on and those to score."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,18 @@ class Split:
     """The rows are the training file's, followed by the dev file's."""
 
     train: list[int]
-    held: list[int]  # empty under cross-validation
-    folds: list[list[int]]
+    held: list[int]  # they judge fine-tuning, which learns from `train`
+    folds: list[list[int]]  # for cross-validation; the first is `held`, if any row can be held out
     own: int  # how many are the training file's: the dev file is never trained on
     seen: int = 0  # rows that are not scored, as the model has learned them or will
     honest: bool = True  # False if there are no others, so that a score can only choose among checkpoints
+
+    def holding(self, held: list[int]) -> "Split":
+        """This split, with other held-out rows."""
+        train = sorted({*range(self.own)} - {*held}) if len(self.train) < self.own else self.train
+        return replace(
+            self, train=train, held=held, folds=[held, *self.folds[1:]] if self.honest else self.folds
+        )
 
 
 def divide_rows(
@@ -40,50 +47,54 @@ def divide_rows(
     learned: Keys = NOTHING,
     exact_copies: bool = False,
 ) -> Split:
-    """`learned` is what the model already knows. `exact_copies` repeats the split of a version 1 state."""
+    """Make the one split, with near-copies on one side. A dev file is a single fold.
+
+    `learned` is what the model already knows. `exact_copies` repeats the split of a version 1 state.
+    """
     own = len(data.inputs)
     if dev:
         seen = set() if exact_copies else rows_in(dev.inputs, np.append(learned, fingerprints(data.inputs)))
-        held = [own + row for row in range(len(dev.inputs)) if row not in seen]
+        new = [own + row for row in range(len(dev.inputs)) if row not in seen]
         if seen:
             rows = f"{len(seen):,} of the {len(dev.inputs):,} rows of {dev.name}"
             warn(f"{rows} are training rows too, or near-copies of them.")
-        return Split(
-            [*range(own)], held or [own + row for row in sorted(seen)], [], own, len(seen), bool(held)
-        )
+        held = new or [own + row for row in sorted(seen)]
+        return Split([*range(own)], held, [held], own, len(seen), bool(new))
 
     grouped = exact_groups if exact_copies else groups
     task = TASKS[data.task]
     strata, copies = data.labels if task.has_classes else [""] * own, grouped(data.inputs)
+    units = [(data.inputs, copies)]
+    if shared := task.shared(data.inputs):  # tried first, though there may be too few different ones
+        units.insert(0, (shared, grouped(shared)))
 
-    def divide(barred: set[int]) -> tuple[list[int], list[list[int]]]:
-        if cross_validate:
-            known = set(copies[sorted(barred)].tolist())
-            parts = folds(data.inputs, strata, _FOLDS, seed, copies)
-            parts = [new for part in parts if (new := [row for row in part if copies[row] not in known])]
-            return [], parts if len(parts) > 1 else []
-        # As many as usual, but most of the new rows are there to be learned.
-        part = min((share or 0) * own / max(own - len(barred), 1), _MOST_OF_NEW) if barred else share or 0
-        held: list[int] = []
-        if shared := task.shared(data.inputs):  # this holds none out if there are too few different ones
-            held = hold_out(shared, strata, part, seed, grouped(shared), barred)
-        return held or hold_out(data.inputs, strata, part, seed, copies, barred), []
+    def divide(barred: set[int], share: float) -> tuple[list[int], list[list[int]]]:
+        if barred:  # as many as usual, but most of the new rows are there to be learned
+            share = min(share * own / max(own - len(barred), 1), _MOST_OF_NEW)
+        for inputs, together in units:
+            if held := hold_out(inputs, strata, share, seed, together, barred):
+                break
+        if not cross_validate:
+            return held, [held] if held else []
+        known, judging = set(together[sorted(barred)].tolist()), set(held)
+        dealt = folds(inputs, strata, _FOLDS - bool(held), seed, together, judging)
+        parts = [[row for row in part if together[row] not in known] for part in dealt]
+        parts = list(filter(None, [held, *parts]))
+        return held, parts if held or len(parts) > 1 else []
 
-    if share == 0 and not cross_validate:  # the curves are then of some of the training rows
-        some = hold_out(data.inputs, strata, min(0.1, _SHOWN / own), seed, copies)
-        return Split([*range(own)], some or [*range(own)], [], own, honest=False)
+    if share == 0:  # the curves of fine-tuning are then of some of the training rows
+        some, parts = divide(set(), min(0.1, _SHOWN / own))
+        return Split([*range(own)], some or [*range(own)], parts, own, honest=False)
     if seen := rows_in(data.inputs, learned):
         note(f"The model has already learned {len(seen):,} of the {own:,} rows, so those are not scored.")
-    held, parts = divide(seen)
-    if not (honest := bool(held or parts)):
-        held, parts = divide(set())
-    if not (held or parts):
+    held, parts = divide(seen, share or 0)
+    if not (honest := bool(parts)):
+        held, parts = divide(set(), share or 0)
+    if not parts:
         raise DataError(
             f"{data.name} has too few different texts to hold any out. Add rows, or give --dev FILE."
         )
-    if parts:
-        note("With so few rows, only the head is fitted, and cross-validated. --epochs N fine-tunes anyway.")
-    else:
+    if len(parts) == 1:
         note(f"Holding out {len(held):,} of the {own:,} rows.")
     return Split(sorted({*range(own)} - {*held}), held, parts, own, len(seen), honest)
 
@@ -92,4 +103,4 @@ def check_balance(labels: list[str], settings: Settings) -> None:
     if lonely := [label for label, count in Counter(labels).items() if count == 1]:
         warn(f"These labels have one row each, which is too few to learn and test: {listed(lonely)}.")
     if is_skewed(labels) and not settings.class_weights:
-        note(f"The labels are skewed. Choosing by {settings.metric}; --class-weights favours rare labels.")
+        note(f"The labels are skewed. Judge by {settings.metric}; --class-weights favours rare labels.")

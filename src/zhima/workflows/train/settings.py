@@ -10,7 +10,9 @@ from zhima.readers.reading import Reading
 from zhima.storage import limits
 from zhima.tasks.registry import TASKS
 from zhima.tasks.results import shown
+from zhima.text.prompts import parse_template
 from zhima.trainer.settings import BUDGETS, Config, RunSettings, Scores, Share, Size, overlaid, read_config
+from zhima.workflows.selection.views import View
 
 
 class Settings(RunSettings, Reading):
@@ -19,7 +21,7 @@ class Settings(RunSettings, Reading):
 
     class_weights: bool = False
     truncate: PositiveInt | None = None
-    held_out: float | None = Field(None, ge=0, le=0.5)
+    held_out: float | None = Field(default=None, ge=0, le=0.5)
     cross_validate: bool | None = None
     metric: str | None = None
     calibrate: bool = True
@@ -30,15 +32,19 @@ class Settings(RunSettings, Reading):
     frozen_layers: NonNegativeInt | None = None
     refit: Share | None = None  # of the run
 
+    views: list[View] | None = Field(default=None, min_length=1)  # to compare, in place of the default ones
+    template: str | None = None
+    portable: bool = False  # try only what other libraries can compute
+
     unlabelled: str | None = None
     labels: str | None = None
     use_unlabelled: bool = True
     use_names: bool = True
     second_encoder: str | None = None  # it helps to guess the unlabelled rows' labels
 
-    window: int | None = Field(None, ge=8)
+    window: int | None = Field(default=None, ge=8)
     overlap: NonNegativeInt | None = None
-    longest_answer: int | None = Field(None, gt=0, le=limits.ANSWER_TOKENS)
+    longest_answer: int | None = Field(default=None, gt=0, le=limits.ANSWER_TOKENS)
 
     size: Size | None = None
     dev_target: str | None = None
@@ -60,19 +66,19 @@ class Settings(RunSettings, Reading):
             raise ValueError(f"there is no metric '{self.metric}'")
         if self.model and (self.size or self.vocab_size):
             raise ValueError("size and vocab_size are for a new translator, and cannot go with --model")
+        if self.template and self.portable:
+            raise ValueError("other libraries cannot compute a template, so it cannot go with portable")
         if self.dev_target and not self.dev:
             raise ValueError("dev_target translates the lines of --dev, so it needs that too")
         return self
-
-    @property
-    def tries_names(self) -> bool:
-        return self.use_names and not self.class_weights
 
     def for_task(self, task: str) -> Self:
         for name in {name for kind in TASKS.values() for name in kind.settings} - {*TASKS[task].settings}:
             if getattr(self, name) not in (None, False):
                 tasks = sorted(key for key, kind in TASKS.items() if name in kind.settings)
                 raise SettingsError(f"{name} is a setting for {', '.join(tasks)}, and the task is {task}.")
+        if self.template:
+            parse_template(self.template)
         if self.metric not in (None, *TASKS[task].metrics):
             raise SettingsError(f"The metric of {task} is one of {', '.join(TASKS[task].metrics)}.")
         return self.filled(task=task)
@@ -97,6 +103,10 @@ def gather(config: Config, given: Mapping[str, Any]) -> Settings:
         fields.pop("refit", None)
     if "batch_size" in asked:
         fields.pop("batch_tokens", None)
+    # A run's own config lists what it compared, with the winner as `model`.
+    listed = [view.get("model") for view in fields.get("views") or () if isinstance(view, Mapping)]
+    if asked & {"model", "template", "portable"} or fields.get("model") not in (None, *listed):
+        fields.pop("views", None)
     if "model" in asked:
         fields = {key: x for key, x in fields.items() if key not in ("size", "vocab_size")}
     return validated(Settings, overlaid(fields, given))

@@ -34,11 +34,16 @@ def hold_out(
 
 
 def folds(
-    inputs: Sequence[Input], labels: Sequence[str], count: int, seed: int, groups: Groups | None = None
+    inputs: Sequence[Input],
+    labels: Sequence[str],
+    count: int,
+    seed: int,
+    groups: Groups | None = None,
+    held: Container[int] = (),
 ) -> list[list[int]]:
-    """Deal the rows into at most `count` parts, label by label."""
-    groups = _without_templates(inputs, labels, groups)
-    dealt = [group for own in _groups_by_label(labels, seed, groups) for group in own]
+    """Deal the rows that are not `held` into at most `count` parts, label by label."""
+    by_label = _groups_by_label(labels, seed, _without_templates(inputs, labels, groups, quiet=True))
+    dealt = [group for own in by_label for group in own if group[0] not in held]
     return [sorted(row for group in dealt[i::count] for row in group) for i in range(min(count, len(dealt)))]
 
 
@@ -57,7 +62,9 @@ def _take(by_label: list[list[list[int]]], labels: Sequence[str], share: float, 
     return sorted(held)
 
 
-def _without_templates(inputs: Sequence[Input], labels: Sequence[str], groups: Groups | None) -> Groups:
+def _without_templates(
+    inputs: Sequence[Input], labels: Sequence[str], groups: Groups | None, quiet: bool = False
+) -> Groups:
     """Where a few patterns fill most of a file, one held out whole would take much of its label with it."""
     groups = copies.groups(inputs) if groups is None else groups
     kinds = copies.numbered(labels)
@@ -68,7 +75,8 @@ def _without_templates(inputs: Sequence[Input], labels: Sequence[str], groups: G
     apart = copies.numbered(np.where(large, -1 - copies.exact_groups(inputs), groups).tolist())
     if len(np.unique(apart)) <= len(size):
         return groups
-    note("Most rows follow a few templates, so the score holds only for texts from those templates.")
+    if not quiet:
+        note("Most rows follow a few templates, so the score holds only for texts from those templates.")
     return apart
 
 

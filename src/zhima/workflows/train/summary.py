@@ -19,20 +19,27 @@ def summarise(job: LabelledJob, trainer: Trainer, settings: Settings, split: Spl
     refitted = not state.best_step and not settings.dev and "rows_read" in state.task
     refitted |= state.step > trainer.schedule.last_scored
     rows = len(job.data.inputs) if state.best_step else state.task.get("rows_read", len(job.data.inputs))
-    scored_by = "cross-validated" if settings.cross_validate else "dev" if settings.dev else "held-out"
+    scored_by = "dev" if settings.dev else "cross-validated" if best.get("folds", 1) > 1 else "held-out"
     if "averaged" in best:
         note(f"Keeping the mean of the last {best['averaged']} checkpoints.")
     elif state.best_step:
         note(f"Keeping step {state.best_step}.")
     elif checkpoint.network.classifier:
-        note("Keeping the head on the frozen model.")
+        note(f"Keeping the head on the frozen {checkpoint.name}.")
     else:
         warn("No step of training improved the model. Give it more time, or more data.")
     intervals, summary = best.get("intervals", {}) if split.honest else {}, None
     if split.honest:
         scores = ", ".join(shown(name, best[name], intervals.get(name)) for name in metrics)
         summary = f"{scored_by.capitalize()} {scores}, on {best['rows']:,} rows"
-        note(summary + (f", before a refit on {rows:,}." if refitted else "."))
+        summary += " that no model picked" if best.get("only_random_rows") else ""
+        summary += ", before fine-tuning" if best.get("before_fine_tuning") else ""
+        refit = refitted and not best.get("before_fine_tuning")
+        note(summary + (f", before a refit on {rows:,}." if refit else "."))
+    elif not split.held:
+        warn(
+            "The model has no score, as it has no labelled rows to be tested on. `zhima suggest` picks some."
+        )
     else:
         warn("There is no score, as no row is left that the model has not learned. Give new ones with --dev.")
     if best.get("labels_predicted") == 1:
@@ -46,7 +53,7 @@ def summarise(job: LabelledJob, trainer: Trainer, settings: Settings, split: Spl
         "best_step": state.best_step,
         "refitted": refitted,
         "seconds": round(trainer.clock.used, 1),
-        "scored_by": scored_by,
+        "scored_by": scored_by if split.held or split.folds else None,
         "scored_rows": best["rows"] if split.honest else 0,
         "seen_rows": split.seen,
         **{name: best[name] if split.honest else None for name in metrics},

@@ -1,26 +1,62 @@
 """The rows whose labels are likeliest to be wrong, by heads that were fitted without them."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from zhima.tasks.reader import Labelled
 from zhima.workflows.labelling.likely_wrong import Suspect
+from zhima.workflows.selection.candidates import Folds
+from zhima.workflows.selection.comparison import LOGITS_IN_ALL_FOLDS, Outcome
 
 _MOST, _IN_A_REPORT = 5000, 50
+_FALSE_ALARMS = 0.03  # the share of right labels that may be listed
+_SHORTEST_ODDS = 2
+_FOLDS, _ROWS_FOR_THE_ODDS = 5, 5000
 
 
-def find_suspects(
-    rows: Sequence[int], logits: Tensor, y: Tensor, labels: Sequence[str], exclusive: bool
-) -> list[Suspect]:
-    p = logits.softmax(1) if exclusive else logits.sigmoid()
-    said = torch.zeros_like(p).scatter(1, p.argmax(1, keepdim=True), 1) if exclusive else p.round()
-    doubt = 1 - (p.double() * y).sum(1) if exclusive else (p - y).abs().amax(1)
+def find_suspects(outcome: Outcome) -> list[Suspect]:
+    """List the training rows that the winner's out-of-fold scores speak against, the most doubtful first."""
+    table, scored = outcome.table, outcome.winner
+    task, own = table.encoder.task, table.folds.trainable
+    if not (task.reader.uses_unlabelled and scored.by_fold and own):
+        return []
+    if int(scored.rows[0]) >= own:  # those are a dev file's
+        folds = Folds.of([range(i, own, _FOLDS) for i in range(_FOLDS)], len(table.folds.of_row), own)
+        if own * len(task.labels) > LOGITS_IN_ALL_FOLDS or not folds.scored(table.targets.rows).any():
+            return []
+        scored = replace(table, folds=folds).plain(scored.strength)
+    logits, y = scored.logits, scored.targets.y
+    doubt = scored.targets.residuals(logits.double()).abs().amax(1)
     order = doubt.argsort(descending=True, stable=True)
-    wrong = order[(said != y).any(1)[order]][:_MOST].tolist()
-    return [(rows[i], ", ".join(labels[j] for j in said[i].nonzero()[:, 0]), float(doubt[i])) for i in wrong]
+
+    def guess(i: int) -> str:
+        said = logits[i].argmax()[None] if task.has_classes else (logits[i] > 0).nonzero()[:, 0]
+        return ", ".join(task.labels[label] for label in said)
+
+    rows, listed = scored.rows.tolist(), order[is_suspect(logits, y)[order]][:_MOST].tolist()
+    return [(rows[i], guess(i), float(doubt[i])) for i in listed]
+
+
+def is_suspect(logits: Tensor, y: Tensor) -> Tensor:
+    """Mask the rows whose label has long odds against it. `y` is class numbers, or a table of 0 and 1.
+
+    How long is set by the calibrated scores themselves, so that they expect few right labels to be listed.
+    """
+    if y.ndim == 1:
+        log_odds, chances = logits.amax(1, keepdim=True) - logits, logits.softmax(1)
+        against = log_odds.gather(1, y[:, None])[:, 0]
+    else:
+        log_odds, chances = logits.abs(), (-logits.abs()).sigmoid()
+        against = (logits * (1 - 2 * y)).amax(1)
+    every = len(logits) // _ROWS_FOR_THE_ODDS + 1
+    longest, order = log_odds[::every].flatten().sort(descending=True)
+    expected = chances[::every].flatten()[order].cumsum(0) / len(logits[::every])
+    too_short = longest[expected > _FALSE_ALARMS][:1].tolist()
+    return against > max([math.log(_SHORTEST_ODDS), *too_short])
 
 
 def for_report(data: Labelled[Any], suspects: Sequence[Suspect], sheet: str) -> dict[str, Any]:

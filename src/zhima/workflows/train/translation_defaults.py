@@ -5,6 +5,7 @@ from typing import Any
 
 from zhima.nn.transformer import Transformer
 from zhima.trainer.settings import Size
+from zhima.workflows.selection.budget import affordable_epochs
 from zhima.workflows.train import defaults
 from zhima.workflows.train.settings import Settings
 
@@ -47,7 +48,7 @@ def for_model(settings: Settings, backbone: Transformer, pairs: int, tokens: int
     if "batch_size" not in settings.model_fields_set:
         settings = settings.filled(batch_tokens=min(max(tokens // 50, 256), 50_000 if paper else 3000))
     if not settings.has_budget:  # a token meets only its own side's half of the weights
-        epochs = defaults.affordable_epochs(backbone.device, parameters // 2 * tokens, MOST_EPOCHS)
+        epochs = affordable_epochs(backbone.device, parameters // 2 * tokens, MOST_EPOCHS)
         settings = settings.filled(epochs=epochs)
     epoch = math.ceil(
         tokens / settings.batch_tokens if settings.batch_tokens else pairs / settings.batch_size

@@ -57,7 +57,7 @@ class TranslatorTraining(LabelledJob):
         if settings.model:
             self.checkpoint = _open(settings)
             self.start_from(self.checkpoint)
-        settings = defaults.for_data(settings, data, dev is not None)
+        settings = defaults.for_data(settings, data, dev is not None).filled(patience=0)
         self.split = self.divide(data, settings.held_out, settings.seed)
         if not settings.model:
             settings = translation_defaults.for_new_model(settings, len(self.split.train))

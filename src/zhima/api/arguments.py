@@ -1,0 +1,45 @@
+"""Checking the arguments that the public functions share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from zhima.console import warn
+from zhima.errors import DataError, SettingsError
+from zhima.readers.reading import Reading
+from zhima.readers.table import Places
+from zhima.storage.manifest import Manifest
+from zhima.tasks.examples import as_input, read_inputs
+from zhima.text.inputs import Input, is_null
+
+Inputs = str | PathLike[str] | Mapping[str, Any] | Iterable[Any]
+
+
+def as_inputs(inputs: Inputs, manifest: Manifest | None = None) -> Sequence[Input]:
+    if isinstance(inputs, PathLike) or hasattr(inputs, "columns"):  # a file, or a DataFrame
+        task, columns = (manifest.task, manifest.columns) if manifest else (None, None)
+        return list(read_inputs(inputs, Reading(task=task), columns))
+    single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
+    items, missing = [], Places("row")
+    for row, given in enumerate([inputs] if single else inputs, 1):
+        try:
+            if is_null(given):  # an empty text, as in a DataFrame
+                missing.add(row)
+                items.append(Input(""))
+            elif manifest and isinstance(given, Mapping):
+                items.append(as_input(given, manifest.columns, manifest.task))
+            else:
+                items.append(Input.of(given))
+        except DataError as error:
+            raise error if single else DataError(error.problem, "the inputs", row, "row") from None
+    if missing.count:
+        warn(f"Kept {missing.rows('an empty text')}, so that results line up with rows.")
+    return items
+
+
+def check_positive(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not (isinstance(number, int | np.integer) and number > 0):
+            raise SettingsError(f"{name} must be a whole number above zero, not {number!r}.")

@@ -1,0 +1,14 @@
+"""The random rows of a sheet to label. Rows that a model picks are hard ones, so they understate a score."""
+
+from collections.abc import Sequence
+
+from zhima.tasks.reader import Origin
+
+PICKED, AT_RANDOM, BY_THE_MODEL = "picked_by", "chance", "model"
+_FEWEST = 10
+
+
+def typical_rows(places: Sequence[Origin]) -> list[int]:
+    """Find the rows to quote a score from: those that no model picked, unless they are too few."""
+    typical = [i for i, x in enumerate(places) if str(x.added.get(PICKED)).strip().lower() != BY_THE_MODEL]
+    return typical if len(typical) >= _FEWEST else list(range(len(places)))

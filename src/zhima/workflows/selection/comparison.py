@@ -1,0 +1,147 @@
+"""The one comparison: the views on the labelled rows, and then what may improve the best of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zhima.console import note
+from zhima.text.inputs import Input
+from zhima.workflows.selection.budget import COMPARING, Budget
+from zhima.workflows.selection.candidates import Candidate, Folds, nested_logits, select
+from zhima.workflows.selection.cross_validation import CrossValidation
+from zhima.workflows.selection.encoder import Encoder
+from zhima.workflows.selection.linear_head import LinearHead
+from zhima.workflows.selection.targets import Targets
+from zhima.workflows.selection.unlabelled import possible_teachers, self_trained
+
+FEWEST_COMPARED = 100  # rows: a view is left out unless all the views can read so many
+_MOST_TOKENS = 20_000  # whose states a head for tokens is fitted on
+LOGITS_IN_ALL_FOLDS = 10_000_000  # with more, fewer folds are scored
+_ROWS_MEASURED = 500
+_TIME_FOR_READING, _TIME_FOR_FITTING = 0.6, 0.3  # of what is left
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that there is to learn from. The rows are the training file's, followed by the dev file's."""
+
+    inputs: list[Input]
+    labels: list[Any]
+    trainable: int  # how many are the training file's
+    folds: list[list[int]]
+    names: list[Input] = field(default_factory=list)  # one for each output, or none
+    unlabelled: list[Input] = field(default_factory=list)
+    class_weights: bool = False
+    portable: bool = False  # other libraries must be able to compute the result
+    precision: str | None = None  # of reading the unlabelled rows; None is the fastest
+
+
+@dataclass(frozen=True)
+class Outcome:
+    winner: Candidate
+    tried: list[Candidate]
+    table: CrossValidation  # the labelled rows, as the winner's view reads them
+    nested: Tensor  # logits for the winner's scored rows, which the choice does not flatter
+
+
+@torch.no_grad()
+def compare(
+    encoders: Sequence[Encoder], problem: Problem, budget: Budget, teachers: Sequence[Encoder] = ()
+) -> Outcome:
+    """Choose among the `encoders`, and how to fit the head. `teachers` only help with the unlabelled rows."""
+    rows = _fair_order(problem, encoders[0])
+    sample = _affordable([*encoders, *teachers], problem, rows, budget)
+    tables = _read([*encoders, *teachers], problem, sample, budget)
+    views: list[Candidate] = []
+    for encoder in encoders:
+        views.append(tables[encoder].best_plain(views[-1].strength if views else LinearHead.strength))
+    winner, on_a_sample = select(views), list[Candidate]()
+    if len(sample) < len(rows):
+        tables = _read([winner.encoder], problem, rows, budget)
+        winner = tables[winner.encoder].best_plain(winner.strength)
+        on_a_sample, views, teachers = views, [winner], []
+
+    table, candidates = tables[winner.encoder], list(views)
+    use_names = bool(problem.names)
+    if use_names and winner.by_fold and _every_label_has_a_row(table):
+        candidates.append(table.without_names(winner))
+        use_names = select([winner, candidates[-1]]) is winner
+    if table.encoder.task.learns_transitions and not problem.portable:
+        candidates.append(table.with_transitions(winner))
+    if problem.unlabelled:
+        level, weaker = possible_teachers(winner, [x for x in views if x is not winner])
+        teaching = [tables[x] for x in (*(x.encoder for x in (winner, *level, *weaker)), *teachers)]
+        students = 1 + len(level) if winner.by_fold else 1
+        taught = self_trained(
+            teaching, students, problem.unlabelled, winner, use_names, budget, problem.precision
+        )
+        candidates += [taught] if taught else []
+    winner = select(candidates)
+    nested = nested_logits(candidates, winner, table.folds)
+    return Outcome(winner, on_a_sample + candidates, tables[winner.encoder], nested)
+
+
+def _fair_order(problem: Problem, encoder: Encoder) -> list[int]:
+    """Order the rows to fit and to score on, so that any first part of them is a fair sample of each fold."""
+    scored = {row for fold in problem.folds for row in fold}
+    parts = [*problem.folds, [row for row in range(problem.trainable) if row not in scored]]
+    rng = np.random.default_rng(0)
+    turns = {row: i / len(part) for part in parts for i, row in enumerate(rng.permutation(part).tolist())}
+    rows = sorted(turns, key=turns.__getitem__)
+    if encoder.task.by_token:  # the states of all their tokens would not fit in memory
+        return rows[: max(int(_MOST_TOKENS * encoder.backbone.cost / _cost([encoder], problem, rows)), 2)]
+    return rows
+
+
+def _affordable(encoders: Sequence[Encoder], problem: Problem, rows: list[int], budget: Budget) -> list[int]:
+    """The rows that the views are compared on."""
+    if len(encoders) == 1 or not rows:
+        return rows
+    count = budget.count([_cost(encoders, problem, rows)] * len(rows), COMPARING)
+    return rows[: max(count, FEWEST_COMPARED)]
+
+
+def _cost(encoders: Sequence[Encoder], problem: Problem, rows: list[int]) -> float:
+    """What it costs, on average, for all the encoders to read a row."""
+    some = [problem.inputs[row] for row in rows[:_ROWS_MEASURED]]
+    return max(sum(x.cost(read) for x in encoders for read in x.task.read(some)) / len(some), 1)
+
+
+def _read(
+    encoders: Sequence[Encoder], problem: Problem, wanted: list[int], budget: Budget
+) -> dict[Encoder, CrossValidation]:
+    """Read with each encoder as many of the first rows as all have time for."""
+    rows, found = wanted, []
+    for i, encoder in enumerate(encoders):
+        task = encoder.task
+        reads = task.read([problem.inputs[row] for row in rows])
+        done, vectors = encoder.vectors(reads, budget, _TIME_FOR_READING / (len(encoders) - i))
+        rows = rows[:done]
+        by_row = [task.targets(read, problem.labels[row]) for read, row in zip(reads, rows, strict=False)]
+        found.append((vectors, Targets.of(task.loss, by_row, rows)))
+    if len(rows) < len(wanted):
+        note(
+            f"To fit the time, the head and its score use a sample of {len(rows):,} of {len(wanted):,} rows."
+        )
+
+    logits = len(found[-1][0]) * len(encoders[0].task.labels)
+    scored = problem.folds[: max(LOGITS_IN_ALL_FOLDS // max(logits, 1), 1)]
+    folds, tables = Folds.of(scored, len(problem.inputs), problem.trainable), {}
+    knowledge = [encoder.knowledge(problem.names, budget) for encoder in encoders]
+    late = budget.clock.alarm(_TIME_FOR_FITTING)
+    for encoder, known, (vectors, targets) in zip(encoders, knowledge, found, strict=True):
+        order = targets.rows.argsort(stable=True)
+        order = order[torch.isin(targets.rows[order], torch.tensor(rows, dtype=torch.long))]
+        tables[encoder] = CrossValidation(
+            encoder, known, vectors[order], targets[order], folds, problem.class_weights, late
+        )
+    return tables
+
+
+def _every_label_has_a_row(table: CrossValidation) -> bool:
+    train = table.targets[table.folds.train(table.targets.rows)]
+    return bool(train.totals(len(table.knowledge.weight)).all())

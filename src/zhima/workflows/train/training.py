@@ -1,0 +1,176 @@
+"""A run of `zhima train` for a head on a backbone: compare the views, fine-tune, and keep the best."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from zhima.checkpoints.checkpoint import Checkpoint
+from zhima.checkpoints.opening import open_checkpoint
+from zhima.console import note
+from zhima.errors import SettingsError
+from zhima.tasks.reader import Labelled
+from zhima.tasks.registry import head_task_named
+from zhima.trainer.settings import Launch
+from zhima.trainer.signals import stopping
+from zhima.workflows.labelling.descriptions import Descriptions
+from zhima.workflows.selection.budget import Budget
+from zhima.workflows.selection.comparison import Problem, compare
+from zhima.workflows.selection.encoder import Encoder
+from zhima.workflows.selection.names import name_texts
+from zhima.workflows.selection.opening import Opener
+from zhima.workflows.selection.views import View
+from zhima.workflows.train import defaults
+from zhima.workflows.train.choosing import first_views, further_views, trials_of
+from zhima.workflows.train.dataset import Dataset, Units
+from zhima.workflows.train.fine_tuning import FineTuning
+from zhima.workflows.train.new_head import attach_head
+from zhima.workflows.train.plan import Plan, StoredRun, stored_run
+from zhima.workflows.train.rows import Split, check_balance
+from zhima.workflows.train.settings import Settings
+
+_FEWEST_SCORED = 10  # with fewer labelled rows than this, `--labels` gives a model with no score
+_MOST_SCORED = 50_000_000  # logits
+
+
+class Training(FineTuning):
+    """Chooses the model that fine-tuning starts from, or loads that choice from a stopped run."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        settings: Settings,
+        data: Labelled[Any],
+        dev: Labelled[Any] | None,
+        descriptions: Descriptions,
+    ) -> None:
+        super().__init__(launch, settings.minutes)
+        self.settings, self.descriptions, self.units = settings, descriptions, Units()
+        self.read(data, dev)
+        self.scored = bool(dev) or not descriptions or len(data.inputs) >= _FEWEST_SCORED
+        if not self.scored and (settings.epochs or settings.steps):
+            raise SettingsError(
+                "With so few labelled rows only the head is fitted, so leave out --epochs and --steps."
+            )
+        if (task := head_task_named(data.task)) and task.loss == "squared_error":
+            self.units = Units(float(np.std(data.labels)), float(np.mean(data.labels)))
+        self.opener = Opener(self._attach, self.device, settings.backbone)
+
+    def prepare(self) -> None:
+        if stored := self.group.on_rank_zero(lambda: stored_run(self.launch)):
+            encoder, problem = self._go_on(stored)
+        else:
+            encoder, problem = self._choose()
+        self.encoder, self.checkpoint = encoder, encoder.checkpoint
+        self.source, self.base = encoder.checkpoint.source, encoder.fingerprint
+        calibrates = self.settings.calibrate and self.split.honest
+        self.dataset = Dataset.of(encoder.task, problem, self.places, self.split, calibrates, self.units)
+        if not stored:
+            self.settings = defaults.for_fine_tuning(self.settings, encoder, self.dataset, self.split)
+        self.settings = defaults.for_device(self.settings, encoder.backbone)
+        self.check_settings()
+        if self.settings.unlabelled or self.settings.labels:
+            # Before there were plans, class weights left these out.
+            planless = stored and self.settings.class_weights and "views" not in stored.settings
+            self.also_read([] if planless else problem.names + problem.unlabelled)
+
+    def _go_on(self, stored: StoredRun) -> tuple[Encoder, Problem]:
+        self.settings, self.plan = self.settings.resuming(stored.settings), stored.plan
+        encoder = self._open_first(self.plan.view.model_copy(update={"model": self.settings.model}))
+        problem = self._problem(encoder)
+        if (held := self.plan.held) is not None:
+            self.split = self.split.holding(held)
+        return encoder, problem
+
+    def _choose(self) -> tuple[Encoder, Problem]:
+        views = first_views(self.settings, self.data, self.scored)
+        first = self._open_first(views[0])
+        self.settings = defaults.for_data(self.settings, self.data, self.dev is not None)
+        problem = self._problem(first)
+        others = [*views[1:], *further_views(self.settings, self.data, first)]
+        self.plan, views = self.group.on_rank_zero(lambda: self._compare(first, others, problem))
+        self.settings = self.settings.model_copy(update={"model": self.plan.view.model, "views": views})
+        if self.group.is_rank_zero:
+            return self.outcome.winner.encoder, problem
+        return first if self.plan.view == first.view else self.opener.open(self.plan.view), problem
+
+    def _compare(self, first: Encoder, others: list[View], problem: Problem) -> tuple[Plan, list[View]]:
+        """Run the comparison. Returns the plan, and the views that the budget could afford."""
+        helper = self.settings.second_encoder if problem.unlabelled else None
+        with stopping() as stop:
+            budget = Budget.of(self.device, self.clock, stop)
+            usable = others if problem.folds or problem.unlabelled else []
+            encoders = self.opener.affordable(first, usable, problem.inputs, budget)
+            teachers = [self.opener.open(View(model=helper))] if helper else []
+            self.outcome = compare(encoders, problem, budget, teachers)
+        winner = self.outcome.winner
+        frozen_layers = self.settings.frozen_layers
+        plan = Plan(
+            view=winner.encoder.view,
+            held=self.split.held,
+            frozen_layers=winner.encoder.view.frozen_layers if frozen_layers is None else frozen_layers,
+            transitions=winner.transitions,
+            trials=trials_of(self.outcome),
+        )
+        self.outcome = replace(self.outcome, tried=[])  # which frees the other models
+        return plan, [encoder.view for encoder in encoders]
+
+    def _open_first(self, view: View) -> Encoder:
+        checkpoint = open_checkpoint(view.model, self.settings.backbone)
+        self.start_from(checkpoint)
+        self.settings = defaults.for_base(self.settings, checkpoint.manifest)
+        return Encoder(view, checkpoint, self._attach, self.device)
+
+    def _attach(self, checkpoint: Checkpoint) -> None:
+        continues = checkpoint.manifest.task == self.data.task and checkpoint.manifest.training
+        head = attach_head(checkpoint, self.data, self.settings)
+        if continues:  # a regressor's head gives the user's unit, and learns in the standard one
+            head.rescale(1 / self.units.spread, self.units.standardised(0))
+
+    def _problem(self, encoder: Encoder) -> Problem:
+        """Divide the rows, and gather all that there is to learn from."""
+        data, dev, settings, task = self.data, self.dev, self.settings, encoder.task
+        labels = task.labels_of(data) + (task.labels_of(dev) if dev else [])
+        if task.loss == "squared_error":
+            labels = list(map(self.units.standardised, labels))
+        own = len(data.inputs)
+        if self.scored:
+            folds = settings.cross_validate is not False
+            self.split = self.divide(
+                replace(data, labels=labels[:own]), settings.held_out, settings.seed, folds
+            )
+            self._limit_scored_rows(_MOST_SCORED // len(task.labels))
+        else:
+            self.split = Split([*range(own)], [], [], own, honest=False)
+        if task.has_classes and self.scored and own:
+            check_balance(labels[:own], settings)
+
+        # A name cannot stand for a pair of texts.
+        named = task.reader.uses_unlabelled and not any(
+            x.pair is not None for x in data.inputs + data.unlabelled
+        )
+        names = name_texts(task.labels, self.descriptions) if named and settings.use_names else []
+        if not names and own < _FEWEST_SCORED and self.descriptions:
+            raise SettingsError(
+                "The names in --labels are codes. Describe each, as in `0: a complaint`."
+                if named
+                else "A label's name cannot stand for a pair of texts, so label some rows."
+            )
+        return Problem(
+            inputs=data.inputs + (dev.inputs if dev else []),
+            labels=labels,
+            trainable=own,
+            folds=self.split.folds,
+            names=names,
+            unlabelled=data.unlabelled,
+            class_weights=settings.class_weights,
+            portable=settings.portable,
+            precision=settings.precision,
+        )
+
+    def _limit_scored_rows(self, most: int) -> None:
+        if len(held := self.split.held) > most:
+            note(f"With so many labels, scores use a sample of {most:,} of {len(held):,} rows.")
+            self.split = self.split.holding(
+                sorted(np.random.default_rng(0).permutation(held)[:most].tolist())
+            )
