@@ -11,9 +11,10 @@ import tiny
 from resuming import interrupt_at, outcome
 from selecting import default_views, record, tried
 from sklearn.metrics import f1_score
+from task_data import rows as task_rows
 
 import zhima
-from zhima.errors import Interrupted, TrainingError
+from zhima.errors import Interrupted, SettingsError, TrainingError
 from zhima.objectives.head import HeadObjective
 from zhima.workflows.selection import encoder
 from zhima.workflows.train import defaults, training
@@ -206,3 +207,69 @@ def test_a_multilabel_model_has_the_threshold_that_suits_its_f1(bert, tmp_path):
         return f1_score(*sides, average="micro")
 
     assert f1() > f1(threshold=0.5) + 0.1
+
+
+def test_a_model_that_fine_tuning_spoiled_does_not_borrow_the_heads_promise(bert, tmp_path):
+    zhima.train(tiny.rows(400, telling=6), tmp_path / "m", model=bert, keep="last", lr=0.3, steps=6)
+    found = record(tmp_path / "m")
+    assert found["accuracy"] < 0.5 and min(point["bound"] for point in found["coverage"]) > 0.3
+
+
+def test_a_large_dev_file_does_not_crowd_out_the_training_rows(bert, tmp_path, monkeypatch):
+    monkeypatch.setattr("zhima.workflows.selection.comparison._MOST_TOKENS", 1500)
+    dev = [
+        {**row, "tokens": [*row["tokens"], "!"], "tags": [*row["tags"], "O"]} for row in task_rows("tag", 400)
+    ]
+    zhima.train(task_rows("tag", 20), tmp_path / "m", model=bert, dev=dev, epochs=0)
+    assert record(tmp_path / "m")["rows"] == 20 and record(tmp_path / "m")["scored_rows"] > 300
+
+
+def test_a_run_that_could_not_fine_tune_repeats_and_leaves_its_config_free_to(bert, tmp_path):
+    how = {"model": bert, "labels": ["apple", "zebra"], "minutes": 1}
+    zhima.train(TEXTS, tmp_path / "m", **how)
+    zhima.train(TEXTS, tmp_path / "m", resume=True, **how)
+    rows = tiny.rows(40, ("apple", "zebra"))
+    zhima.train(rows, tmp_path / "n", config=tmp_path / "m.run/run.toml", labels=how["labels"])
+    assert record(tmp_path / "m")["steps"] == 0 < record(tmp_path / "n")["steps"]
+
+
+def test_a_config_whose_winner_loses_on_new_data_still_resumes(bert, folder_of, tmp_path, monkeypatch):
+    models = [str(bert), str(folder_of("albert"))]
+    zhima.train(tiny.rows(), tmp_path / "first", views=[{"model": x} for x in models], steps=4)
+    config = tmp_path / "first.run/run.toml"
+    winner, loser = sorted(
+        models, key=lambda x: f"\nmodel = {json.dumps(x)}\nsteps" not in config.read_text()
+    )
+    config.write_text(config.read_text().replace(json.dumps(winner), json.dumps(loser), 1))
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        interrupt_at(patch, 2, HeadObjective)
+        zhima.train(tiny.rows(), tmp_path / "m", config=config)
+    zhima.train(tiny.rows(), tmp_path / "m", config=config, resume=True)
+    assert record(tmp_path / "m")["base_model"] == Path(winner).name
+
+
+@pytest.mark.parametrize(
+    ("task", "view", "more", "words"),
+    [
+        ("tag", {"template": "{text} [MASK]"}, {}, "for whole texts"),
+        ("classify", {"frozen_layers": 2}, {}, "frozen_layers"),
+        ("classify", {"layers": 3}, {}, "cannot be cut"),
+        ("classify", {"template": "{text} [MASK]"}, {"portable": True}, "portable"),
+        ("classify", {}, {"model": "other"}, "cannot go with --model"),
+    ],
+)
+def test_a_view_that_cannot_work_is_refused_before_any_reading(
+    bert, tmp_path, texts_read, task, view, more, words
+):
+    rows = tiny.rows() if task == "classify" else task_rows(task, 20)
+    with pytest.raises(SettingsError, match=words):
+        zhima.train(rows, tmp_path / "m", views=[{"model": str(bert), **view}], **more)
+    assert not texts_read
+
+
+def test_names_and_a_dev_file_alone_give_a_score_but_nothing_to_fine_tune(bert, tmp_path):
+    how = {"model": bert, "labels": ["apple", "zebra"], "dev": tiny.rows(20, ("apple", "zebra"))}
+    with pytest.raises(SettingsError, match="leave out --epochs"):
+        zhima.train(TEXTS, tmp_path / "m", epochs=1, **how)
+    zhima.train(TEXTS, tmp_path / "m", **how)
+    assert (record(tmp_path / "m")["scored_rows"], record(tmp_path / "m")["steps"]) == (20, 0)

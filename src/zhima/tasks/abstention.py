@@ -42,7 +42,8 @@ def coverage_curve(scores: Sequence[float], right: Sequence[bool], confidence: f
 def pooled_curve(own: Sequence[Answer], others: Sequence[Answer]) -> Curve:
     """A fine-tuned model's curve, from its own answers and those of the frozen model in the other folds.
 
-    Both are calibrated, so a score means the same in each. A threshold may pass by either, at half the risk.
+    The model must have beaten the frozen one. Both are calibrated, so a score means the same in each.
+    A threshold may pass by either, at half the risk, but never at less error than the model itself made.
     """
     confidence = (1 + CONFIDENCE) / 2
     curve, pooled = (
@@ -51,7 +52,7 @@ def pooled_curve(own: Sequence[Answer], others: Sequence[Answer]) -> Curve:
     )
     for point in curve:
         lower = (x["bound"] for x in pooled if x["threshold"] <= point["threshold"])
-        point["bound"] = min(point["bound"], next(lower, 1.0))
+        point["bound"] = min(point["bound"], max(next(lower, 1.0), point["error"]))
     return curve
 
 

@@ -10,6 +10,7 @@ from zhima.tasks.task import HeadTask, Logits, Target, apart, softmax
 from zhima.text.atoms import Indices
 
 _FURTHEST = math.log(20)
+_LOWEST_THRESHOLD = 0.05
 _MOST_DECISIONS, _MOST_LOGITS = 200_000, 20_000_000
 
 
@@ -54,4 +55,4 @@ def threshold_for_f1(logits: Logits, truth: Logits) -> float:
         said = scores > threshold
         # With a miss and a hit imagined, no file gives an F1 of 0 or 1.
         threshold = float((said * truth).sum() + 1) / float(said.sum() + truth.sum() + 3)
-    return round(threshold, 2)
+    return max(round(threshold, 2), _LOWEST_THRESHOLD)

@@ -220,8 +220,8 @@ class Trainer:
         when = f"Epoch {state.step / self.schedule.epoch:.3g}, step {state.step}"
         self.report(scores, f"The mean of {state.averaged} checkpoints" if "averaged" in scores else when)
         state.last = {key: x for key, x in scores.items() if key == "trial"}
-        # A job may say how a step stands to the model as it began: "ahead", "level" or "beaten".
-        start = None if state.best_step else scores.get("start")
+        # A job may say whether the model as it began is still "ahead" of this step, "level", or "beaten".
+        start = scores.get("start")
         rose = (state.peak is None or merit > state.peak) and start != "ahead"
         state.peak, state.since_peak = (merit, 0) if rose else (state.peak, state.since_peak + 1)
         # The rate has fallen to nothing by the last step, so an earlier one must win by more than chance.
@@ -230,7 +230,9 @@ class Trainer:
             self.keep_as_best(scores)
 
     def _is_better(self, merit: float, start: str | None) -> bool:
-        return start == "beaten" if start else merit > self.settings.merit(self.state.best)
+        if start and not self.state.best_step:
+            return start == "beaten"
+        return start != "ahead" and merit > self.settings.merit(self.state.best)
 
     def report(self, scores: Scores, when: str) -> None:
         self._log(**{name: value for name, value in scores.items() if isinstance(value, float)})

@@ -115,6 +115,8 @@ def _margins(logits: Tensor, exclusive: bool) -> Tensor:
 
 def _pick(x: Tensor, margins: Tensor | None, count: int, rng: np.random.Generator) -> dict[int, str]:
     """Pick some rows at random, and spread the others over the least sure. Each says how it was picked."""
+    if count >= len(x):  # all the rows are a fair sample too
+        return dict.fromkeys(range(len(x)), AT_RANDOM)
     shuffled, at_random = torch.from_numpy(rng.permutation(len(x))), int(count * _RANDOM_SHARE)
     picked, rows = dict.fromkeys(shuffled[:at_random].tolist(), AT_RANDOM), shuffled[at_random:]
     if margins is not None:

@@ -61,13 +61,14 @@ def compare(
         views.append(tables[encoder].best_plain(views[-1].strength if views else LinearHead.strength))
     winner, on_a_sample = select(views), list[Candidate]()
     if len(sample) < len(rows):
-        tables = _read([winner.encoder], problem, rows, budget)
+        tables = _read([winner.encoder, *teachers], problem, rows, budget)
         winner = tables[winner.encoder].best_plain(winner.strength)
-        on_a_sample, views, teachers = views, [winner], []
+        on_a_sample, views = views, [winner]
 
     table, candidates = tables[winner.encoder], list(views)
     use_names = bool(problem.names)
-    if use_names and winner.by_fold and _every_label_has_a_row(table):
+    quick = len(table.vectors) * len(table.knowledge.weight) <= LOGITS_IN_ALL_FOLDS
+    if use_names and quick and winner.by_fold and _every_label_has_a_row(table):
         candidates.append(table.without_names(winner))
         use_names = select([winner, candidates[-1]]) is winner
     if table.encoder.task.learns_transitions and not problem.portable:
@@ -90,7 +91,12 @@ def _fair_order(problem: Problem, encoder: Encoder) -> list[int]:
     scored = {row for fold in problem.folds for row in fold}
     parts = [*problem.folds, [row for row in range(problem.trainable) if row not in scored]]
     rng = np.random.default_rng(0)
-    turns = {row: i / len(part) for part in parts for i, row in enumerate(rng.permutation(part).tolist())}
+    most = max(problem.trainable, 1)  # a large dev file must not crowd the training rows out
+    turns = {
+        row: i / min(len(part), most)
+        for part in parts
+        for i, row in enumerate(rng.permutation(part).tolist())
+    }
     rows = sorted(turns, key=turns.__getitem__)
     if encoder.task.by_token:  # the states of all their tokens would not fit in memory
         return rows[: max(int(_MOST_TOKENS * encoder.backbone.cost / _cost([encoder], problem, rows)), 2)]

@@ -15,6 +15,7 @@ from zhima.workflows.selection.names import name_prior
 from zhima.workflows.selection.targets import Targets
 
 _STRENGTHS = 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0
+_ROWS_FOR_A_SPREAD = 4000
 _A_LITTLE_DEARER = 1.001  # so that a departure from the usual way must clearly win
 
 # Takes a mask of the vectors to learn from, and weights to start at. Returns the head's weights.
@@ -69,7 +70,8 @@ class CrossValidation:
         scaler = Scaler.of(texts, known.poles, known.bias is not None, standardise=task.by_token)
         prior = scaler.from_layer(known.weight, known.bias)
         if names and known.names_as_texts is not None:
-            by_name = name_prior(scaler, scaler.features(texts), known.names_as_texts, known.names_as_tokens)
+            some = scaler.features(texts[:: len(texts) // _ROWS_FOR_A_SPREAD + 1])
+            by_name = name_prior(scaler, some, known.names_as_texts, known.names_as_tokens)
             prior = torch.where(prior.any(1, keepdim=True), prior, by_name)
         parts = task.parts_of_outputs()
         sharing = None if parts is None else torch.from_numpy(parts)

@@ -19,6 +19,7 @@ from zhima.nn.heads import Classifier, TokenPredictor
 from zhima.nn.kernels import inference
 from zhima.objectives.frozen_layers import freezable
 from zhima.storage.manifest import ClassifierInfo, HeadActivation, MaskPooling
+from zhima.tasks.registry import TASKS
 from zhima.tasks.task import Piece, Read
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
@@ -55,12 +56,20 @@ class Encoder:
             keep_layers(self.backbone, range(view.layers))
         has_mask = getattr(checkpoint.tokenizer, "mask", None) is not None
         self.fills_masks = bool(self.predictor and self.backbone.fills_masks and has_mask)
-        if view.template and not self.fills_masks:
+        earlier = checkpoint.manifest.classifier and checkpoint.manifest.classifier.pooling
+        new_template = view.template != getattr(earlier, "template", None) and view.template
+        if new_template and not self.fills_masks:
             raise SettingsError(f"A template needs a masked language model, and {checkpoint.name} is none.")
+        if view.frozen_layers and view.frozen_layers >= freezable(self.backbone):
+            raise SettingsError(f"frozen_layers must leave a layer of {view} to train.")
         self.fingerprint = checkpoint.fingerprint()
         attach(checkpoint)
-        if view.template:
-            _read_masks(checkpoint, view.template, cast(TokenPredictor, self.predictor))
+        if new_template:
+            if "template" not in TASKS[checkpoint.manifest.task or ""].settings:
+                raise SettingsError(
+                    f"A template is for whole texts, and the task is {checkpoint.manifest.task}."
+                )
+            _read_masks(checkpoint, new_template, cast(TokenPredictor, self.predictor))
         self.head = cast(Classifier, checkpoint.network.classifier)
         self.backend = TorchBackend(checkpoint, device)
         self.backend.release_backbone()

@@ -17,8 +17,8 @@ from zhima.workflows.train.settings import Settings
 
 def first_views(settings: Settings, data: Labelled[Any], scored: bool) -> list[View]:
     """List the views that are known before any model is opened."""
-    if settings.views:
-        return list(settings.views)
+    if settings.views and not settings.template:
+        return _allowed(settings.views, settings)
     if settings.model or settings.template:
         return [View(model=settings.model or MASKED_LMS[language_of(data)], template=settings.template)]
     return _allowed(default_views(data, language_of(data), scored), settings)
@@ -28,11 +28,15 @@ def further_views(settings: Settings, data: Labelled[Any], first: Encoder) -> li
     """List the other ways to read the model that the user named."""
     if settings.views or settings.template or not settings.model:
         return []
-    return _allowed(other_views(first, shape_of(data), lambda: language_of(data)), settings)
+    others = other_views(first, shape_of(data), lambda: language_of(data))
+    return _allowed([first.view, *others], settings)[1:]
 
 
 def _allowed(views: list[View], settings: Settings) -> list[View]:
-    return [view for view in views if not (settings.portable and view.template)]
+    """Leave out the views that the settings rule out. If that is all of them, opening one will say why."""
+    portable = (view for view in views if not (settings.portable and view.template))
+    allowed = [view for view in portable if not view.layers or view.layers > (settings.frozen_layers or 0)]
+    return allowed or views[:1]
 
 
 def trials_of(outcome: Outcome) -> list[Trial]:

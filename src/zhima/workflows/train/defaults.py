@@ -4,6 +4,7 @@ import math
 from typing import Any, TypeVar
 
 from zhima.console import note
+from zhima.errors import SettingsError
 from zhima.inference.memory import token_budget
 from zhima.nn.backbone import Backbone
 from zhima.objectives.frozen_layers import freezable
@@ -13,6 +14,7 @@ from zhima.tasks.registry import TASKS, head_task_named
 from zhima.trainer.settings import RunSettings
 from zhima.workflows.pretrain.advice import Advice, advice_of
 from zhima.workflows.selection.budget import affordable_epochs
+from zhima.workflows.selection.comparison import Problem
 from zhima.workflows.selection.encoder import Encoder
 from zhima.workflows.train.dataset import Dataset
 from zhima.workflows.train.rows import Split
@@ -45,16 +47,28 @@ def for_data(settings: Settings, data: Labelled[Any], has_dev: bool) -> Settings
     return settings.filled(held_out=held_share(data), metric=metric)
 
 
+def can_fine_tune(settings: Settings, encoder: Encoder, problem: Problem, split: Split) -> bool:
+    """Decide whether fine-tuning can be judged, and whether it would keep every label."""
+    task, told = encoder.task, settings.epochs or settings.steps
+    if not (split.held and split.train):
+        if told:
+            raise SettingsError(
+                "With so few labelled rows only the head is fitted, so leave out --epochs and --steps."
+            )
+        return False
+    if task.has_classes and not told and not {*task.labels} <= {*problem.labels[: split.own]}:
+        note("Some labels have no row, and fine-tuning would unlearn them, so only the head is fitted.")
+        return False
+    return True
+
+
 def for_fine_tuning(settings: Settings, encoder: Encoder, dataset: Dataset, split: Split) -> Settings:
     """Fill in the length of the run and its rates."""
     task, backbone = dataset.task, encoder.backbone
     rows, tokens = max(len(dataset.taught(split.train)), 1), sum(map(dataset.size, split.train))
     epoch = math.ceil(rows / settings.batch_size)
-    if settings.cross_validate or not split.held:
-        return settings.model_copy(update={"epochs": 0, "steps": None, "minutes": None})
-    if not (settings.epochs or settings.steps) and _lacks_rows(dataset, split):
-        note("Some labels have no row, and fine-tuning would unlearn them, so only the head is fitted.")
-        return settings.model_copy(update={"epochs": 0, "minutes": None})
+    if settings.cross_validate:
+        return settings.filled(epochs=0)
 
     told = settings.epochs is not None or settings.steps is not None
     wanted = max(_EPOCHS, min(math.ceil(task.fewest_steps / epoch), _MOST_EPOCHS))
@@ -87,9 +101,3 @@ def timed_epochs(settings: Settings, encoder: Encoder, rows: int) -> int:
 
 def _advice(encoder: Encoder) -> Advice | None:
     return advice_of(encoder.checkpoint.manifest.pretraining, encoder.backbone)
-
-
-def _lacks_rows(dataset: Dataset, split: Split) -> bool:
-    """Whether `--labels` or an earlier model has a class that the training file does not."""
-    task = dataset.task
-    return task.has_classes and not {*task.labels} <= {*dataset.labels[: split.own]}

@@ -15,6 +15,7 @@ from zhima.nn.backbone import Stack
 from zhima.nn.kernels import inference
 from zhima.objectives.frozen_layers import FrozenLayers, freezable
 from zhima.objectives.head import HeadObjective
+from zhima.storage.manifest import MaskPooling
 from zhima.storage.runs import run_folder
 from zhima.tasks.abstention import pooled_curve
 from zhima.text.learned import Keys
@@ -52,9 +53,11 @@ class FineTuning(LabelledJob):
     dataset: Dataset
     outcome: Outcome
 
-    def check_settings(self) -> None:
-        settings, backbone = self.settings, self.encoder.backbone
-        if settings.adversarial and (self.encoder.task.by_token or not isinstance(backbone, Stack)):
+    def check_settings(self, encoder: Encoder) -> None:
+        settings, backbone = self.settings, encoder.backbone
+        if settings.portable and isinstance(encoder.head.info.pooling, MaskPooling):
+            raise SettingsError(f"{encoder.checkpoint.name} reads a template, so it cannot be made portable.")
+        if settings.adversarial and (encoder.task.by_token or not isinstance(backbone, Stack)):
             raise SettingsError("adversarial is for a Transformer with a head that reads whole texts.")
         if settings.adversarial and settings.shard:  # FSDP frees the weights after any backward pass
             note("Adversarial training cannot be sharded, so each process holds the whole model.")
@@ -81,8 +84,10 @@ class FineTuning(LabelledJob):
             settings.adversarial or 0,
         )
         rows = max(len(taught), 1)
-        if later:
-            schedule: Schedule = Refitting(settings, rows, len(later), settings.refit or 0)
+        if not self.plan.fine_tunes:
+            schedule = Schedule(settings.model_copy(update={"steps": 0}), rows)
+        elif later:
+            schedule = Refitting(settings, rows, len(later), settings.refit or 0)
         else:
             schedule = Schedule(settings, rows, defaults.timed_epochs(settings, self.encoder, rows))
         examples = [piece.windows for read in dataset.reads for piece in read.pieces]
@@ -105,7 +110,7 @@ class FineTuning(LabelledJob):
             memory["other_answers"] = [x[1:] for x in scores["answers"] if x[0] not in judging]
         whole = winner.scaler.to_layer(winner.on_all_rows())
         without_held = (
-            winner.scaler.to_layer(winner.by_fold[0]) if winner.by_fold and self.split.honest else whole
+            winner.scaler.to_layer(winner.by_fold[0]) if 0 in winner.by_fold and self.split.honest else whole
         )
 
         if held and (trainer.schedule.steps or not {*held} <= {*winner.rows.tolist()}):
@@ -124,7 +129,7 @@ class FineTuning(LabelledJob):
 
     def ready(self, state: State) -> None:
         objective, settings, backbone = self.objective, self.settings, self.encoder.backbone
-        tunes = settings.minutes or settings.epochs or settings.steps
+        tunes = self.plan.fine_tunes and (settings.minutes or settings.epochs or settings.steps)
         if tunes and self.plan.frozen_layers and isinstance(backbone, Stack):
             objective.frozen = FrozenLayers(backbone, self.plan.frozen_layers)
             rows = len(self.dataset.taught(self.split.train))
@@ -155,7 +160,11 @@ class FineTuning(LabelledJob):
             if weighed := lower_beyond_noise(targets.errors(other), targets.errors(logits)):
                 logits = other
         errors = targets.errors(logits)
-        trial = {"rows": len(errors), "error": float(errors.mean()), "accuracy": targets.accuracy(logits)}
+        trial = {
+            "rows": len(errors),
+            "error": float(errors.mean().nan_to_num()),
+            "accuracy": targets.accuracy(logits),
+        }
         return self._score(rows, logits, temperature, weighed) | {"trial": trial}, errors
 
     def _score(self, rows: list[int], logits: Tensor, temperature: float, weighed: bool) -> Scores:
@@ -177,7 +186,7 @@ class FineTuning(LabelledJob):
         self.checkpoint.manifest = self.checkpoint.manifest.model_copy(update=changes)
 
         trials, coverage = self._trials(trainer.state), best.get("review", {}).get("coverage")
-        if trainer.state.best_step and memory.get("other_answers"):
+        if best.get("start") == "beaten" and memory.get("other_answers"):
             coverage = pooled_curve([x[1:] for x in best["answers"]], memory["other_answers"])
         trainer.state.best = self._scores_to_quote(trainer.state)
         review = trainer.state.best.setdefault("review", {})

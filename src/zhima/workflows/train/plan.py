@@ -24,6 +24,7 @@ class Trial(BaseModel, frozen=True):
 class Plan(BaseModel, frozen=True):
     view: View
     held: list[NonNegativeInt] | None  # the rows that judge fine-tuning; None finds them from the settings
+    fine_tunes: bool = True
     frozen_layers: NonNegativeInt = 0
     transitions: bool = False  # a tagger's scores may be weighed by which tags follow which
     trials: list[Trial] = []

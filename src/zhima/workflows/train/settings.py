@@ -103,10 +103,14 @@ def gather(config: Config, given: Mapping[str, Any]) -> Settings:
         fields.pop("refit", None)
     if "batch_size" in asked:
         fields.pop("batch_tokens", None)
+    if {"model", "views"} <= asked:
+        raise SettingsError("views names its own models, so it cannot go with --model.")
     # A run's own config lists what it compared, with the winner as `model`.
     listed = [view.get("model") for view in fields.get("views") or () if isinstance(view, Mapping)]
-    if asked & {"model", "template", "portable"} or fields.get("model") not in (None, *listed):
+    if "model" in asked or fields.get("model") not in (None, *listed):
         fields.pop("views", None)
+    elif "template" in asked and any(model != listed[0] for model in listed):
+        fields.pop("model", None)  # the user never chose it, and it may fill no masks
     if "model" in asked:
         fields = {key: x for key, x in fields.items() if key not in ("size", "vocab_size")}
     return validated(Settings, overlaid(fields, given))

@@ -48,10 +48,6 @@ class Training(FineTuning):
         self.settings, self.descriptions, self.units = settings, descriptions, Units()
         self.read(data, dev)
         self.scored = bool(dev) or not descriptions or len(data.inputs) >= _FEWEST_SCORED
-        if not self.scored and (settings.epochs or settings.steps):
-            raise SettingsError(
-                "With so few labelled rows only the head is fitted, so leave out --epochs and --steps."
-            )
         if (task := head_task_named(data.task)) and task.loss == "squared_error":
             self.units = Units(float(np.std(data.labels)), float(np.mean(data.labels)))
         self.opener = Opener(self._attach, self.device, settings.backbone)
@@ -68,13 +64,15 @@ class Training(FineTuning):
         if not stored:
             self.settings = defaults.for_fine_tuning(self.settings, encoder, self.dataset, self.split)
         self.settings = defaults.for_device(self.settings, encoder.backbone)
-        self.check_settings()
+        self.check_settings(encoder)
         if self.settings.unlabelled or self.settings.labels:
             # Before there were plans, class weights left these out.
             planless = stored and self.settings.class_weights and "views" not in stored.settings
             self.also_read([] if planless else problem.names + problem.unlabelled)
 
     def _go_on(self, stored: StoredRun) -> tuple[Encoder, Problem]:
+        if self.settings.views:  # a config's `model` is then only the winner of the run that it came from
+            self.settings = self.settings.model_copy(update={"model": None})
         self.settings, self.plan = self.settings.resuming(stored.settings), stored.plan
         encoder = self._open_first(self.plan.view.model_copy(update={"model": self.settings.model}))
         problem = self._problem(encoder)
@@ -85,11 +83,14 @@ class Training(FineTuning):
     def _choose(self) -> tuple[Encoder, Problem]:
         views = first_views(self.settings, self.data, self.scored)
         first = self._open_first(views[0])
+        self.check_settings(first)
         self.settings = defaults.for_data(self.settings, self.data, self.dev is not None)
         problem = self._problem(first)
         others = [*views[1:], *further_views(self.settings, self.data, first)]
-        self.plan, views = self.group.on_rank_zero(lambda: self._compare(first, others, problem))
-        self.settings = self.settings.model_copy(update={"model": self.plan.view.model, "views": views})
+        fine_tunes = defaults.can_fine_tune(self.settings, first, problem, self.split)
+        plan, views = self.group.on_rank_zero(lambda: self._compare(first, others, problem))
+        self.plan = plan.model_copy(update={"fine_tunes": fine_tunes})
+        self.settings = self.settings.model_copy(update={"model": plan.view.model}).filled(views=views)
         if self.group.is_rank_zero:
             return self.outcome.winner.encoder, problem
         return first if self.plan.view == first.view else self.opener.open(self.plan.view), problem
@@ -151,6 +152,10 @@ class Training(FineTuning):
         )
         names = name_texts(task.labels, self.descriptions) if named and settings.use_names else []
         if not names and own < _FEWEST_SCORED and self.descriptions:
+            if not settings.use_names:
+                raise SettingsError(
+                    "With so few labelled rows the model needs the names, so leave out use_names."
+                )
             raise SettingsError(
                 "The names in --labels are codes. Describe each, as in `0: a complaint`."
                 if named
