@@ -87,6 +87,12 @@ def clearly_lower(errors: Tensor, others: Tensor) -> bool:
     )
 
 
+def convincingly_lower(errors: Tensor, others: Tensor) -> bool:
+    """Test fine-tuning, which is judged on one fold, and has a chance to be lucky at each score."""
+    large = bool(errors.mean() < (1 - 2 * _LARGE_GAIN) * others.mean())
+    return surely_lower(errors, others) or (large and lower_beyond_noise(errors, others))
+
+
 def select(candidates: Sequence[Candidate], rows: Tensor | slice = slice(None)) -> Candidate:
     """Choose the cheapest candidate that the best does not clearly beat, on these of the scored rows.
 

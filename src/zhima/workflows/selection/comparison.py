@@ -11,7 +11,7 @@ from torch import Tensor
 from zhima.console import note
 from zhima.text.inputs import Input
 from zhima.workflows.selection.budget import COMPARING, Budget
-from zhima.workflows.selection.candidates import Candidate, Folds, nested_logits, select
+from zhima.workflows.selection.candidates import Candidate, Folds, nested_logits, select, surely_lower
 from zhima.workflows.selection.cross_validation import CrossValidation
 from zhima.workflows.selection.encoder import Encoder
 from zhima.workflows.selection.linear_head import LinearHead
@@ -21,6 +21,7 @@ from zhima.workflows.selection.unlabelled import possible_teachers, self_trained
 FEWEST_COMPARED = 100  # rows: a view is left out unless all the views can read so many
 _MOST_TOKENS = 20_000  # whose states a head for tokens is fitted on
 LOGITS_IN_ALL_FOLDS = 10_000_000  # with more, fewer folds are scored
+_HOPELESS = 1.25  # times the best error: no other penalty would close such a gap
 _ROWS_MEASURED = 500
 _TIME_FOR_READING, _TIME_FOR_FITTING = 0.6, 0.3  # of what is left
 
@@ -58,11 +59,17 @@ def compare(
     tables = _read([*encoders, *teachers], problem, sample, budget)
     views: list[Candidate] = []
     for encoder in encoders:
-        views.append(tables[encoder].best_plain(views[-1].strength if views else LinearHead.strength))
+        leader = select(views) if views else None
+        view = tables[encoder].plain(leader.strength if leader else LinearHead.strength)
+        hopeless = (
+            leader and surely_lower(leader.errors, view.errors) and view.error > _HOPELESS * leader.error
+        )
+        views.append(view if hopeless else tables[encoder].with_best_strength(view))
     winner, on_a_sample = select(views), list[Candidate]()
     if len(sample) < len(rows):
         tables = _read([winner.encoder, *teachers], problem, rows, budget)
-        winner = tables[winner.encoder].best_plain(winner.strength)
+        table = tables[winner.encoder]
+        winner = table.with_best_strength(table.plain(winner.strength))
         on_a_sample, views = views, [winner]
 
     table, candidates = tables[winner.encoder], list(views)

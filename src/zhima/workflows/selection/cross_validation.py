@@ -34,20 +34,21 @@ class CrossValidation:
     balanced: bool  # every class counts the same
     late: Callable[[], bool]
 
-    def best_plain(self, strength: float) -> Candidate:
-        """Fit on the labelled rows, moving the penalty from `strength` for as long as that helps."""
-        best = self.plain(strength)
+    def with_best_strength(self, first: Candidate) -> Candidate:
+        """Move a plain candidate's penalty for as long as that helps."""
+        best = first
         for step in (-1, 1) if best.by_fold else ():
             while not self.late() and 0 <= (i := _STRENGTHS.index(best.strength) + step) < len(_STRENGTHS):
                 other = self.plain(_STRENGTHS[i], like=best)
                 if not lower_beyond_noise(other.errors, best.errors):
                     break
                 best = other
-            if best.strength != strength:
+            if best is not first:
                 break
         return best
 
     def plain(self, strength: float, names: bool = True, like: Candidate | None = None) -> Candidate:
+        """Fit on the labelled rows alone."""
         scaler, head = self.head_for(self.vectors[self.folds.train(self.targets.rows)], strength, names)
         x = scaler.features(self.vectors)
 

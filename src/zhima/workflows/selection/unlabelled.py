@@ -102,7 +102,7 @@ def self_trained(
     student = eligible[0]
 
     def fit(train: Tensor, start: Tensor | None) -> Tensor:
-        return student.fit(train, teacher.pseudo_labels(train))
+        return student.fit(train, teacher.pseudo_labels(train), start)
 
     others = [x.view.encoder.view for x in learners if x is not student]
     name = f"{student.view.encoder.view}, with {int(near.sum()):,} unlabelled rows"
@@ -128,16 +128,16 @@ class _Learner:
             view, scaler, head, (scaler.features(view.vectors), view.targets), scaler.features(vectors)
         )
 
-    def fit(self, train: Tensor, guesses: Targets, rows: slice = slice(None)) -> Tensor:
+    def fit(self, train: Tensor, guesses: Targets, start: Tensor | None, rows: slice = slice(None)) -> Tensor:
         """Fit on the labelled vectors in `train`, and on these of the unlabelled rows."""
         known = self.labelled[0][train], self.labelled[1][train]
         head = replace(self.head, strength=self.head.strength * _STUDENT_STRENGTH)
-        return head.fit([known, (self.unlabelled[rows], guesses[rows])], iterations=_STUDENT_ITERATIONS)
+        return head.fit([known, (self.unlabelled[rows], guesses[rows])], start, _STUDENT_ITERATIONS)
 
     def error_in_learning(self, guesses: Targets) -> float:
         """Learn half of the pseudo-labels, and measure the squared error on the other half."""
         even, odd = slice(0, None, 2), slice(1, None, 2)
-        weights = self.fit(torch.zeros(len(self.view.targets), dtype=torch.bool), guesses, even)
+        weights = self.fit(torch.zeros(len(self.view.targets), dtype=torch.bool), guesses, None, even)
         return float(guesses[odd].residuals(self.unlabelled[odd] @ weights.T).square().sum())
 
 

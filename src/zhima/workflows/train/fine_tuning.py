@@ -27,7 +27,7 @@ from zhima.trainer.schedule import Refitting, Schedule
 from zhima.trainer.settings import Scores
 from zhima.trainer.signals import Stop
 from zhima.workflows.labelling.likely_wrong import sheet_path, write_sheet
-from zhima.workflows.selection.candidates import lower_beyond_noise
+from zhima.workflows.selection.candidates import convincingly_lower, lower_beyond_noise
 from zhima.workflows.selection.comparison import Outcome
 from zhima.workflows.selection.cross_validation import weighed_by_transitions
 from zhima.workflows.selection.encoder import Encoder
@@ -144,7 +144,7 @@ class FineTuning(LabelledJob):
             scores, errors = self._judge(held, torch.from_numpy(self.dataset.logits(held)))
         if "baseline" in memory:
             before = torch.tensor(memory["baseline"]["errors"])
-            behind = "beaten" if lower_beyond_noise(errors, before) else "level"
+            behind = "beaten" if convincingly_lower(errors, before) else "level"
             scores["start"] = behind if errors.sum() < before.sum() else "ahead"
         return scores
 
