@@ -196,9 +196,9 @@ def test_resuming_refuses_another_job(model, bert, run, killed):
 
 def test_a_row_with_a_stray_quote_keeps_its_id(model, run):
     Path("in.csv").write_text('id,text\n1,good\n2,"Best" film, ever\n3,bad\n')
-    run("predict", model, "in.csv", "--out=out.jsonl", status=2)
-    broken = records("out.jsonl")[1]
-    assert (broken["id"], broken["text"]) == ("2", '"Best" film, ever') and "error" in broken
+    run("predict", model, "in.csv", "--out=out.jsonl")
+    row = records("out.jsonl")[1]
+    assert (row["id"], row["text"]) == ("2", '"Best" film, ever') and row["label"]
 
 
 def test_no_column_is_lost_to_a_name_that_is_a_number(model, run):

@@ -128,15 +128,15 @@ def test_mistakes_have_the_numbers_of_their_rows(bert, run, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "said", "marks"),
     [
-        ({}, "Only the head was fitted.* cross-validation.* refitted on all 64 rows", None),
+        ({"epochs": 0}, "Only the head was fitted.* cross-validation.* refitted on all 64 rows", None),
         (
             {"steps": 2, "lr": 1e-9},
-            "Step 0 was kept.* step 2, beat its accuracy on the held-out rows.* refitted on 64 rows",
+            "head alone was kept, as 2 steps.* cross-validation.* refitted on all 64 rows",
             [["kept", 0]],
         ),
         (
             {"steps": 2, "lr": 1e-9, "metric": "macro_f1", "dev": noisy(20, 1)},
-            r"Step 0 was kept.* its macro-F1 on the dev rows\.$",
+            r"head alone was kept, as 2 steps of fine-tuning did not clearly beat it\.$",
             [["kept", 0]],
         ),
         (
@@ -152,8 +152,8 @@ def test_a_report_says_what_was_saved(bert, tmp_path, settings, said, marks):
     zhima.train(noisy(64, 0), tmp_path, model=bert, **settings)
     page = data_of(run_folder(tmp_path) / "report.html")
     assert re.search(said, " ".join(page["outcome"])) and marks in (None, page["marks"])
-    assert bool(page["curves"]) == bool(settings)
-    assert ("dev_loss" in page["curves"]) == (bool(settings) and "held_out" not in settings)
+    assert bool(page["curves"]) == ("steps" in settings)
+    assert ("dev_loss" in page["curves"]) == ("steps" in settings and "held_out" not in settings)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_a_report_says_what_was_saved(bert, tmp_path, settings, said, marks):
         ),
         ({}, "The last step, 30, was kept, as no earlier step of training clearly beat it by F1"),
         ({"averaged": 5}, "The mean of the last 5 checkpoints was kept"),
-        ({"frozen_layers": 4}, "the lowest 4 layers stayed frozen, as the head alone already did well."),
+        ({"frozen_layers": 4}, "the lowest 4 layers stayed frozen, to save time."),
     ],
 )
 def test_the_words_for_other_outcomes(record, said):

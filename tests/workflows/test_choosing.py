@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import stat
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import zhima
 from zhima.errors import Interrupted, SettingsError, TrainingError
 from zhima.objectives.head import HeadObjective
 from zhima.workflows.selection import encoder
+from zhima.workflows.selection.linear_head import LinearHead
 from zhima.workflows.train import defaults, training
 
 TEXTS = [row["text"] for row in tiny.rows(60, seed=5)]
@@ -273,3 +275,11 @@ def test_names_and_a_dev_file_alone_give_a_score_but_nothing_to_fine_tune(bert, 
         zhima.train(TEXTS, tmp_path / "m", epochs=1, **how)
     zhima.train(TEXTS, tmp_path / "m", **how)
     assert (record(tmp_path / "m")["scored_rows"], record(tmp_path / "m")["steps"]) == (20, 0)
+
+
+def test_a_signal_during_the_comparison_stops_the_run(bert, tmp_path, monkeypatch):
+    fit = LinearHead.fit
+    monkeypatch.setattr(LinearHead, "fit", lambda *x: signal.raise_signal(signal.SIGTERM) or fit(*x))
+    with pytest.raises(Interrupted, match="before the first step"):
+        zhima.train(tiny.rows(), tmp_path / "m", model=bert)
+    assert not (tmp_path / "m/zhima.json").exists()

@@ -7,7 +7,6 @@ from typing import TypeVar
 import numpy as np
 
 from zhima.console import note, progress
-from zhima.errors import Interrupted
 from zhima.trainer.loop import Trainer
 from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
@@ -31,8 +30,7 @@ def while_time_lasts(
     found, done = [], 0
     with progress(title) as show:
         while done < len(sizes) and not (done and late()):
-            if stop.signal:
-                raise Interrupted("Stopped before the first step, with nothing to save.", stop.signal)
+            stop.before_the_first_step()
             end = min(max(int(np.searchsorted(tokens, tokens[done] + chunk)), done + 2), len(sizes))
             found.append(work(slice(done, end)))
             done = end

@@ -6,10 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from zhima.errors import Interrupted
+
 
 @dataclass
 class Stop:
     signal: int | None = None
+
+    def before_the_first_step(self) -> None:
+        """End the run if it was asked to stop."""
+        if self.signal:
+            raise Interrupted("Stopped before the first step, with nothing to save.", self.signal)
 
 
 @contextmanager

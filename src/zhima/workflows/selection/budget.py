@@ -1,7 +1,7 @@
 """The one budget. It is counted in multiply-adds, so that a run makes the same choices on any CPU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +33,16 @@ class Budget:
 
     def affords(self, cost: float, share: float) -> bool:
         return cost <= share * self.total
+
+    def alarm(self, share: float) -> Callable[[], bool]:
+        """Make a test of whether this share of the time left has passed. It also heeds a request to stop."""
+        late = self.clock.alarm(share)
+
+        def is_late() -> bool:
+            self.stop.before_the_first_step()
+            return late()
+
+        return is_late
 
     def count(self, costs: Sequence[float], share: float) -> int:
         """How many of the first rows this share pays for."""

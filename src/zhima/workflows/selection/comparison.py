@@ -145,7 +145,7 @@ def _read(
     scored = problem.folds[: max(LOGITS_IN_ALL_FOLDS // max(logits, 1), 1)]
     folds, tables = Folds.of(scored, len(problem.inputs), problem.trainable), {}
     knowledge = [encoder.knowledge(problem.names, budget) for encoder in encoders]
-    late = budget.clock.alarm(_TIME_FOR_FITTING)
+    late = budget.alarm(_TIME_FOR_FITTING)
     for encoder, known, (vectors, targets) in zip(encoders, knowledge, found, strict=True):
         order = targets.rows.argsort(stable=True)
         order = order[torch.isin(targets.rows[order], torch.tensor(rows, dtype=torch.long))]

@@ -104,7 +104,7 @@ class LinearHead:
         for done in range(burst, iterations + 1, burst):
             optimizer.step(objective)
             converged = optimizer.state[change]["n_iter"] < done - burst // 2
-            if converged or self.late():
+            if self.late() or converged:
                 break
         return weights()
 

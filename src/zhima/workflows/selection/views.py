@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, Posit
 from zhima.storage.manifest import without_path
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS
-from zhima.text.languages import other_languages
 from zhima.text.windows import MULTILINGUAL_MODEL
 
 Language = Literal["en", "zh", "other"]
@@ -114,6 +113,8 @@ def shape_of(data: Labelled[Any]) -> str:
 
 
 def language_of(data: Labelled[Any]) -> Language:
+    from zhima.text.languages import other_languages  # which an install for serving does not have
+
     rows = data.inputs + data.unlabelled
     sample = random.Random(0).sample(rows, min(len(rows), _ROWS_IDENTIFIED))
     others = other_languages(

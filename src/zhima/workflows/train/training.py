@@ -51,49 +51,55 @@ class Training(FineTuning):
         if (task := head_task_named(data.task)) and task.loss == "squared_error":
             self.units = Units(float(np.std(data.labels)), float(np.mean(data.labels)))
         self.opener = Opener(self._attach, self.device, settings.backbone)
+        self.stored = self.group.on_rank_zero(lambda: stored_run(launch))
+        self.views = [self._go_on(self.stored)] if self.stored else first_views(settings, data, self.scored)
+        self.encoder = self._open_first(self.views[0])
+        self.check_settings(self.encoder)
+        if not self.stored:
+            self.settings = defaults.for_data(self.settings, data, dev is not None)
+        self.problem = self._problem(self.encoder)
+        if not self.stored:
+            self.fine_tunes = defaults.can_fine_tune(self.settings, self.encoder, self.problem, self.split)
+        elif self.plan.held is not None:
+            self.split = self.split.holding(self.plan.held)
 
     def prepare(self) -> None:
-        if stored := self.group.on_rank_zero(lambda: stored_run(self.launch)):
-            encoder, problem = self._go_on(stored)
-        else:
-            encoder, problem = self._choose()
-        self.encoder, self.checkpoint = encoder, encoder.checkpoint
-        self.source, self.base = encoder.checkpoint.source, encoder.fingerprint
-        calibrates = self.settings.calibrate and self.split.honest
-        self.dataset = Dataset.of(encoder.task, problem, self.places, self.split, calibrates, self.units)
-        if not stored:
-            self.settings = defaults.for_fine_tuning(self.settings, encoder, self.dataset, self.split)
+        if not self.stored:
+            self._choose()
+        encoder, problem, split = self.encoder, self.problem, self.split
+        self.checkpoint, self.source, self.base = (
+            encoder.checkpoint,
+            encoder.checkpoint.source,
+            encoder.fingerprint,
+        )
+        calibrates = self.settings.calibrate and split.honest
+        self.dataset = Dataset.of(encoder.task, problem, self.places, split, calibrates, self.units)
+        if not self.stored and self.plan.fine_tunes:
+            self.settings = defaults.for_fine_tuning(self.settings, encoder, self.dataset, split)
         self.settings = defaults.for_device(self.settings, encoder.backbone)
         self.check_settings(encoder)
         if self.settings.unlabelled or self.settings.labels:
             # Before there were plans, class weights left these out.
-            planless = stored and self.settings.class_weights and "views" not in stored.settings
+            planless = self.stored and self.settings.class_weights and "views" not in self.stored.settings
             self.also_read([] if planless else problem.names + problem.unlabelled)
 
-    def _go_on(self, stored: StoredRun) -> tuple[Encoder, Problem]:
+    def _go_on(self, stored: StoredRun) -> View:
+        """Take up a stopped run's settings and plan. Returns the view that it chose."""
         if self.settings.views:  # a config's `model` is then only the winner of the run that it came from
             self.settings = self.settings.model_copy(update={"model": None})
         self.settings, self.plan = self.settings.resuming(stored.settings), stored.plan
-        encoder = self._open_first(self.plan.view.model_copy(update={"model": self.settings.model}))
-        problem = self._problem(encoder)
-        if (held := self.plan.held) is not None:
-            self.split = self.split.holding(held)
-        return encoder, problem
+        return self.plan.view.model_copy(update={"model": self.settings.model})
 
-    def _choose(self) -> tuple[Encoder, Problem]:
-        views = first_views(self.settings, self.data, self.scored)
-        first = self._open_first(views[0])
-        self.check_settings(first)
-        self.settings = defaults.for_data(self.settings, self.data, self.dev is not None)
-        problem = self._problem(first)
-        others = [*views[1:], *further_views(self.settings, self.data, first)]
-        fine_tunes = defaults.can_fine_tune(self.settings, first, problem, self.split)
-        plan, views = self.group.on_rank_zero(lambda: self._compare(first, others, problem))
-        self.plan = plan.model_copy(update={"fine_tunes": fine_tunes})
-        self.settings = self.settings.model_copy(update={"model": plan.view.model}).filled(views=views)
+    def _choose(self) -> None:
+        """Rank zero compares the views, and every process opens the winner."""
+        first = self.encoder
+        others = [*self.views[1:], *further_views(self.settings, self.data, first)]
+        self.plan, views = self.group.on_rank_zero(lambda: self._compare(first, others, self.problem))
+        self.settings = self.settings.model_copy(update={"model": self.plan.view.model}).filled(views=views)
         if self.group.is_rank_zero:
-            return self.outcome.winner.encoder, problem
-        return first if self.plan.view == first.view else self.opener.open(self.plan.view), problem
+            self.encoder = self.outcome.winner.encoder
+        elif self.plan.view != first.view:
+            self.encoder = self.opener.open(self.plan.view)
 
     def _compare(self, first: Encoder, others: list[View], problem: Problem) -> tuple[Plan, list[View]]:
         """Run the comparison. Returns the plan, and the views that the budget could afford."""
@@ -104,11 +110,13 @@ class Training(FineTuning):
             encoders = self.opener.affordable(first, usable, problem.inputs, budget)
             teachers = [self.opener.open(View(model=helper))] if helper else []
             self.outcome = compare(encoders, problem, budget, teachers)
+            stop.before_the_first_step()
         winner = self.outcome.winner
         frozen_layers = self.settings.frozen_layers
         plan = Plan(
             view=winner.encoder.view,
             held=self.split.held,
+            fine_tunes=self.fine_tunes,
             frozen_layers=winner.encoder.view.frozen_layers if frozen_layers is None else frozen_layers,
             transitions=winner.transitions,
             trials=trials_of(self.outcome),
