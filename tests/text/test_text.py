@@ -142,10 +142,16 @@ def test_each_mask_of_a_long_text_is_filled_from_its_own_surroundings(bert):
         model.fill_mask("no gap")
 
 
-@pytest.mark.parametrize("bad", [None, 3, [None], [{"words": "x"}], [{"text": [1]}], ["\ud800"], b"bytes"])
+@pytest.mark.parametrize("bad", [None, 3, [{"words": "x"}], [{"text": [1]}], ["\ud800"], b"bytes"])
 def test_an_input_that_is_not_text_is_refused(bert, bad):
     with pytest.raises(zhima.ZhimaError):
         zhima.load(bert).embed(bad)
+
+
+def test_a_missing_text_is_embedded_as_an_empty_one_with_a_warning(bert, capsys):
+    model = zhima.load(bert)
+    np.testing.assert_array_equal(model.embed(["good", None]), model.embed(["good", ""]))
+    assert "row 2" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("added", [[], ["good herd"], ["[x]"]])

@@ -25,7 +25,7 @@ def as_inputs(inputs: Inputs, manifest: Manifest | None = None) -> Sequence[Inpu
     items, missing = [], Places("row")
     for row, given in enumerate([inputs] if single else inputs, 1):
         try:
-            if is_null(given):  # an empty text, as in a DataFrame
+            if is_null(given) and not single:  # an empty text, as in a DataFrame
                 missing.add(row)
                 items.append(Input(""))
             elif manifest and isinstance(given, Mapping):
