@@ -82,8 +82,8 @@ def compare(
         candidates.append(table.with_transitions(winner))
     if problem.unlabelled:
         level, weaker = possible_teachers(winner, [x for x in views if x is not winner])
-        teaching = [tables[x] for x in (*(x.encoder for x in (winner, *level, *weaker)), *teachers)]
-        students = 1 + len(level) if winner.by_fold else 1
+        teaching = [tables[x] for x in (*(x.encoder for x in (*level, *weaker)), *teachers)]
+        students = len(level) if winner.by_fold else 1
         taught = self_trained(
             teaching, students, problem.unlabelled, winner, use_names, budget, problem.precision
         )

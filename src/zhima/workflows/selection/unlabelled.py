@@ -41,7 +41,7 @@ def affordable_rows(encoders: Sequence[Encoder], inputs: Sequence[Input], budget
 def possible_teachers(
     winner: Candidate, others: Sequence[Candidate]
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """Find the views that are level with the winner, and the weaker ones that still improve its scores."""
+    """List the winner and the views that are level with it, and the weaker ones that improve its scores."""
 
     def improves(other: Candidate) -> bool:
         both = winner.logits + other.logits / 2
@@ -49,7 +49,10 @@ def possible_teachers(
         return float(errors.mean()) < winner.error - ROUNDING
 
     others = sorted(others, key=lambda x: float(x.errors.sum()))
-    level = [x for x in others if not surely_lower(winner.errors, x.errors)]
+    level = [winner, *(x for x in others if not surely_lower(winner.errors, x.errors))]
+    # The budget may not afford them all. Few rows can make a view that only knows the topic look as good
+    # as one with poles, and its pseudo-labels would then follow the topic.
+    level.sort(key=lambda x: not x.encoder.view.poles)
     return level, [x for x in others if x not in level and improves(x)]
 
 
@@ -86,13 +89,11 @@ def self_trained(
     learners = [
         _Learner.of(view, x[near], like.strength, names) for view, x in zip(used, vectors, strict=True)
     ]
-    # Where a head is often wrong, near texts often differ in label too, and neighbours say less.
-    smoothing = like.targets.accuracy(like.logits) or 0.5 if like.by_fold else 1.0
     teacher = Teacher.of_views(
         [x.head for x in learners],
         [x.labelled for x in learners],
         [x.unlabelled for x in learners],
-        smoothing,
+        _smoothing(like, labels),
     )
     eligible = [x for x in learners if x.view in views[:students]]
     if len(eligible) > 1:
@@ -108,6 +109,14 @@ def self_trained(
     name = f"{student.view.encoder.view}, with {int(near.sum()):,} unlabelled rows"
     name += f" and {len(others)} other view{'s' * (len(others) > 1)} to label them" if others else ""
     return replace(student.view.score(name, student.scaler, like.strength, fit), self_trained=True)
+
+
+def _smoothing(head: Candidate, labels: int) -> float:
+    """Trust a row's neighbours as far as the head beats chance, which shows that near texts share labels."""
+    if not head.by_fold:
+        return 1.0
+    accuracy, chance = head.targets.accuracy(head.logits), 1 / labels
+    return 0.5 if accuracy is None else max(accuracy - chance, 0) / (1 - chance)
 
 
 @dataclass(frozen=True)
