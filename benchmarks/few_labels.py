@@ -163,19 +163,23 @@ class Parts:
             f1 = _micro_f1(test, table.inverse_transform(chances > threshold))
             show(f"SetFit, GoEmotions from 500, threshold {threshold}", [f1], f"{seconds:.0f} s")
 
-    def curves(self) -> None:
+    def _curve(self, title: str, train: Rows, test: Rows) -> None:
         """More labels must never hurt."""
-        intents = [
+        for count in SIZES:
+            self.classify(f"{title}, {count:,}", [draw_any(train, count, 0)], test, task="classify")
+
+    def snips_curve(self) -> None:
+        train, test = (
             [{"text": " ".join(x["tokens"]), "label": x["intent"]} for x in snips(self.data / "snips" / name)]
             for name in ("train", "test")
-        ]
-        for title, (train, test) in {
-            "SNIPS intents": intents,
-            "Banking77": self.banking77,
-            "SST-2": self.sst2,
-        }.items():
-            for count in SIZES:
-                self.classify(f"{title}, {count:,}", [draw_any(train, count, 0)], test, task="classify")
+        )
+        self._curve("SNIPS intents", train, test)
+
+    def banking_curve(self) -> None:
+        self._curve("Banking77", *self.banking77)
+
+    def sst_curve(self) -> None:
+        self._curve("SST-2 sentences", *self.sst2)
 
     def rounds(self) -> None:
         """Time a first and a second round by the command line, from an empty cache."""
@@ -267,7 +271,7 @@ def _micro_f1(test: Rows, said: Iterable[Iterable[str]]) -> float:
 def run(data: Path, scratch: Path) -> None:
     logging.getLogger("zhima").setLevel(logging.ERROR)
     every = "tnews eprstmt chnsenticorp sst slots banking all_labels goemotions setfit"
-    every += " curves rounds suggest suspects harm"
+    every += " snips_curve banking_curve sst_curve rounds suggest suspects harm"
     parts = Parts(data, scratch)
     for name in os.environ.get("PARTS", every).split():
         getattr(parts, name)()

@@ -138,3 +138,12 @@ def test_few_right_sets_of_labels_are_listed():
     y = torch.bernoulli(logits.sigmoid())
     surest = F.one_hot(logits.argmin(1), 8)
     assert is_suspect(logits, y).float().mean() < 0.05 and is_suspect(logits, y + surest).float().mean() > 0.8
+
+
+def test_an_outsider_plays_no_part_unless_it_is_surely_better():
+    x, y = clusters(0, noise=2)
+    for noise, wins in ((1.9, False), (1, True)):
+        outsider = Table(clusters(0, noise=noise)[0] + 0.02 * torch.randn_like(x), 6, cost=2)
+        outsider.view = outsider.view.model_copy(update={"outsider": True})
+        outcome = compared([Table(x, 6), outsider], y, range(30), range(30, 100))
+        assert (outcome.winner.encoder is outsider) == wins == (outsider.rows_read > 30)

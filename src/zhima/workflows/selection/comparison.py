@@ -65,12 +65,13 @@ def compare(
             leader and surely_lower(leader.errors, view.errors) and view.error > _HOPELESS * leader.error
         )
         views.append(view if hopeless else tables[encoder].with_best_strength(view))
-    winner, on_a_sample = select(views), list[Candidate]()
+    tried, views = views, _contenders(views)
+    winner = select(views)
     if len(sample) < len(rows):
         tables = _read([winner.encoder, *teachers], problem, rows, budget)
         table = tables[winner.encoder]
         winner = table.with_best_strength(table.plain(winner.strength))
-        on_a_sample, views = views, [winner]
+        tried, views = [*tried, winner], [winner]
 
     table, candidates = tables[winner.encoder], list(views)
     use_names = bool(problem.names)
@@ -90,7 +91,14 @@ def compare(
         candidates += [taught] if taught else []
     winner = select(candidates)
     nested = nested_logits(candidates, winner, table.folds)
-    return Outcome(winner, on_a_sample + candidates, tables[winner.encoder], nested)
+    return Outcome(winner, tried + candidates[len(views) :], tables[winner.encoder], nested)
+
+
+def _contenders(views: list[Candidate]) -> list[Candidate]:
+    """Leave out each outsider that does not surely beat the best of the other views."""
+    usual = [x for x in views if not x.encoder.view.outsider] or views
+    best = min(usual, key=lambda x: float(x.errors.sum()))
+    return [x for x in views if x in usual or surely_lower(x.errors, best.errors)]
 
 
 def _fair_order(problem: Problem, encoder: Encoder) -> list[int]:

@@ -25,6 +25,7 @@ class View(BaseModel):
     layers: PositiveInt | None = None  # only this many of the lowest are kept
     template: str | None = None  # the head reads the states at its masks
     poles: tuple[str, str] | None = None  # two opposite words for the mask, whatever the labels are called
+    outsider: bool = False  # it is seldom the best, so it plays no part unless it surely beats the others
     frozen_layers: NonNegativeInt = 0  # in fine-tuning
     cost: PositiveFloat | None = None  # multiply-adds a token, where that is known before a download
 
@@ -50,7 +51,7 @@ TEMPLATES: dict[Language, list[dict[str, Any]]] = {
 
 MINILM = View(model="sentence-transformers/all-MiniLM-L6-v2", cost=10.6e6)
 E5 = View(model="intfloat/e5-small-v2", cost=21.2e6)
-DISTILROBERTA = View(model="distilbert/distilroberta-base", cost=42.5e6, frozen_layers=3)
+DISTILROBERTA = View(model="distilbert/distilroberta-base", cost=42.5e6, outsider=True, frozen_layers=3)
 PARAPHRASE = View(model=MULTILINGUAL_MODEL, cost=21.2e6)
 GRANITE = View(model="ibm-granite/granite-embedding-97m-multilingual-r2", cost=28.3e6)
 CHINESE_BERT = View(model="google-bert/bert-base-chinese", cost=85e6, frozen_layers=9)
