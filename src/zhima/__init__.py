@@ -19,11 +19,15 @@ if TYPE_CHECKING:
         suggest,
         train,
     )
+    from zhima.api.classifier import Classifier
+    from zhima.api.clustering import cluster
 
 __version__ = "0.1.0"
 __all__ = [
+    "Classifier",
     "Model",
     "ZhimaError",
+    "cluster",
     "compare",
     "compress",
     "export",
@@ -39,6 +43,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `zhima --help` is quick.
+    if name == "Classifier":  # which needs scikit-learn
+        return import_module("zhima.api.classifier").Classifier
+    if name == "cluster":
+        return import_module("zhima.api.clustering").cluster
     if name in __all__:
         return getattr(import_module("zhima.api"), name)
     if name in ("nn", "recipes"):
