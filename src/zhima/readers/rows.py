@@ -11,6 +11,7 @@ from zhima.errors import NotText
 from zhima.readers import parquet, workbooks
 from zhima.readers.cells import follow
 from zhima.readers.chats import split_exchanges
+from zhima.readers.cluster_sheets import set_groups_aside
 from zhima.readers.conll import find_conll, read_conll
 from zhima.readers.decoding import Text
 from zhima.readers.delimited import ONE_COLUMN, Record, Split, find_delimiter, find_marker, records
@@ -90,6 +91,7 @@ def read_table(file: File, reading: Reading, wanted: Wanted) -> Table:
 
 def _finished(table: Table) -> Table:
     """With every row in hand if labels are wanted, layouts turned into plain columns, and paths followed."""
+    set_groups_aside(table)
     if table.wanted.labels:
         rows = [row for row in table.rows if row.error or any(str(x).strip() for x in row.cells.values())]
         for row in rows:

@@ -1,7 +1,7 @@
 """Any source of rows as one kind of table."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from textwrap import indent
 from typing import Any
@@ -58,6 +58,8 @@ class Table:
     delimiter: str | None = None  # between columns, in a CSV or TSV that has several
     has_header: bool = False
     has_results: bool = False  # `zhima predict` wrote it
+    is_clustered: bool = False  # it is the sheet of rows that `zhima cluster` wrote
+    group_column: str | None = None  # of such a sheet, unless someone has deleted it
     names: list[str] = field(default_factory=list)
     rows: Iterable[Row] = ()  # a list, if labels are wanted
     sample: list[Cells] = field(default_factory=list)
@@ -96,6 +98,20 @@ class Table:
             self.names = list(dict.fromkeys(chain.from_iterable(self.sample)))
             self.has_header = not all(name.isdecimal() for name in self.names)
             check_width(self.name, len(self.names))
+
+    def hide(self, names: Iterable[str]) -> None:
+        """Take out columns that zhima added, unless a flag names them. Each row's `original` keeps them."""
+        flagged = *self.reading.text_column, self.reading.pair_column, self.reading.label_column
+        hidden = {*names} - {*flagged}
+        if not (hidden and (kept := [name for name in self.names if name not in hidden])):
+            return
+
+        def without(row: Row) -> Row:
+            cells = {name: cell for name, cell in row.cells.items() if name not in hidden}
+            return replace(row, cells=cells, original=row.original or row.cells)
+
+        self.names = kept
+        self.take(map(without, self.rows))
 
     def texts(self, name: str | None) -> list[str]:
         """A column's filled cells in the sample."""

@@ -4,15 +4,20 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import IO, Any
+from contextlib import contextmanager
+from itertools import starmap
+from typing import IO, TYPE_CHECKING, Any
 from xml.etree.ElementTree import iterparse
 
 from zhima.console import listed
 from zhima.errors import DataError, NotText, ZhimaError
+from zhima.readers.cluster_sheets import ClusterSheets, find_cluster_sheets, title_key
 from zhima.readers.delimited import Record
 from zhima.readers.limits import MOST_CELLS, check_unpacked
 from zhima.readers.table import Table
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 MARKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1"  # xlsx and ods; xls, and any that has a password
 Range = tuple[tuple[int, int], tuple[int, int]]  # the row and column of its first cell, and of its last
@@ -23,34 +28,75 @@ _BLANK = re.compile(rb"<(?:c|row) [^<>]*/>")  # has only a format, which costs n
 
 
 def sheet_records(table: Table, stream: IO[bytes]) -> Iterator[Record]:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    with _opened(table, stream) as book:
+        names = {str(i): name for i, name in enumerate(book.names, 1)}
+        names |= {title_key(name): name for name in book.names}
+        found = names.get(title_key(table.reading.sheet or ""))
+        clustered = book.cluster_sheets()
+        if clustered and found in (None, clustered.rows):
+            # zhima wrote this header, whatever the flags say of the file that the rows came from.
+            found, table.is_clustered = clustered.rows, True
+            table.reading = table.reading.model_copy(update={"header": True})
+        elif found is None:
+            shown = map(book.sheet, book.visible)
+            found = _only_table(table, {x.name: (x.height, x.width) for x in shown if x.height})
+        return book.records(found)
 
+
+def group_records(table: Table, stream: IO[bytes]) -> list[Record]:
+    """Read the sheet of groups in a workbook of `zhima cluster`. Any other workbook gives nothing."""
+    with _opened(table, stream) as book:
+        clustered = book.cluster_sheets()
+        return list(book.records(clustered.groups)) if clustered else []
+
+
+class _Book:
+    """An open workbook, which is the source of the `table`."""
+
+    def __init__(self, table: Table, stream: IO[bytes]) -> None:
+        from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+        stream.seek(0)
+        self.table, self.stream, self.book = table, stream, CalamineWorkbook.from_filelike(stream)
+        sheets = [x for x in self.book.sheets_metadata if x.typ == SheetTypeEnum.WorkSheet]
+        self.names = [x.name for x in sheets]
+        self.visible = [x.name for x in sheets if x.visible == SheetVisibleEnum.Visible]
+
+    def sheet(self, name: str, merged: bool = False) -> "CalamineSheet":
+        return self.book.get_sheet_by_name(name, load_merged_cells=merged)  # Calamine warns unless it is told
+
+    def cluster_sheets(self) -> ClusterSheets | None:
+        if len(self.names) < 2:
+            return None
+        tops = {name: self.sheet(name).to_python(nrows=_NOTE_ROWS) for name in self.names}
+        return find_cluster_sheets(self.table.name, tops)
+
+    def records(self, name: str) -> Iterator[Record]:
+        is_ods = zipfile.is_zipfile(self.stream) and "content.xml" in zipfile.ZipFile(self.stream).namelist()
+        sheet = self.sheet(name, merged=not is_ods)
+        rows = sheet.to_python(skip_empty_area=False)
+        _fill_down(rows, _merged_in_ods(self.stream, name) if is_ods else sheet.merged_cell_ranges)
+        self.table.format = f"sheet '{name}'"
+        return starmap(_record, enumerate(rows, 1))
+
+
+@contextmanager
+def _opened(table: Table, stream: IO[bytes]) -> Iterator[_Book]:
     try:
         if zipfile.is_zipfile(stream):
             _check_size(stream, table.name)
-        stream.seek(0)
-        book, wanted = CalamineWorkbook.from_filelike(stream), (table.reading.sheet or "").strip().casefold()
-        sheets = [x for x in book.sheets_metadata if x.typ == SheetTypeEnum.WorkSheet]
-        names = {str(i): x.name for i, x in enumerate(sheets, 1)} | {
-            x.name.strip().casefold(): x.name for x in sheets
-        }
-        sheet = partial(book.get_sheet_by_name, load_merged_cells=False)  # Calamine warns unless it is told
-        if (found := names.get(wanted)) is None:
-            shown = (sheet(x.name) for x in sheets if x.visible == SheetVisibleEnum.Visible)
-            found = _only_table(table, {x.name: (x.height, x.width) for x in shown if x.height})
-        is_ods = zipfile.is_zipfile(stream) and "content.xml" in zipfile.ZipFile(stream).namelist()
-        chosen = sheet(found, load_merged_cells=not is_ods)
-        rows = chosen.to_python(skip_empty_area=False)
-        _fill_down(rows, _merged_in_ods(stream, found) if is_ods else chosen.merged_cell_ranges)
-    except (ZhimaError, MemoryError, KeyboardInterrupt, SystemExit, Warning):
+        yield _Book(table, stream)
+    except (ZhimaError, MemoryError, KeyboardInterrupt, SystemExit, Warning, ModuleNotFoundError):
         raise
     except BaseException as error:  # a damaged file can make Calamine panic, which is no Exception
         remedy = "If it is one, save it again with no password. If it is an archive, unpack it."
         raise NotText(f"it cannot be read as a workbook ({error!s:.100}). {remedy}", table.name) from None
-    table.format = f"sheet '{found}'"
-    for number, row in enumerate(rows, 1):  # a workbook stores every number as a float
-        values = [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e16 else x for x in row]
-        yield Record(number, list(map(_shown, values)), values)
+
+
+def _record(number: int, row: list[Any]) -> Record:
+    """A workbook stores every number as a float."""
+    values = [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e16 else x for x in row]
+    return Record(number, list(map(_shown, values)), values)
 
 
 def _fill_down(rows: list[list[Any]], merged: Iterable[Range]) -> None:
