@@ -2,10 +2,13 @@
 
 import logging
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+from zhima.errors.wording import worded
 
 _SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 2, 30
 
@@ -22,7 +25,13 @@ class _Stderr(logging.Handler):
         print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 
+def _reword(record: logging.LogRecord) -> bool:
+    record.msg, record.args = worded(record.getMessage()), ()
+    return True
+
+
 _log = logging.getLogger("zhima")
+_log.addFilter(_reword)  # on the logger, so that the user's own handlers get the same words
 _log.addHandler(_Stderr())
 _log.propagate = False
 if _log.level == logging.NOTSET:
@@ -60,8 +69,8 @@ def only_new_warnings(said: set[str]) -> Iterator[None]:
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:
-    """'a, b, c and 7 more'."""
-    names = [str(item) for item in items]
+    """'a, b, c and 7 more'. An item that looks like a flag is quoted, so that it is not taken for one."""
+    names = [repr(x) if re.match(r"""(?!['"])(.*[\s(])?--[a-z]""", x) else x for x in map(str, items)]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

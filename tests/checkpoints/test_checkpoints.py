@@ -167,7 +167,7 @@ def test_a_folder_holds_the_old_model_or_the_new_at_every_moment(
 ):
     zhima.load(bert).save(tmp_path)
     new = zhima.load(folder_of("albert"))
-    with pytest.raises(zhima.ZhimaError, match="--overwrite"):
+    with pytest.raises(zhima.ZhimaError, match="overwrite=True"):
         new.save(tmp_path)
     allowed, replace = iter(range(renames)), os.replace
 

@@ -103,7 +103,7 @@ def test_rows_are_documents(corpus, capsys, name, content, pack):
 
 def test_columns(corpus):
     table = "title,body\nA long day out,It rained all day\nA short night in,It snowed all night\n"
-    with pytest.raises(DataError, match="--text-column") as raised:
+    with pytest.raises(DataError, match="text_column=") as raised:
         corpus(table, "a.csv")
     assert "pair" not in str(raised.value)
     assert grouped(corpus(table, text_column=2).paragraphs())[0] == ["It rained all day"]

@@ -59,7 +59,7 @@ def test_the_context_limit(folder, capsys):
     model = zhima.load(folder)
     assert len(model.generate("two " * 60, max_new_tokens=10)[0].ids) == 4
     assert "context limit of 64" in capsys.readouterr().err
-    with pytest.raises(zhima.ZhimaError, match="--truncate"):
+    with pytest.raises(zhima.ZhimaError, match="truncate=N"):
         model.generate("two " * 64)
     assert model.generate("two " * 64 + "ten dime", truncate=2) == model.generate("ten dime")
 

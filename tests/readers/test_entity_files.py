@@ -166,7 +166,7 @@ def test_a_file_with_intents_and_entities_gives_either_and_names_the_other(tmp_p
             == [x[0] for x in PLAIN]
         )
     data = read(path)
-    assert f"--task {'tag' if data.task == 'classify' else 'classify'}" in data.warnings[-1]
+    assert ('task="tag"' if data.task == "classify" else 'task="classify"') in data.warnings[-1]
 
 
 def test_aligned_files_of_different_lengths_are_refused(tmp_path):
@@ -263,6 +263,6 @@ def test_values_from_the_text_beside_a_label_are_no_entities():
         for n, x in enumerate(["food", "wine", "view"] * 4)
     ]
     assert read(rows, label_column="verdict").task == "classify"
-    with pytest.raises(DataError, match="--label-column"):
+    with pytest.raises(DataError, match="label_column="):
         read(rows)
     assert read([{"text": x["sentence"], "topic": x["aspect"]} for x in rows]).task == "classify"

@@ -132,9 +132,9 @@ def test_lists_of_one_length_may_be_columns(tmp_path, columns):
 def test_a_sheet_may_have_a_column_of_texts_for_each_label(tmp_path, groups):
     groups = dict(zip(("orders", "refunds"), groups.values(), strict=True))
     even = save(tmp_path, {"a.csv": table(groups, *zip(*groups.values(), strict=True))})
-    with pytest.raises(DataError, match="pass --task classify") as error:
+    with pytest.raises(DataError, match='pass task="classify"') as error:
         read(even)
-    assert "--header" not in str(error.value)
+    assert "header=" not in str(error.value)
     assert sorted(labelled(read(even, task="classify"))) == sorted(pairs(groups))
     groups["orders"] = [*groups["orders"], "is it on its way", "when will it come"]
     for way in WAYS:

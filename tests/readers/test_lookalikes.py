@@ -37,7 +37,7 @@ def test_marks_may_be_typed_with_spaces():
 def test_classes_that_their_texts_mention_are_no_slot():
     rows = [{"tweet": f"{x} and feel {y}", "emotion": y} for x, _ in ROWS for y in ("glad", "sad")]
     data = read(rows)
-    assert data.labels[:2] == ["glad", "sad"] and "--task tag" in data.warnings[0]
+    assert data.labels[:2] == ["glad", "sad"] and 'task="tag"' in data.warnings[0]
     assert entities(read(rows, task="tag"))[0][1] == [("glad", "emotion")]
 
 

@@ -106,7 +106,7 @@ def test_a_task_needs_evidence(save, name, cells, task):
     if task:
         assert column(save, cells, name).task == task
     else:
-        with pytest.raises(DataError, match=f"--task.*'text' .'my parcel.*'{name}' "):
+        with pytest.raises(DataError, match=f"task=.*'text' .'my parcel.*'{name}' "):
             column(save, cells, name)
 
 
@@ -130,7 +130,7 @@ def test_a_row_with_no_label_is_counted_and_never_a_class(save, cells, flags, la
 
 
 def test_minus_one_beside_0_and_1_needs_a_flag(save):
-    with pytest.raises(DataError, match="--minus-one"):
+    with pytest.raises(DataError, match="minus_one="):
         column(save, [-1, 0, 1])
 
 
@@ -230,7 +230,7 @@ def test_excels_hint_of_the_delimiter_is_no_row(save, header):
 
 
 def test_labels_that_only_ever_come_joined_are_no_classes(save):
-    with pytest.raises(DataError, match="--task multilabel"):
+    with pytest.raises(DataError, match='task="multilabel"'):
         column(save, ["a,b", "b,c", "a,c"] * 4)
     places = ["Lyon, France", "Nice, France"] * 4
     assert column(save, places).labels == places

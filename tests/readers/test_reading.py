@@ -205,12 +205,12 @@ def test_label_text_lines(save):
         ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', "nested under 'train'"),
         ("a.jsonl", '{"text": "a \\ud800", "label": 1}', "line 1: .* broken character"),
         ("a.txt", "I want it\nI need it\nHow is it\nHow was it\n", "no labels"),
-        ("a.csv", table([("text", "team", "tier"), *((*row, row[1][0]) for row in ROWS)]), "--label-column"),
-        ("a.csv", table((text, text, text, label) for text, label in ROWS), "--text-column"),
+        ("a.csv", table([("text", "team", "tier"), *((*row, row[1][0]) for row in ROWS)]), "label_column="),
+        ("a.csv", table((text, text, text, label) for text, label in ROWS), "text_column="),
         ("a.csv", "id,label,day\n1,a,2024-01-05\n2,b,2024-01-06\n", "no column holds text"),
-        ("a.csv", table([("Hello", "other"), *ROWS[:4]]), "--header or --no-header"),
+        ("a.csv", table([("Hello", "other"), *ROWS[:4]]), "header=True or header=False"),
         ("a.csv", "text,label\n很好很好很好,正面\n".encode() + b"\xff,a\n", "line 3: this is not utf-8"),
-        ("a.csv", "очень хороший отель,да\n".encode("cp1251"), "--encoding"),
+        ("a.csv", "очень хороший отель,да\n".encode("cp1251"), "encoding="),
         ("a.xlsx", b"PK\x03\x04", "cannot be read as a workbook"),
         ("a.parquet", b"PAR1\x15\x04", "cannot be read as Parquet"),
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-20], "gzip"),
@@ -253,7 +253,7 @@ def test_the_models_columns_come_first(save):
     path = save(table([("b", "a", "label"), *((text.upper(), text, label) for text, label in ROWS)]))
     assert next(read_inputs(path, Reading(), PAIR)) == Input(TEXTS[0], TEXTS[0].upper())
     assert next(read_inputs(path, Reading(), Columns(text=("a",)))) == Input(TEXTS[0])
-    with pytest.raises(DataError, match="--text-column"):
+    with pytest.raises(DataError, match="text_column="):
         texts(path, SINGLE)
     with pytest.raises(DataError, match="pair"):
         texts(save(CSV), PAIR)
@@ -285,8 +285,8 @@ def test_texts_that_resemble_tables(save, name, lines):
 
 def test_guesses_are_reported(save):
     for name, content, part in [
-        ("a.csv", FORMS["unknown_header.csv"], "--no-header"),
-        ("a.csv", "good,nice\n", "--text-column"),
+        ("a.csv", FORMS["unknown_header.csv"], "header=False"),
+        ("a.csv", "good,nice\n", "text_column="),
         ("a.csv", table([("text", "title", "label"), ("It broke", "Help", "bug")]), "'title' is not used"),
         ("a.txt", "pos good\nneg bad\npos fine\nneg poor\n", "first word"),
     ]:

@@ -51,7 +51,7 @@ def texts(source, trained=None, **flags):
     ],
 )
 def test_clauses_are_not_taken_for_columns(save, lines, trained):
-    with pytest.raises(DataError, match="--text-column whole-line"):
+    with pytest.raises(DataError, match='text_column="whole-line"'):
         texts(save(lines), trained)
     assert texts(save(lines), trained, text_column="whole-line") == lines
 
@@ -66,7 +66,7 @@ def test_columns_of_words_are_not_dropped_silently(save, warnings):
     assert texts(save(lines), LABEL_FIRST) == lines
     assert texts(save(line.replace(", ", ",") for line in lines))[0] == "my card 0 never came"
     assert texts(save(["Oh\tmy card never came to me"], "a.txt"), SINGLE) == ["my card never came to me"]
-    for part, warning in zip(["--label-column", "whole-line", "'1' is not used"], warnings, strict=True):
+    for part, warning in zip(["label_column=", "whole-line", "'1' is not used"], warnings, strict=True):
         assert part in warning
 
 
@@ -106,7 +106,7 @@ def test_names_make_a_pair_and_give_its_order(save, names):
 
 def test_other_text_columns_are_no_pair(save):
     for header in ("subject,body,label", "ticket,agent_reply,category"):
-        with pytest.raises(DataError, match=r"--text-column.*join.*--pair-column"):
+        with pytest.raises(DataError, match=r"text_column=.*join.*pair_column="):
             read_labelled(save([header, *TWO_TEXTS]), Reading())
     assert read_labelled(save(TWO_TEXTS), Reading()).columns.pair == "2"
     path = save(["question,answer", *(line.split(",", 1)[1] for line in TWO_TEXTS)])
@@ -115,7 +115,7 @@ def test_other_text_columns_are_no_pair(save):
 
 def test_a_missing_trained_column(save, warnings):
     for header, trained in [("Title,Body,label", JOINED), ("Reply,Query,label", PAIR)]:
-        with pytest.raises(DataError, match="--text-column"):
+        with pytest.raises(DataError, match="text_column="):
             texts(save([header, *TWO_TEXTS]), trained)
     with pytest.raises(DataError, match="'subject', 'body' joined"):
         texts(save(["Title,Body", "Lost,the card did not come today"]), JOINED)

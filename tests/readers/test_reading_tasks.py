@@ -373,7 +373,7 @@ def test_aligned_files(save):
     [
         ("a.csv", 'text,label\nhi,a\nho,b\nhu,"a,b"\n', {"task": "classify"}, ""),
         ("a.csv", "text,label\nhi,C#\nho,F#\nhu,C\n", {}, ""),
-        ("a.txt", conll("{}\t{}\n"), {"label_column": 2}, "--task tag"),
+        ("a.txt", conll("{}\t{}\n"), {"label_column": 2}, 'task="tag"'),
         ("a.csv", table(QA_NAMES, *(("Is it so?", "yes and no", x) for x in ["yes", "no"] * 5)), {}, ""),
         ("a.txt", "很好\t正面\n很差\t负面\n\n不错\t正面\n糟糕\t负面\n", {}, ""),
         ("a.txt", "good\tPOS\nfine\tPOS\n\nbad\tNEG\npoor\tNEG\n", {}, ""),
@@ -392,9 +392,9 @@ def test_what_can_be_classified_still_is(save, name, content, flags, warning):
 
 
 def test_two_readings_name_the_flag(save):
-    with pytest.raises(DataError, match="--task multilabel"):
+    with pytest.raises(DataError, match='task="multilabel"'):
         read(save("text,team,x,y\nit broke a lot,a,0,1\nit is so late,a,1,0\nI want it back,b,1,1\n"))
-    with pytest.raises(DataError, match="--task multilabel"):
+    with pytest.raises(DataError, match='task="multilabel"'):
         read([{"text": "a", "label": ["x", "y"]}], task="classify")
 
 

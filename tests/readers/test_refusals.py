@@ -32,8 +32,8 @@ TEXTS = [text for text, _ in ROWS]
 def test_the_flag_that_a_refusal_offers_gives_the_right_reading(tmp_path, name, content):
     with pytest.raises(DataError) as error:
         read(path := save(tmp_path, {name: content}))
-    ((flag, value),) = re.findall(r"pass --([\w-]+) (\S+)\.", str(error.value))
-    assert labelled(read(path, **{flag.replace("-", "_"): value})) == ROWS
+    ((keyword, value),) = re.findall(r"pass (\w+)=(\S+)\.", str(error.value))
+    assert labelled(read(path, **{keyword: json.loads(value)})) == ROWS
 
 
 @pytest.mark.parametrize(

@@ -305,7 +305,7 @@ EXPORTS = {
 def test_cases(name):
     flags = {"text_column": "Description"} if name == "class_index.csv" else {}
     if flags:
-        with pytest.raises(DataError, match="--text-column"):
+        with pytest.raises(DataError, match="text_column="):
             read(CASES / name)
     data = read_labelled(CASES / name, Reading(**flags))
     found = data.summary | {"first_spans": {label: first for label, _, first in data.overview[1:]}}
@@ -455,5 +455,5 @@ def test_a_question_may_be_called_agreement():
 
 def test_suggestions_are_not_labels():
     rows = [{"text": x, "q.suggestion": y, "q.suggestion.agent": None} for x, y in CLASSES[1].items()]
-    with pytest.raises(DataError, match="--label-column"):
+    with pytest.raises(DataError, match="label_column="):
         read(rows)

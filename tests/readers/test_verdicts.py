@@ -61,7 +61,7 @@ def test_an_empty_answer_to_a_single_choice_is_no_label():
     single = export(lambda n, x, y: prodigy(x, accept=y, config={"choice_style": "single"}))
     for rows in single, export(EXPORTS["studio"], ANSWERS[:3]):
         data = read(rows)
-        assert data.task == "classify" and "--task multilabel" in data.warnings[0]
+        assert data.task == "classify" and 'task="multilabel"' in data.warnings[0]
         assert len(read(rows, task="multilabel").labels) == len(rows)
 
 

@@ -53,7 +53,7 @@ def test_a_sheet_as_people_lay_it_out(tmp_path, lines):
 
 def test_several_sheets_need_a_flag(tmp_path):
     path = workbook(tmp_path / "a.xlsx", May=ROWS, 六月=ROWS[::-1])
-    with pytest.raises(DataError, match=r"several sheets\. Give --sheet one of 'May', '六月'"):
+    with pytest.raises(DataError, match=r"several sheets\. Give sheet= one of 'May', '六月'"):
         read(path)
     with pytest.raises(DataError, match="no sheet 'July'"):
         read(path, sheet="July")

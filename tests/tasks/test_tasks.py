@@ -127,7 +127,7 @@ def test_a_resumed_run_is_bit_exact(bert, tmp_path, monkeypatch, task):
         ("tag", {"size": "tiny"}, "size is a setting for translate"),
         ("qa", {"class_weights": True}, "class_weights is a setting for classify"),
         ("regress", {"metric": "f1"}, "one of spearman, pearson"),
-        ("translate", {"model": "x", "size": "tiny"}, "cannot go with --model"),
+        ("translate", {"model": "x", "size": "tiny"}, "cannot go with model="),
     ],
 )
 def test_a_setting_of_another_task_is_refused(tmp_path, task, settings, words):

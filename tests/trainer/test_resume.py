@@ -75,7 +75,7 @@ def test_resuming_needs_the_same_data_and_settings(bert, tmp_path, stopped, fini
     stopped(2, tmp_path, model=bert)
     if finished:
         zhima.train(ROWS, tmp_path, model=bert, resume=True, **SETTINGS)
-    with pytest.raises(zhima.ZhimaError, match="--overwrite"):
+    with pytest.raises(zhima.ZhimaError, match="overwrite=True"):
         zhima.train(ROWS, tmp_path, model=bert, **SETTINGS)
     with pytest.raises(zhima.ZhimaError, match="other data"):
         zhima.train(ROWS[1:], tmp_path, model=bert, resume=True, **SETTINGS)
@@ -128,7 +128,7 @@ def test_two_runs_cannot_share_a_folder(bert, tmp_path):
 
 @pytest.mark.parametrize("steps", [1, 10])
 def test_a_run_that_diverges_stops(bert, tmp_path, steps):
-    with pytest.raises(zhima.ZhimaError, match="smaller --lr"):
+    with pytest.raises(zhima.ZhimaError, match="smaller lr="):
         zhima.train(ROWS, tmp_path, model=bert, lr=1e30, steps=steps)
 
 

@@ -257,7 +257,7 @@ def test_a_config_whose_winner_loses_on_new_data_still_resumes(bert, folder_of, 
         ("classify", {"frozen_layers": 2}, {}, "frozen_layers"),
         ("classify", {"layers": 3}, {}, "cannot be cut"),
         ("classify", {"template": "{text} [MASK]"}, {"portable": True}, "portable"),
-        ("classify", {}, {"model": "other"}, "cannot go with --model"),
+        ("classify", {}, {"model": "other"}, "cannot go with model="),
     ],
 )
 def test_a_view_that_cannot_work_is_refused_before_any_reading(
@@ -271,7 +271,7 @@ def test_a_view_that_cannot_work_is_refused_before_any_reading(
 
 def test_names_and_a_dev_file_alone_give_a_score_but_nothing_to_fine_tune(bert, tmp_path):
     how = {"model": bert, "labels": ["apple", "zebra"], "dev": tiny.rows(20, ("apple", "zebra"))}
-    with pytest.raises(SettingsError, match="leave out --epochs"):
+    with pytest.raises(SettingsError, match="leave out epochs="):
         zhima.train(TEXTS, tmp_path / "m", epochs=1, **how)
     zhima.train(TEXTS, tmp_path / "m", **how)
     assert (record(tmp_path / "m")["scored_rows"], record(tmp_path / "m")["steps"]) == (20, 0)

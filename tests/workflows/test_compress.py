@@ -87,7 +87,7 @@ def test_unlabelled_text_is_scored_by_agreement(teacher_of, run, tmp_path):
 
 def test_a_loss_over_the_limit_is_reported(teacher_of, tmp_path, capsys):
     zhima.compress(teacher_of("qa"), data_for("qa"), tmp_path, **QUICK | {"lr": 1.0})
-    assert "more than --max-drop 1" in capsys.readouterr().err
+    assert "more than max_drop=1" in capsys.readouterr().err
     assert not record(tmp_path)["within_max_drop"]
 
 

@@ -156,7 +156,7 @@ def test_a_page_of_berts_size_is_small_and_longer_texts_are_refused(bert):
     (maps,) = data_of(page)["attention"]
     assert maps["roots"].shape == (12, 12, 128, 128) and list(maps["worked"]) == ["11,2"]
     assert len(page.html.encode()) < 5e6
-    with pytest.raises(zhima.ZhimaError, match=r"up to 256 tokens.*--truncate 256"):
+    with pytest.raises(zhima.ZhimaError, match=r"up to 256 tokens.*truncate=256"):
         model.inspect("good " * 255)
 
 

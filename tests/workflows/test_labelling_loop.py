@@ -173,9 +173,9 @@ def test_a_csv_sheet_gives_back_texts_that_look_like_formulas(bert):
 
 
 def test_two_columns_that_could_be_the_labels_are_asked_about(bert):
-    with pytest.raises(DataError, match="--label-column"):
+    with pytest.raises(DataError, match="label_column="):
         zhima.suggest(csv(text=TEXTS, channel=CHANNEL, team=SOME), model=bert)
-    with pytest.raises(DataError, match="--label-column"):
+    with pytest.raises(DataError, match="label_column="):
         read_files([csv("plain.csv", text=TEXTS, channel=CHANNEL), "all.csv"], Reading(), {})
 
 

@@ -288,7 +288,7 @@ def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_good_state(corpu
 
 
 def test_a_rate_that_is_far_too_high_saves_no_model(corpus, tmp_path):
-    with pytest.raises(zhima.ZhimaError, match="smaller --lr"):
+    with pytest.raises(zhima.ZhimaError, match="smaller lr="):
         zhima.pretrain(corpus, tmp_path, **corpora.small("gpt", steps=5, lr=1e30))
     assert not (tmp_path / "zhima.json").exists()
 
@@ -345,13 +345,13 @@ def test_a_corpus_that_is_no_use_gets_a_clear_error(tmp_path, capsys, name, cont
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
-        ({}, "Name a --recipe"),
+        ({}, "Name a recipe="),
         ({"recipe": "roberta"}, "no recipe 'roberta'"),
         ({"recipe": "gpt", "model": "bert"}, "needs a GPT.*bert, ernie, spanbert, albert"),
         ({"recipe": "bert", "model": "gpt2"}, "needs a BERT"),
         ({"recipe": "xlnet", "model": "elmo"}, "needs an XLNet"),
         ({"recipe": "bert", "model": "transformer"}, "No recipe pretrains"),
-        ({"recipe": "bert", "model": "bert", "size": "mini"}, "cannot go with --model"),
+        ({"recipe": "bert", "model": "bert", "size": "mini"}, "cannot go with model="),
         ({"recipe": "bert", "model": "bert", "length": 65}, "only 64 positions"),
         ({"recipe": "bert", "size": "huge"}, "size"),
         ({"recipe": "bert", "tokenizer": "wordpeace"}, "wordpiece"),
@@ -429,7 +429,7 @@ def test_a_folder_may_hold_the_dev_file_and_the_run_beside_the_corpus(tmp_path, 
     assert "flatter" not in capsys.readouterr().err
     zhima.pretrain([notes, dev], tmp_path / "runs/c", **settings)
     assert "flatter" in capsys.readouterr().err
-    with pytest.raises(zhima.ZhimaError, match="another --out"):
+    with pytest.raises(zhima.ZhimaError, match="another out="):
         zhima.pretrain(tmp_path, tmp_path, **settings)
 
 

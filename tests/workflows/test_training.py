@@ -176,7 +176,9 @@ def test_skewed_labels(bert, tmp_path, capsys):
     ]
     plain = zhima.train(rows, tmp_path / "plain", model=bert, epochs=0)
     said = capsys.readouterr().err
-    assert all(words in said for words in ("--class-weights", "Head alone: macro_f1", "predicts one label"))
+    assert all(
+        words in said for words in ("class_weights=True", "Head alone: macro_f1", "predicts one label")
+    )
     weighted = zhima.train(rows, tmp_path / "weighted", model=bert, epochs=0, class_weights=True)
     rare = [row for row in rows if row["label"] == "rare"]
     before, after = (sum(x.label == "rare" for x in model.predict(rare)) for model in (plain, weighted))

@@ -11,9 +11,17 @@ from typer import Argument, Context, Exit, Option
 
 from zhima.console import is_rank_zero
 from zhima.errors import Interrupted, SettingsError
+from zhima.errors.wording import flag_wording
 
 if TYPE_CHECKING:
     from zhima.trainer.settings import Launch
+
+
+def _word_with_flags(context: Context, value: Any) -> Any:
+    """Keep the flags in messages until the command ends. Every command has an option that calls this."""
+    context.find_root().with_resource(flag_wording())
+    return value
+
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A model folder or a hub name.")]
 DataFile = Annotated[str, Argument(metavar="FILE", help="A table, JSON or CoNLL; - for standard input.")]
@@ -49,7 +57,8 @@ NoAnswer = Annotated[
 Beams = Annotated[int | None, Option(min=1, help="translate: beams to search with. Default: 4.")]
 LengthPenalty = Annotated[float | None, Option(min=0, help="translate: higher is longer. Default: 0.6.")]
 TextColumn = Annotated[
-    list[str] | None, Option(help="The text's column, or whole-line. Repeat it to join several.")
+    list[str] | None,
+    Option(callback=_word_with_flags, help="The text's column, or whole-line. Repeat it to join several."),
 ]
 PairColumn = Annotated[str | None, Option(help="The column of a pair's second text.")]
 LabelColumn = Annotated[str | None, Option(help="The label's column.")]
@@ -79,7 +88,10 @@ Assignments = Annotated[
 
 Truncate = Annotated[int | None, Option(min=1, help="Cut each input to N tokens, and do not window it.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: cuda if present, else cpu.")]
-Threads = Annotated[int | None, Option(min=1, help="CPU threads. Default: all that this process may use.")]
+Threads = Annotated[
+    int | None,
+    Option(min=1, callback=_word_with_flags, help="CPU threads. Default: all that this process may use."),
+]
 Seed = Annotated[int | None, Option(min=0, help="The seed of all random choices. Default: 0.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 

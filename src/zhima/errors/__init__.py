@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from zhima.errors.wording import worded
+
 if TYPE_CHECKING:
     from pydantic import BaseModel, ValidationError
 
@@ -14,13 +16,16 @@ Checked = TypeVar("Checked", bound="BaseModel")
 class ZhimaError(Exception):
     """Base class. The message says what is wrong and what to do about it."""
 
+    def __init__(self, message: str = "") -> None:
+        super().__init__(worded(message))
+
 
 class DataError(ZhimaError):
     """A file or an input cannot be read as asked. `line` counts in `unit`s, such as a sheet's rows."""
 
     def __init__(self, problem: str, file: str | None = None, line: int | None = None, unit: str = "line"):
         super().__init__(problem)
-        self.problem, self.file, self.line, self.unit = problem, file, line, unit
+        self.problem, self.file, self.line, self.unit = self.args[0], file, line, unit
 
     def __str__(self) -> str:
         line = f", {self.unit} {self.line}" if self.line else ""
@@ -47,7 +52,7 @@ class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, after it saved what it needs to resume."""
 
     def __init__(self, message: str, signal: int) -> None:
-        super().__init__(message)
+        super().__init__(worded(message))
         self.signal = signal
 
     def __reduce__(self) -> tuple[Any, ...]:  # one process passes it to the others
