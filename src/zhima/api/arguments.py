@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zhima.console import warn
-from zhima.errors import DataError, SettingsError
+from zhima.errors import DataError, SettingsError, validated
 from zhima.readers.reading import Reading
 from zhima.readers.table import Places
 from zhima.storage.manifest import Manifest
@@ -15,12 +15,18 @@ from zhima.tasks.examples import as_input, read_inputs
 from zhima.text.inputs import Input, is_null
 
 Inputs = str | PathLike[str] | Mapping[str, Any] | Iterable[Any]
+READING_KEYWORDS = Reading.model_fields.keys() - {"task"}  # the task is the model's
 
 
-def as_inputs(inputs: Inputs, manifest: Manifest | None = None) -> Sequence[Input]:
-    if isinstance(inputs, PathLike) or hasattr(inputs, "columns"):  # a file, or a DataFrame
+def as_inputs(
+    inputs: Inputs, manifest: Manifest | None = None, reading: Mapping[str, Any] | None = None
+) -> Sequence[Input]:
+    """`reading` has the keywords that name columns. With any, a string is a path, as a text has none."""
+    asked = {key: value for key, value in (reading or {}).items() if value is not None}
+    if asked or isinstance(inputs, PathLike) or hasattr(inputs, "columns"):  # a file, or a DataFrame
         task, columns = (manifest.task, manifest.columns) if manifest else (None, None)
-        return list(read_inputs(inputs, Reading(task=task), columns))
+        table = [inputs] if isinstance(inputs, Mapping) else inputs
+        return list(read_inputs(table, validated(Reading, {**asked, "task": task}), columns))
     single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
     items, missing = [], Places("row")
     for row, given in enumerate([inputs] if single else inputs, 1):

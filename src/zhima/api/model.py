@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from zhima.api.arguments import Inputs, as_inputs, check_positive
+from zhima.api.arguments import READING_KEYWORDS, Inputs, as_inputs, check_positive
 from zhima.api.tokenizer import ModelTokenizer
 from zhima.checkpoints.source import find
 from zhima.errors import DataError, SettingsError, validated
@@ -134,11 +134,13 @@ class Model:
         """A result of the task's own class for each input.
 
         `options` are `max_error` (classify), `threshold` (multilabel), `no_answer` (qa), and `beams` and
-        `length_penalty` (translate). Labels have the type that they had in the rows given to `train`.
+        `length_penalty` (translate). They may also name columns, as `evaluate`'s keywords do.
+        Labels have the type that they had in the rows given to `train`.
         """
         check_positive(top_k=top_k, truncate=truncate)
+        reading = {key: options.pop(key) for key in options.keys() & READING_KEYWORDS}
         task = self._backend.task(_options(Options, {"top_k": top_k, "truncate": truncate, **options}))
-        items = as_inputs(inputs, self._manifest)
+        items = as_inputs(inputs, self._manifest, reading)
         for row, item in enumerate(items, 1):
             task.refuse_blank(item, row if len(items) > 1 else None)
         results = task.predict(items)
@@ -184,10 +186,10 @@ class Model:
 
         return evaluate_text(backend, data, _options(TextReading, given), stride)
 
-    def embed(self, inputs: Inputs, *, truncate: int | None = None) -> NDArray[np.float32]:
-        """[inputs, width], by the checkpoint's own pooling, or else the mean."""
+    def embed(self, inputs: Inputs, *, truncate: int | None = None, **reading: Any) -> NDArray[np.float32]:
+        """[inputs, width], by the checkpoint's own pooling, or else the mean. `reading` names columns."""
         check_positive(truncate=truncate)
-        return self._backend.embed(as_inputs(inputs), truncate)
+        return self._backend.embed(as_inputs(inputs, reading=reading), truncate)
 
     def encode(self, inputs: Inputs, *, truncate: int | None = None) -> list[Encoding]:
         """Each input's tokens, with their states in every layer."""
