@@ -1,6 +1,7 @@
 """A view, opened: its model with a head for the task, and the vectors that the head reads."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, cast, get_args
 
@@ -25,7 +26,7 @@ from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
 from zhima.trainer.sampling import while_time_lasts
 from zhima.workflows.selection.budget import Budget
-from zhima.workflows.selection.vector_cache import VectorCache, key_of
+from zhima.workflows.selection.vector_cache import MemoryCache, VectorCache, key_of
 from zhima.workflows.selection.views import View
 
 Reads = Sequence[Read[Any]]
@@ -62,7 +63,7 @@ class Encoder:
             raise SettingsError(f"A template needs a masked language model, and {checkpoint.name} is none.")
         if view.frozen_layers and view.frozen_layers >= freezable(self.backbone):
             raise SettingsError(f"frozen_layers must leave a layer of {view} to train.")
-        self.fingerprint = checkpoint.fingerprint()
+        self.fingerprint = self._fingerprint()
         attach(checkpoint)
         if new_template:
             if "template" not in TASKS[checkpoint.manifest.task or ""].settings:
@@ -91,7 +92,7 @@ class Encoder:
             with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
                 return piece_vectors(self.backbone, pieces, pooling).float().cpu()
 
-        cache = VectorCache(self.fingerprint, repr(self.backbone.config), repr(pooling), precision)
+        cache = self._cache(precision)
         keys = [[key_of(piece.windows) for piece in read.pieces] if pooling else [] for read in reads]
         known = cache.find([key for own in keys for key in own])
         computed: dict[bytes, Any] = {}
@@ -108,7 +109,7 @@ class Encoder:
 
         tokens = [sum(size(piece.windows) for piece in read.pieces) for read in reads]
         try:
-            with inference(self.backbone):
+            with self._inference():
                 done, parts = while_time_lasts(
                     f"Reading with {self.view}", tokens, read_part, budget.clock, share, budget.stop
                 )
@@ -135,6 +136,24 @@ class Encoder:
         self.head.output.weight.copy_(weight)
         if self.head.info.bias:
             self.head.output.bias.copy_(bias)
+
+    def update_manifest(self, **changes: Any) -> None:
+        """The task's later results follow the changes."""
+        self.checkpoint.manifest = self.backend.manifest = self.checkpoint.manifest.model_copy(update=changes)
+        self.task.manifest = self.checkpoint.manifest
+
+    def _inference(self) -> AbstractContextManager[None]:
+        return inference(self.backbone)
+
+    def _fingerprint(self) -> int:
+        return self.checkpoint.fingerprint()
+
+    def _cache(self, precision: str) -> VectorCache | MemoryCache:
+        return self._disk_cache(precision)
+
+    def _disk_cache(self, precision: str) -> VectorCache:
+        pooling = self.head.info.pooling
+        return VectorCache(self.fingerprint, repr(self.backbone.config), repr(pooling), precision)
 
     def _token_weights(self, words: Sequence[str]) -> Tensor | None:
         """For each phrase, the mean of the language model's output weights for its tokens."""

@@ -1,9 +1,11 @@
 """Texts' vectors in the bounded cache, so that each text is read once.
 
 A run adds one shard for each view: the vectors that it had to compute, beside hashes of their tokens.
+A process that fits again and again also keeps the latest vectors in memory.
 """
 
 import json
+from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +23,8 @@ from zhima.text.windows import Example
 _VERSION = 1
 _KEYS, _VECTORS = "keys.npy", "vectors.npy"
 _OWNER = Audience(everyone=False)  # much of a text can be recovered from its vector
+_WORTH_THE_DISK = 16  # fewer texts are quicker to read again than to look up or to store
+_BYTES_IN_MEMORY = 256 << 20  # for each model
 
 Vector = NDArray[np.float32]
 
@@ -66,6 +70,51 @@ class VectorCache:
                 cache.make(shard, _OWNER, write)
         except DataError as error:
             warn(f"These texts will be read again next time. {error}")
+
+
+class VectorMemory:
+    """One model's most recently used vectors."""
+
+    def __init__(self, most_bytes: int = _BYTES_IN_MEMORY) -> None:
+        self.most_bytes = most_bytes
+        self.vectors = OrderedDict[tuple[str, bytes], Vector]()
+        self.unsaved = set[tuple[str, bytes]]()  # those that are not on the disk
+
+    def find(self, prefix: str, keys: Sequence[bytes]) -> dict[bytes, Vector]:
+        found = {key: x for key in keys if (x := self.vectors.get((prefix, key))) is not None}
+        for key in found:
+            self.vectors.move_to_end((prefix, key))
+        return found
+
+    def add(self, prefix: str, vectors: dict[bytes, Vector], saved: bool) -> None:
+        for key, vector in vectors.items():
+            self.vectors[prefix, key] = vector.copy()  # a view would keep its whole shard alive
+            (self.unsaved.discard if saved else self.unsaved.add)((prefix, key))
+            if len(self.vectors) * vector.nbytes > self.most_bytes:
+                self.unsaved.discard(self.vectors.popitem(last=False)[0])
+
+
+class MemoryCache:
+    """A `VectorCache` with a memory in front of it, for one reading. Unless it `saves`, it writes no file."""
+
+    def __init__(self, disk: VectorCache, memory: VectorMemory, saves: bool) -> None:
+        self.disk, self.memory, self.saves = disk, memory, saves
+        self.unsaved: dict[bytes, Vector] = {}
+
+    def find(self, keys: Sequence[bytes]) -> dict[bytes, Vector]:
+        prefix = self.disk.prefix
+        found = self.memory.find(prefix, keys)
+        self.unsaved = {key: x for key, x in found.items() if (prefix, key) in self.memory.unsaved}
+        missing = [key for key in keys if key not in found]
+        stored = self.disk.find(missing) if len(missing) >= _WORTH_THE_DISK else {}
+        self.memory.add(prefix, stored, saved=True)
+        return found | stored
+
+    def add(self, vectors: dict[bytes, Vector]) -> None:
+        unsaved = self.unsaved | vectors
+        if saved := self.saves and len(unsaved) >= _WORTH_THE_DISK:
+            self.disk.add(unsaved)
+        self.memory.add(self.disk.prefix, unsaved if saved else vectors, saved)
 
 
 def _read_keys(shard: Path) -> list[bytes]:
