@@ -91,7 +91,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest of `classes_` for each row."""
         best = self.predict_proba(X).argmax(1)
-        return np.take(self.classes_, best)
+        return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """[rows, classes], in the order of `classes_`."""

@@ -40,7 +40,7 @@ class SharedModel:
     def fork(self) -> Checkpoint:
         """A checkpoint with the same backbone, whose heads can be replaced."""
         network = Network(self.checkpoint.network.backbone)
-        network.heads.update(self.checkpoint.network.heads)
+        network.heads.update(dict(self.checkpoint.network.heads.items()))
         return replace(self.checkpoint, network=network)
 
 
