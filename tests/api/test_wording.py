@@ -34,6 +34,7 @@ TWO_LABELS = "text,team,tier\n" + "".join(
             "Check that file's --encoding, not the labels' names.",
             "Check that file's encoding=, not the labels' names.",
         ),
+        ("To use 'a', pass --label-column 'a'.", "To use 'a', pass label_column='a'."),
         ("Or --set documents=files.", 'Or documents="files".'),
         ("Raise it with --set backbone.positions=N.", 'Raise it with backbone={"positions": N}.'),
         ("Repeat --text-column to join them.", "Give text_column= a list to join them."),
@@ -119,8 +120,12 @@ def test_every_flag_in_a_message_has_a_keyword():
         if path.relative_to(root).parts[0] not in ("cli", "serve", "demo", "pages", "errors"):
             source = path.read_text(encoding="utf-8")
             nodes = list(ast.walk(ast.parse(source))) if "--" in source else []
-            docstrings = {x.value for x in nodes if isinstance(x, ast.Expr)}
-            strings = (x.value for x in nodes if isinstance(x, ast.Constant) and x not in docstrings)
+            templates = [x.values for x in nodes if isinstance(x, ast.JoinedStr)]
+            skipped = {x.value for x in nodes if isinstance(x, ast.Expr)}.union(*templates)  # and docstrings
+            strings = [x.value for x in nodes if isinstance(x, ast.Constant) and x not in skipped]
+            strings += [
+                "".join(x.value if isinstance(x, ast.Constant) else "{}" for x in y) for y in templates
+            ]
             for text in (x for x in strings if isinstance(x, str) and " " in x):
                 left |= {*re.findall(r"--[a-z][\w-]+", re.sub("`.*?`", "", worded(text)))}
     assert left == set()

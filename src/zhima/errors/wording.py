@@ -99,6 +99,8 @@ def _value(flag: str, before: str, after: str) -> tuple[str, int]:
     """The value that follows a flag, in Python, and how many characters it takes up. There may be none."""
     if (column := re.fullmatch(r" (.+)\.", after)) and f"'{column[1]}'" in before:
         return f'"{column[1]}"', column.end(1)  # as in "If 'topic' is, pass --label-column topic."
+    if after.startswith(" '"):
+        return "", 1  # a quoted value is Python already
     if plain := re.match(rf" ({_AS_WRITTEN})\b", after):
         return plain[1], plain.end()
     if flag in _CHOICES and (choice := re.match(rf" ({_CHOICES[flag]})\b", after)):
