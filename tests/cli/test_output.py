@@ -19,7 +19,7 @@ from task_data import rows
 
 import zhima
 from zhima.cli import main
-from zhima.storage import tables
+from zhima.storage import tables, xlsx
 
 RISKY = ["=1+1", "+86 138", "-2+3", "@SUM(A1)", "\t=1", "<r><t>x</t></r>", "http://x.invalid", "007", "很好"]
 
@@ -67,7 +67,9 @@ def test_csv_is_safe_to_open_in_excel(model, run):
     texts = risky_file()
     run("predict", model, "in.csv", "--out=out.csv")
     assert (
-        Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbf'=id,text,input_label,label,score,scores\r\n")
+        Path("out.csv")
+        .read_bytes()
+        .startswith(b"\xef\xbb\xbf'=id,text,input_label,label,score,scores,off_topic\r\n")
     )
     with Path("out.csv").open(encoding="utf-8-sig", newline="") as file:
         found = list(csv.DictReader(file))
@@ -79,14 +81,14 @@ def test_a_workbook_has_texts_and_no_formulas(model, run):
     texts = risky_file()
     run("predict", model, "in.csv", "--out=out.xlsx")
     sheet = openpyxl.load_workbook("out.xlsx").active
-    assert {cell.data_type for row in sheet for cell in row} == {"s", "n"}
+    assert {cell.data_type for row in sheet for cell in row} <= {"s", "n", "b"}
     assert [cell.value or "" for cell in sheet["B"][1:]] == texts
     expected = [x.score for x in zhima.load(model).predict(texts)]
     assert [cell.value for cell in sheet["E"][1:]] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_workbooks_numbers_stay_numbers_and_its_limits_lose_no_row(model, run, monkeypatch, capsys):
-    monkeypatch.setattr(tables, "_SHEET_ROWS", 3)
+    monkeypatch.setattr(xlsx, "SHEET_ROWS", 3)
     given = pd.DataFrame({"text": ["good", "bad", "herd"], "owed": [-5, 2.5, 0], "code": ["1", "-2", "03"]})
     given.to_excel("in.xlsx", index=False)
     run("predict", model, "in.xlsx", "--out=out.xlsx")

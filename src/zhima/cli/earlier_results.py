@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from zhima.readers.result_columns import OFF_TOPIC_KEY, PREDICTED_LABELS, readable_among, unchanged_titles
 from zhima.storage.tables import without_guards
 
 Cells = Mapping[str, Any]
@@ -46,18 +47,29 @@ class EarlierResults:
             return _lone_results(row, result, bool(self._translated))
         blank = {key for key in (*self.keys, "error") if _is_blank(row.get(key))}
         failed = blank >= {*self.keys} and _FAILURE.match(str(row.get("error")))
-        return blank | ({"error"} if failed else self._results(row))
+        found = {"error"} if failed else self._results(row)
+        if found and _ends_with_flag(row, self.keys):
+            found.add(OFF_TOPIC_KEY)
+        return blank | found | unchanged_titles(self.keys[0], row)
 
     def _could_be_result(self, row: Cells) -> bool:
-        """Whether it has every key, and a score somewhere. Anyone may have written an empty list."""
-        return all(key in row for key in self.keys) and any(
-            "score" in f"{key} {row[key]}" for key in self.keys
+        """Whether it has every key, and a score or a readable column. Anyone may write an empty list."""
+        keys = [key for key in self.keys if key != OFF_TOPIC_KEY]
+        return all(key in row for key in keys) and (
+            any("score" in f"{key} {row[key]}" for key in keys) or bool(readable_among(row))
         )
 
     def _results(self, row: Cells) -> set[str]:
         with suppress(*_NOT_A_RESULT):
             return _RECOGNISERS[self.keys[0]](row)
         return set()
+
+
+def _ends_with_flag(row: Cells, keys: Sequence[str]) -> bool:
+    """Whether `off_topic` is a result's. One of the user's own comes before the results."""
+    if OFF_TOPIC_KEY not in keys or str(row.get(OFF_TOPIC_KEY)).lower() not in ("true", "false"):
+        return False
+    return list(row).index(OFF_TOPIC_KEY) > list(row).index(keys[0]) if keys[0] in row else False
 
 
 def _classification(row: Cells) -> set[str]:
@@ -70,7 +82,9 @@ def _classification(row: Cells) -> set[str]:
 def _labelling(row: Cells) -> set[str]:
     likely = [label for label, score in _scores(row).items() if score > 0.5]
     with suppress(*_NOT_A_RESULT):
-        if list(map(str, _parsed(row["labels"]))) == likely:
+        labels = list(map(str, _parsed(row["labels"])))
+        # Under another threshold, only a workbook's readable column shows that nobody has changed them.
+        if labels == likely or row.get(PREDICTED_LABELS) == ", ".join(labels):
             return {"labels", "scores"}
     return {"scores"} if "labels" in row else set()
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import pickle
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,9 +18,11 @@ from zhima.checkpoints.source import Source
 from zhima.cli.earlier_results import EarlierResults
 from zhima.console import note, warn
 from zhima.errors import DataError, SettingsError
-from zhima.readers.table import JsonNumber
+from zhima.readers.predictions import users_cells
+from zhima.readers.result_columns import readable_cells
+from zhima.storage.cells import as_json, json_line
 from zhima.storage.permissions import Audience
-from zhima.storage.tables import SUFFIXES, as_text, write_table
+from zhima.storage.tables import SUFFIXES, write_table
 from zhima.tasks.examples import Entry
 
 PREDICTION_VERSION = 2  # version 1 knew a hub model by a digest of its name, and not by its commit
@@ -30,11 +31,6 @@ _AFRESH = "To start again, leave out --resume."
 
 
 Write = Callable[[Sequence[Entry], Sequence[Mapping[str, Any]]], None]  # takes rows and their results
-
-
-def json_line(record: Mapping[str, Any]) -> str:
-    line = json.dumps(record, ensure_ascii=False, default=vars)
-    return line.encode(errors="replace").decode() + "\n"  # a broken row may hold bytes that are no character
 
 
 def choose_format(out: Path, vectors: bool, resume: bool) -> str:
@@ -103,7 +99,10 @@ class Destination:
 
 
 class Output:
-    """Writes rows with their results, whose `keys` are given. They depend on the `model` and `flags`."""
+    """Writes rows with their results, whose `keys` are given. They depend on the `model` and `flags`.
+
+    A workbook also gets the columns for people that are titled `readable`.
+    """
 
     def __init__(
         self,
@@ -112,9 +111,11 @@ class Output:
         first_rows: Sequence[Entry],
         model: Source | None,
         flags: Mapping[str, Any],
+        readable: Sequence[str] = (),
     ) -> None:
         self.destination, self.out, self.suffix = destination, destination.path, destination.suffix
         self.keys, self.model = (*keys, "error"), model
+        self.readable = readable if self.suffix == ".xlsx" else ()
         self.earlier: EarlierResults | None = EarlierResults(keys, (x.cells for x in first_rows))
         self.job = {"format_version": PREDICTION_VERSION, "model": model and identity(model), **flags}
         # JSON has no dates, so a table takes the user's cells from here. Resuming fills it anew.
@@ -125,15 +126,8 @@ class Output:
 
     def own(self, entry: Entry, result: Mapping[str, Any]) -> dict[str, Any]:
         """The user's columns, without an earlier job's. One with the name of a result's key is renamed."""
-        kept, replaced = {}, self.earlier.columns(entry.cells, result) if self.earlier else ()
-        for name, cell in entry.cells.items():
-            if name in replaced:
-                continue
-            free = name = str(name)
-            while free in self.keys or free in kept or (free != name and free in entry.cells):
-                free = f"input_{free}"
-            kept[str(_typed(free))] = _typed(cell)
-        return kept
+        replaced = self.earlier.columns(entry.cells, result) if self.earlier else ()
+        return users_cells(entry.cells, self.keys, replaced)
 
     @contextmanager
     def writing(self, entries: Iterator[Entry], tally: Tally) -> Iterator[Write]:
@@ -167,7 +161,7 @@ class Output:
             self.earlier.compare_first([x.cells for x in entries], results)
         for entry, result in zip(entries, results, strict=True):
             self._keep(own := self.own(entry, result))
-            file.write(json_line({**_plain(own), **result}))
+            file.write(json_line({**as_json(own), **result}))
         file.flush()
 
     def _keep(self, own: dict[str, Any]) -> None:
@@ -243,13 +237,13 @@ class Output:
 
     def _is_record_of(self, entry: Entry, record: Mapping[str, Any]) -> bool:
         stored = {name: cell for name, cell in record.items() if name not in self.keys}
-        return json_line(_plain(self.own(entry, record))) == json_line(stored)
+        return json_line(as_json(self.own(entry, record))) == json_line(stored)
 
     def _finish(self) -> None:
         done, audience = self.journal, self.destination.audience
         if self.cells:
             audience.create(done := self.table)
-            write_table(done, self.suffix, self.keys, self._records)
+            write_table(done, self.suffix, (*self.readable, *self.keys), self._records)
         if self.out.is_file() and not self.destination.overwrite:
             raise SettingsError(
                 f"{self.out} has appeared since this job began, and is left as it is. "
@@ -267,7 +261,12 @@ class Output:
         self.cells.seek(0)
         with self.journal.open("rb") as file:
             for line in file:
-                yield json.loads(line) | pickle.load(self.cells)
+                record, own = json.loads(line), pickle.load(self.cells)
+                result = {key: record[key] for key in self.keys if key in record}
+                if self.readable:
+                    own = users_cells(own, self.readable) | dict.fromkeys(self.readable)
+                    own |= readable_cells(self.keys[0], result)
+                yield own | result
 
 
 def _whole_records(lines: Iterable[bytes]) -> Iterator[tuple[dict[str, Any], int]]:
@@ -277,25 +276,3 @@ def _whole_records(lines: Iterable[bytes]) -> Iterator[tuple[dict[str, Any], int
             if not line.endswith(b"\n"):
                 return
             yield dict(json.loads(line)), len(line)
-
-
-def _typed(cell: object) -> object:
-    if isinstance(cell, Mapping):
-        return {_typed(key): _typed(x) for key, x in cell.items()}
-    if isinstance(cell, list | tuple):
-        return list(map(_typed, cell))
-    if isinstance(cell, JsonNumber) and len(cell) < 100 and math.isfinite(float(cell)):
-        return json.loads(cell)
-    if isinstance(cell, float) and math.isnan(cell):
-        return None
-    return cell.encode(errors="replace").decode() if isinstance(cell, str) else cell
-
-
-def _plain(cell: object) -> Any:
-    if isinstance(cell, dict):
-        return {key: _plain(x) for key, x in cell.items()}
-    if isinstance(cell, list):
-        return list(map(_plain, cell))
-    if isinstance(cell, float):
-        return cell if math.isfinite(cell) else None
-    return cell if cell is None or isinstance(cell, int) else as_text(cell)

@@ -9,10 +9,12 @@ from typing import Any
 
 from zhima.checkpoints.source import find
 from zhima.cli.memory import keep_memory_level
-from zhima.cli.output import Destination, Output, Tally, Write, check_replaceable, choose_format, json_line
+from zhima.cli.output import Destination, Output, Tally, Write, check_replaceable, choose_format
 from zhima.console import warn
 from zhima.errors import DataError, SettingsError
 from zhima.readers.reading import Reading
+from zhima.readers.result_columns import readable_titles
+from zhima.storage.cells import json_line
 from zhima.storage.manifest import Manifest
 from zhima.storage.permissions import Audience
 from zhima.tasks.examples import Entry, read_entries
@@ -75,7 +77,8 @@ class Job:
             flags |= self.reading.model_dump()
             first_rows = next(_chunks(entries), [])
             entries = chain(first_rows, entries)
-            output = Output(self.destination, keys, first_rows, find(model) if model else None, flags)
+            source, readable = find(model) if model else None, readable_titles(keys[0], trained)
+            output = Output(self.destination, keys, first_rows, source, flags, readable)
             writing = output.writing(entries, tally)
         with writing as write:
             for chunk in _chunks(entries):

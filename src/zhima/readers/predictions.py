@@ -1,12 +1,42 @@
 """A file that `zhima predict` wrote, read as the file that it was made from."""
 
-from collections.abc import Mapping, Sequence
+import json
+import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from zhima.readers.table import Row, Table
+from zhima.readers.result_columns import readable_among
+from zhima.readers.table import JsonNumber, Row, Table
 from zhima.storage.tables import without_guards
 
 _DISPLACED = "input_"  # in front of a user's column that has the name of a result's key
+
+
+def users_cells(
+    cells: Mapping[Any, object], keys: Collection[str], replaced: Collection[str] = ()
+) -> dict[str, Any]:
+    """A row's cells, to be written beside `keys`. One with the name of a key is renamed."""
+    kept: dict[str, Any] = {}
+    for name, cell in cells.items():
+        if name in replaced:
+            continue
+        free = name = str(name)
+        while free in keys or free in kept or (free != name and free in cells):
+            free = f"{_DISPLACED}{free}"
+        kept[str(_typed(free))] = _typed(cell)
+    return kept
+
+
+def _typed(cell: object) -> object:
+    if isinstance(cell, Mapping):
+        return {_typed(key): _typed(x) for key, x in cell.items()}
+    if isinstance(cell, list | tuple):
+        return list(map(_typed, cell))
+    if isinstance(cell, JsonNumber) and len(cell) < 100 and math.isfinite(float(cell)):
+        return json.loads(cell)
+    if isinstance(cell, float) and math.isnan(cell):
+        return None
+    return cell.encode(errors="replace").decode() if isinstance(cell, str) else cell
 
 
 def result_keys(table: Table, titles: Sequence[str]) -> list[str]:
@@ -18,7 +48,8 @@ def result_keys(table: Table, titles: Sequence[str]) -> list[str]:
 
 def numbers_its_columns(titles: Sequence[str], keys: Sequence[str]) -> bool:
     """Whether the user's columns are titled 1, 2 and so on, as those of a file with no header are."""
-    own = [title for title in titles if title.removeprefix(_DISPLACED) not in keys]
+    added = {*keys, *readable_among(titles)} if keys else ()
+    own = [title for title in titles if title.removeprefix(_DISPLACED) not in added]
     return bool(keys) and own == [str(number) for number in range(1, len(own) + 1)]
 
 

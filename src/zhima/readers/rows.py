@@ -36,6 +36,7 @@ from zhima.readers.lines import (
 )
 from zhima.readers.predictions import set_results_aside
 from zhima.readers.reading import WHOLE_LINE, Reading, Wanted
+from zhima.readers.result_columns import set_readable_aside
 from zhima.readers.slots import gather_entity_rows
 from zhima.readers.spills import width_before_spills
 from zhima.readers.table import SAMPLE, Row, Table, as_cell, in_memory
@@ -92,6 +93,7 @@ def read_table(file: File, reading: Reading, wanted: Wanted) -> Table:
 def _finished(table: Table) -> Table:
     """With every row in hand if labels are wanted, layouts turned into plain columns, and paths followed."""
     set_groups_aside(table)
+    set_readable_aside(table)
     if table.wanted.labels:
         rows = [row for row in table.rows if row.error or any(str(x).strip() for x in row.cells.values())]
         for row in rows:

@@ -1,24 +1,24 @@
-"""Records as CSV, xlsx, Parquet or NumPy. A cell keeps its type, and a text is never taken for a formula."""
+"""Records as a file of any format. A cell keeps its type, and a text is never taken for a formula."""
 
 import csv
-import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
-from functools import cache
-from itertools import chain, islice
+from contextlib import contextmanager
+from datetime import date, datetime, time
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zhima.console import warn
+from zhima.storage.cells import as_json, as_text, json_line
+from zhima.storage.permissions import Audience
+from zhima.storage.xlsx import Menu, Sheet, write_workbook
 
 Records = Callable[[], Iterator[Mapping[str, Any]]]  # each call starts again from the top
-Menu = tuple[str, Sequence[str]]  # a column of labels, and what its drop-down offers in a workbook
+Rows = Callable[[], Iterator[list[Any]]]
 
 SUFFIXES = ".csv", ".tsv", ".xlsx", ".parquet", ".npy"
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
@@ -26,7 +26,6 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _INNER_FORMULA = re.compile(r'[;\r\n](?=(?:"|[^\S\r\n])*+[=+\-@＝＋－＠])')
 _GUARD = re.compile(r"""(?:\A|(?<=[;\r\n]))'(?=[\t\r]|["\s]*[=+\-@＝＋－＠])""")
 _NEGATIVE = re.compile(r"-[.,]?\d+([.,]\d+)*([eE][-+]?\d+)?%?", re.ASCII)
-_SHEET_ROWS, _CELL_UNITS, _DIGITS, _FIRST_YEAR = 1_048_576, 32_767, 15, 1900  # Excel's limits
 
 
 def write_table(
@@ -35,6 +34,21 @@ def write_table(
     """`keys` are those of a result, which follow the user's columns."""
     if suffix == ".npy":
         return _write_vectors(path, records)
+    if suffix == ".jsonl":
+        with path.open("w", encoding="utf-8", newline="\n") as file:
+            return file.writelines(json_line(as_json(dict(record))) for record in records())
+    names, rows = as_rows(keys, records)
+    if suffix == ".parquet":
+        from zhima.storage.parquet import write_parquet
+
+        return write_parquet(path, names, keys, rows, as_text)
+    if suffix == ".xlsx":
+        return write_workbook(path, [Sheet(None, names, rows(), menu)])
+    return _write_delimited(path, "\t" if suffix == ".tsv" else ",", chain([names], rows()))
+
+
+def as_rows(keys: Sequence[str], records: Records) -> tuple[list[str], Rows]:
+    """Find the records' columns, with the `keys` last, and give their cells in that order."""
     kinds: dict[str, set[type]] = defaultdict(set)
     for record in records():
         for name, cell in record.items():
@@ -44,19 +58,7 @@ def write_table(
     def rows() -> Iterator[list[Any]]:
         return ([_alike(record.get(name), kinds[name]) for name in names] for record in records())
 
-    if suffix == ".parquet":
-        from zhima.storage.parquet import write_parquet
-
-        return write_parquet(path, names, keys, rows, as_text)
-    if suffix == ".xlsx":
-        return _write_workbook(path, names, rows(), menu)
-    return _write_delimited(path, "\t" if suffix == ".tsv" else ",", chain([names], rows()))
-
-
-def as_text(cell: object) -> str:
-    if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False, default=as_text)
-    return cell.decode(errors="replace") if isinstance(cell, bytes) else "" if cell is None else str(cell)
+    return names, rows
 
 
 def _alike(cell: object, kinds: set[type]) -> object:
@@ -100,70 +102,13 @@ def without_guards(text: str) -> str:
     return _GUARD.sub("", text) if "'" in text else text
 
 
-def _write_workbook(
-    path: Path, names: Sequence[str], rows: Iterator[Sequence[object]], menu: Menu | None
-) -> None:
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
-
-    options = dict.fromkeys(("constant_memory", "use_zip64", "nan_inf_to_errors", "remove_timezone"), True)
-    book, cut = Workbook(path, options), 0
-    style = cache(lambda form: book.add_format({"num_format": form}))
-    for first in rows:  # a full sheet goes on in the next
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        if menu:  # in a cell that is not formatted as text, Excel turns a typed 01 into 1
-            sheet.set_column(column := names.index(menu[0]), column, None, style("@"))
-        for i, row in enumerate(chain([names, first], islice(rows, _SHEET_ROWS - 2))):
-            for j, cell in enumerate(row):
-                if form := _time_format(cell):
-                    sheet.write_datetime(i, j, cell, style(form))
-                    sheet.set_column(j, j, len(form) + 1)  # in a narrow column, Excel shows ####
-                elif _is_exact_number(cell):
-                    sheet.write(i, j, cell)
-                elif whole := as_text(cell):
-                    text = whole.encode("utf-16-le")[: 2 * _CELL_UNITS].decode("utf-16-le", "ignore")
-                    cut += text != whole
-                    _write_text(sheet, i, j, text)
-    if menu and menu[1] and book.worksheets():
-        _add_menu(book, names.index(menu[0]), menu[1])
+@contextmanager
+def replacing(path: Path, audience: Audience) -> Iterator[Path]:
+    """Give a file to write, which only the `audience` can read, and which becomes `path` once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
     try:
-        book.close()
-    except FileCreateError as error:
-        raise error.args[0] from None
-    if cut:
-        warn(f"{cut:,} cells are cut to Excel's {_CELL_UNITS:,} characters. The other formats keep all.")
-
-
-def _add_menu(book: Any, column: int, choices: Sequence[str]) -> None:
-    """A list in the rule itself may have only 255 characters. Other values can still be typed."""
-    rule = {"validate": "list", "source": f"=labels!$A$1:$A${len(choices)}", "show_error": False}
-    book.worksheets()[0].data_validation(1, column, _SHEET_ROWS - 1, column, rule)
-    sheet = book.add_worksheet("labels")
-    sheet.hide()
-    for i, choice in enumerate(choices):
-        _write_text(sheet, i, 0, choice)
-
-
-def _write_text(sheet: Any, i: int, j: int, text: str) -> None:
-    if text.startswith("<r>"):  # XlsxWriter would put such a string into its XML as it is
-        sheet.write_rich_string(i, j, text[0], text[1], text[2:])
-    else:
-        sheet.write_string(i, j, text)
-
-
-def _is_exact_number(cell: object) -> bool:
-    if isinstance(cell, Decimal):
-        return Decimal(f"{cell:.{_DIGITS}g}") == cell
-    return isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < 10**_DIGITS)
-
-
-def _time_format(cell: object) -> str | None:
-    """Excel has no time zones, so a time is stored as its own clock showed it, and the format says which."""
-    if isinstance(cell, date) and cell.year < _FIRST_YEAR:
-        return None
-    if isinstance(cell, datetime):
-        return "yyyy-mm-dd hh:mm:ss" + (f' "{cell:%z}"' if cell.tzinfo else "")
-    if isinstance(cell, timedelta):
-        return "[h]:mm:ss" if cell.days >= 0 else None
-    return "yyyy-mm-dd" if isinstance(cell, date) else "hh:mm:ss" if isinstance(cell, time) else None
+        audience.create(partial)
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from zhima.errors import DataError
 from zhima.readers.lines import PLAIN
 from zhima.readers.reading import Reading, Wanted
 from zhima.readers.refusals import unclear
+from zhima.readers.result_columns import OFF_TOPIC_KEY
 from zhima.readers.rows import open_table
 from zhima.readers.table import Fault, Places, Row, Table
 from zhima.storage.manifest import Columns
@@ -28,6 +29,7 @@ class Entry(NamedTuple):
     place: str = "--text"
     origin: Origin | None = None
     columns: Columns | None = None
+    group_column: str | None = None  # the one of its columns that `zhima cluster` added
 
 
 def read_labelled(
@@ -140,6 +142,7 @@ def read_entries(source: object, reading: Reading, trained: Columns | None, leni
                 f"{table.name}, {table.unit} {row.number}",
                 Origin.of(table, row),
                 columns,
+                table.group_column,
             )
         if unpaired.count:
             table.warn(
@@ -153,7 +156,9 @@ def read_entries(source: object, reading: Reading, trained: Columns | None, leni
 def _result_keys(task: str | None) -> tuple[tuple[str, ...], ...]:
     """List the keys that `predict` writes for each task. One key alone is a sign only of the task's own."""
     keys = {name: tuple(field.name for field in fields(x.returns)) for name, x in TASKS.items()}
-    return tuple(own for name, own in keys.items() if len(own) > 1 or name == task)
+    current = [own for name, own in keys.items() if len(own) > 1 or name == task]
+    earlier = [tuple(key for key in own if key != OFF_TOPIC_KEY) for own in current if OFF_TOPIC_KEY in own]
+    return (*current, *earlier)
 
 
 def _input_reader(table: Table) -> Reader[Any]:
