@@ -145,3 +145,21 @@ def test_a_sheet_with_no_header_keeps_its_first_row_and_loses_its_totals(tmp_pat
     lines = [["n/a", "Nobody labelled this one"], *(row[::-1] for row in ROWS), [3, "Total"]]
     found = read_labelled(workbook(tmp_path / "a.xlsx", Sheet=lines), Reading(label_column=1))
     assert found.labels == ["n/a", *(str(label) for _, label in ROWS)]
+
+
+MESSAGES = [["ham" if i % 2 else "spam", f"this is message number {i}"] for i in range(12)]
+
+
+@pytest.mark.parametrize("header", [[], ["v1", "v2"], ["label", "text", "Unnamed: 2", "Unnamed: 3"]])
+def test_a_text_that_spilled_into_unnamed_columns_is_joined(tmp_path, header):
+    path = workbook(tmp_path / "a.xlsx", one=[header, *MESSAGES, ["spam", "Call now", " win", 500]])
+    found = read_labelled(path, Reading())
+    assert [x.text for x in found.inputs] == [*(text for _, text in MESSAGES), "Call now, win,500"]
+    assert "1 row with too many (row 14)" in found.warnings[-1]
+    assert [x for x in read_inputs(path, Reading()) if x.text] == found.inputs
+
+
+@pytest.mark.parametrize(("rest", "flags"), [([None, "check this"], {}), (["urgent"], {"label_column": 3})])
+def test_a_note_that_stands_off_or_a_column_that_a_flag_names_is_no_spill(tmp_path, rest, flags):
+    path = workbook(tmp_path / "a.xlsx", one=[["label", "text"], *MESSAGES, ["spam", "Call now", *rest]])
+    assert read_labelled(path, Reading(**flags)).inputs[-1].text == "Call now"

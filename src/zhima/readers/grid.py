@@ -53,16 +53,17 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
         if rows and not below and _is_second_heading(titles, rows[0], rows[1:]):
             start, rows = filled[at + 1][0], rows[1:]
             table.warn("this is taken for a second row of headings, and is left out.", start)
-    # Outside a sheet, a stray cell under no name is more likely the end of a split text than a column.
-    spare = 0
-    while start and table.unit == "line" and len(titles) > 1 and _UNNAMED.fullmatch(titles[-1]):
-        if len(_column(rows, len(titles) - 1)) > (len(rows) + 1) / 2:
-            break
-        titles, spare = titles[:-1], spare + 1
-    if (commas or spare) and ends_with_text(rows, titles):
-        spare = MOST_COLUMNS
-    elif not names_text(titles[-1]):
-        spare = 0
+    named = _without_spare_columns(titles, rows) if start else titles
+    if table.unit != "line":
+        width = len(named) if start else width_before_spills(rows) or len(titles)
+        spare = MOST_COLUMNS if _spills_in_sheet(table, rows, titles[:width], len(titles)) else 0
+        titles = titles[:width] if spare else titles
+    else:  # a stray cell under no name is more likely the end of a split text than a column
+        titles, spare = named, len(titles) - len(named)
+        if (commas or spare) and ends_with_text(rows, titles):
+            spare = MOST_COLUMNS
+        elif not names_text(titles[-1]):
+            spare = 0
     # pandas counts from 0 and flags count from 1, so its numbers cannot serve as names.
     table.has_header = bool(start) and not _numbers_columns(titles)
     counts = Counter(title or str(number) for number, title in enumerate(titles, 1))
@@ -73,12 +74,33 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
     return table.take(_body(table, chain(first, records), start, titles, spare))
 
 
+def _without_spare_columns(titles: list[str], rows: list[list[str]]) -> list[str]:
+    """Drop the last titles while they are unnamed and their columns are mostly empty."""
+    while len(titles) > 1 and _UNNAMED.fullmatch(titles[-1]):
+        if len(_column(rows, len(titles) - 1)) > (len(rows) + 1) / 2:
+            break
+        titles = titles[:-1]
+    return titles
+
+
+def _spills_in_sheet(table: Table, rows: list[list[str]], titles: list[str], width: int) -> bool:
+    """Whether a sheet `width` wide was made from a CSV file whose last text ran on beyond the `titles`."""
+    reading, last = table.reading, len(titles)
+    flags = *reading.text_column, reading.pair_column, reading.label_column
+    if last >= width or any(flag and flag.isdecimal() and int(flag) > last for flag in flags):
+        return False
+    # A text runs on into the very next cell. What stands further off is a note.
+    stands_off = not _column(rows, last) and any("".join(row[last:]) for row in rows)
+    return not stands_off and ends_with_text(rows, titles)
+
+
 def _body(
     table: Table, records: Iterable[Record], start: int, titles: list[str], spare: int
 ) -> Iterator[Row]:
     """A text in the last column may run on into `spare` more, where its commas split it."""
-    names, width, delimiter, joined = list(table.names), len(titles), table.delimiter or "\x1f", Places()
-    spilled = Places()
+    names, width, in_sheet = list(table.names), len(titles), table.unit != "line"
+    delimiter = "," if in_sheet else table.delimiter or "\x1f"
+    joined, spilled = Places(), Places(table.unit)
     for line, cells, written, problem, unstripped in records:
         if problem and spare and _quotes_are_in_text(cells, width):
             problem = ""
@@ -95,7 +117,8 @@ def _body(
             elif not problem:
                 spilled.add(line)
             rest = delimiter.join((unstripped or cells)[width - 1 :]).rstrip(delimiter)
-            cells, written = [*cells[: width - 1], rest if written else rest.lstrip(" ")], None
+            cells = [*cells[: width - 1], rest if written else rest.lstrip(" ")]
+            written = [*written[: width - 1], rest] if written and in_sheet else None
         elif (
             start
             and width > 1
