@@ -8,7 +8,7 @@ import sys
 import typer
 
 from zhima import __version__
-from zhima.cli import deploying, inference, inspecting, pretraining, reports, training
+from zhima.cli import clustering, deploying, inference, inspecting, pretraining, reports, training
 from zhima.errors import ZhimaError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 for command in (
     training.train,
     training.suggest,
+    clustering.cluster,
     reports.evaluate,
     inference.predict,
     reports.data,

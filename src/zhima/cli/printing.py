@@ -11,6 +11,7 @@ from rich.text import Text
 from zhima.tasks.results import shown
 
 _MASKED, _RANDOM, _KEPT = "bold black on yellow", "bold white on red", "bold black on green"
+_TYPICAL_CHARACTERS = 100
 _RATES = {
     "targets": "{:.1%} of tokens are targets",
     "masked": "{:.1%} of those masked",
@@ -125,6 +126,14 @@ def print_comparison(result: Mapping[str, Any]) -> None:
         "A control is the same model before pretraining. "
         "Gains are in points of accuracy, with 95% intervals over the rows."
     )
+
+
+def print_groups(result: Mapping[str, Any]) -> None:
+    for group in result["groups"]:
+        size, keywords = group["size"], ", ".join(group["keywords"])
+        print(f"Group {group['group']}, {size:,} row{'s' * (size > 1)}: {_printable(keywords)}")
+        for text in group["typical"]:
+            print(f"  {_printable(text[:_TYPICAL_CHARACTERS])}{'…' * (len(text) > _TYPICAL_CHARACTERS)}")
 
 
 def print_export(report: Mapping[str, Any]) -> None:

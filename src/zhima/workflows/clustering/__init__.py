@@ -1,0 +1,1 @@
+"""Sorting unlabelled texts into groups, and saying what each group is about."""

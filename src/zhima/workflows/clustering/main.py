@@ -1,0 +1,79 @@
+"""From a file's texts to their groups."""
+
+import gc
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from zhima.checkpoints.checkpoint import Checkpoint
+from zhima.checkpoints.opening import open_checkpoint
+from zhima.console import note, warn
+from zhima.readers.cluster_sheets import GROUP
+from zhima.storage.manifest import Columns
+from zhima.tasks.reader import Labelled
+from zhima.text.inputs import Input
+from zhima.trainer.schedule import Clock
+from zhima.trainer.signals import Stop
+from zhima.workflows.clustering.describing import describe_groups
+from zhima.workflows.clustering.geometry import Vectors
+from zhima.workflows.clustering.grouping import find_groups
+from zhima.workflows.clustering.results import Clustering
+from zhima.workflows.selection.budget import Budget
+from zhima.workflows.selection.encoder import Encoder
+from zhima.workflows.selection.views import GRANITE, MINILM, View, language_of
+from zhima.workflows.train.new_head import attach_head
+from zhima.workflows.train.settings import Settings
+
+_TEXTS_AT_ONCE = 16_384  # an encoder holds several copies of their vectors
+
+
+def cluster_rows(
+    rows: Sequence[dict[str, Any]],
+    texts: Sequence[str],
+    count: int | None,
+    model: str | None,
+    seed: int,
+    device: torch.device,
+) -> Clustering:
+    """Group the rows by their `texts`. One whose text is empty gets no group."""
+    filled = list(filter(None, texts))
+    if empty := len(texts) - len(filled):
+        warn(f"'{GROUP}' is left empty in {empty:,} row{'s' * (empty > 1)} with no text.")
+    vectors = embed(filled, model, device)
+    gc.collect()  # the model's memory, which reference cycles may hold
+    with threadpool_limits(torch.get_num_threads()):
+        numbers = find_groups(vectors, count, seed, filled)
+        groups = describe_groups(filled, vectors, numbers)
+    if count is None:
+        note(f"Groups found: {len(groups):,}. --count asks for another number.")
+    each = iter(numbers.tolist())
+    grouped = [row | {GROUP: next(each) if text else None} for row, text in zip(rows, texts, strict=True)]
+    return Clustering(groups, grouped)
+
+
+def embed(texts: Sequence[str], model: str | None, device: torch.device) -> Vectors:
+    """Read each different text once, through the cache that `train` and `suggest` use."""
+    places = {text: i for i, text in enumerate(dict.fromkeys(texts))}
+    inputs = list(map(Input, places))
+    data = Labelled[str]("", [], [], Columns(text=("text",)), "classify", inputs, summary={"labels": ["any"]})
+    view = View(model=model) if model else MINILM if language_of(data) == "en" else GRANITE
+
+    def attach(checkpoint: Checkpoint) -> None:
+        if checkpoint.manifest.task != data.task:  # the head only says what to read
+            attach_head(checkpoint, data, Settings())
+
+    encoder = Encoder(view, open_checkpoint(view.model), attach, device)
+    budget, parts = Budget.of(device, Clock(time.monotonic(), None), Stop()), []
+    for start in range(0, len(inputs), _TEXTS_AT_ONCE):
+        reads = encoder.task.read(inputs[start : start + _TEXTS_AT_ONCE])
+        if len(reads) < len(inputs):
+            note(f"Texts {start + 1:,} to {start + len(reads):,} of {len(inputs):,}.")
+        parts.append(
+            encoder.vectors(reads, budget, precision=encoder.backbone.fastest_precision())[1].numpy()
+        )
+    vectors: Vectors = np.concatenate(parts)
+    return vectors if len(inputs) == len(texts) else vectors[[places[text] for text in texts]]
