@@ -148,3 +148,14 @@ def test_columns_fit_under_a_frozen_header_with_a_filter(tmp_path):
     assert [sheet.row_dimensions[i].height for i in (2, 3)] == [None, 150]
     assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("A2", "A1:E3")
     assert sheet.column_dimensions["E"].number_format == "@"
+
+
+def test_a_workbook_of_entities_is_read_by_its_results_and_not_its_readable_columns(predict):
+    found = [{"text": "my", "label": "name", "start": 0, "end": 2, "score": BEST}]
+    predict("tag", results=[{"entities": x, "tags": None, "off_topic": False} for x in (found, [], found)])
+    data = read_labelled("first.xlsx", Reading(task="tag"))
+    assert [list(map(tuple, label.spans)) for label in data.labels] == [
+        [(0, 2, "name")],
+        [],
+        [(0, 2, "name")],
+    ]

@@ -116,6 +116,7 @@ def test_flags_for_the_source_file_do_not_hold_for_the_workbook(save):
     ("change", "problem"),
     [
         (lambda rows, groups: rows.delete_cols(2), "sheet 'rows' has no column 'group'"),
+        (lambda rows, groups: rows.delete_cols(1), "sheet 'rows' has its groups, and no texts"),
         (lambda rows, groups: groups.delete_cols(1), "sheet 'groups' needs its columns"),
         (lambda rows, groups: groups.delete_cols(2), "sheet 'groups' needs its columns"),
         (lambda rows, groups: groups.append([1, "other"]), "row 5: .* named both 'refund' and 'other'"),

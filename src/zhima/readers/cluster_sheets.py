@@ -56,5 +56,7 @@ def group_column(table: Table) -> str | None:
 def set_groups_aside(table: Table) -> None:
     """Hide the groups' numbers from the search for texts and labels, unless a flag asks for them."""
     if table.is_clustered and (column := group_column(table)):
+        if table.names == [column]:
+            raise table.error(f"{table.format} has its groups, and no texts. Put their column back.")
         table.group_column = column
         table.hide([column])

@@ -25,6 +25,7 @@ from zhima.workflows.clustering.words import Sparse, word_matrix
 MOST_ROWS = 10_000  # in the graph, whose cost is quadratic
 _MOST_EIGENVECTORS, _COMPONENTS = 200, 64
 _MOST_CHOSEN, _ROWS_A_GROUP, _COUNTS_TRIED = 120, 5, 20
+_PLAUSIBLE_MODULARITY = 0.8  # of the best
 _RESTARTS, _ROWS_AT_ONCE = 8, 4096
 
 
@@ -78,8 +79,11 @@ def _choose_count(partition: Callable[[int], Groups], most: int, x: Vectors, gra
     """
     counts = np.unique(np.geomspace(2, most, _COUNTS_TRIED).round()).astype(int).tolist()
     tried = {count: partition(count) for count in counts}
-    by_silhouette = max(tried, key=lambda count: silhouette(x, tried[count]))
-    by_modularity = max(tried, key=lambda count: modularity(graph, tried[count]))
+    modularities = {count: modularity(graph, groups) for count, groups in tried.items()}
+    by_modularity = max(tried, key=modularities.__getitem__)
+    # Where topics overlap, the silhouette is nearly flat, and its peak may be a split in two.
+    plausible = [n for n in tried if modularities[n] >= _PLAUSIBLE_MODULARITY * modularities[by_modularity]]
+    by_silhouette = max(plausible, key=lambda count: silhouette(x, tried[count]), default=by_modularity)
     return round(math.sqrt(by_silhouette * by_modularity))
 
 

@@ -44,7 +44,6 @@ def cluster_rows(
     if empty := len(texts) - len(filled):
         warn(f"'{GROUP}' is left empty in {empty:,} row{'s' * (empty > 1)} with no text.")
     vectors = embed(filled, model, device)
-    gc.collect()  # the model's memory, which reference cycles may hold
     with threadpool_limits(torch.get_num_threads()):
         numbers = find_groups(vectors, count, seed, filled)
         groups = describe_groups(filled, vectors, numbers)
@@ -58,7 +57,12 @@ def cluster_rows(
 def embed(texts: Sequence[str], model: str | None, device: torch.device) -> Vectors:
     """Read each different text once, through the cache that `train` and `suggest` use."""
     places = {text: i for i, text in enumerate(dict.fromkeys(texts))}
-    inputs = list(map(Input, places))
+    vectors = _vectors(list(map(Input, places)), model, device)
+    gc.collect()  # the model's memory, which reference cycles may hold
+    return vectors if len(places) == len(texts) else vectors[[places[text] for text in texts]]
+
+
+def _vectors(inputs: list[Input], model: str | None, device: torch.device) -> Vectors:
     data = Labelled[str]("", [], [], Columns(text=("text",)), "classify", inputs, summary={"labels": ["any"]})
     view = View(model=model) if model else MINILM if language_of(data) == "en" else GRANITE
 
@@ -67,13 +71,12 @@ def embed(texts: Sequence[str], model: str | None, device: torch.device) -> Vect
             attach_head(checkpoint, data, Settings())
 
     encoder = Encoder(view, open_checkpoint(view.model), attach, device)
-    budget, parts = Budget.of(device, Clock(time.monotonic(), None), Stop()), []
+    budget = Budget.of(device, Clock(time.monotonic(), None), Stop())
+    vectors = np.empty((len(inputs), encoder.backbone.width), np.float32)
     for start in range(0, len(inputs), _TEXTS_AT_ONCE):
         reads = encoder.task.read(inputs[start : start + _TEXTS_AT_ONCE])
         if len(reads) < len(inputs):
             note(f"Texts {start + 1:,} to {start + len(reads):,} of {len(inputs):,}.")
-        parts.append(
-            encoder.vectors(reads, budget, precision=encoder.backbone.fastest_precision())[1].numpy()
-        )
-    vectors: Vectors = np.concatenate(parts)
-    return vectors if len(inputs) == len(texts) else vectors[[places[text] for text in texts]]
+        _, part = encoder.vectors(reads, budget, precision=encoder.backbone.fastest_precision())
+        vectors[start : start + len(reads)] = part.numpy()
+    return vectors
