@@ -54,6 +54,7 @@ def outputs(model):
     """All that a model can give, as JSON would hold it."""
     calls = {
         "predict": lambda: list(map(asdict, model.predict(INPUTS.get(model.task, TEXTS)))),
+        "off_topic_scores": lambda: model.off_topic_scores(TEXTS).tolist(),
         "embed": lambda: model.embed(TEXTS[:1]).tolist(),
         "fill_mask": lambda: list(map(asdict, model.fill_mask("the [MASK] is here", top_k=2))),
         "generate": lambda: list(map(asdict, model.generate(TEXTS[0], max_new_tokens=4))),
@@ -109,6 +110,8 @@ def _model(name, out):
         assert zhima.train(tagged, out, model="inputs/base", epochs=0)._manifest.classifier.transitions
     elif name == "multilabel":
         zhima.train(rows(name), out, model="inputs/base", epochs=0)
+    elif name == "topic":
+        assert zhima.train(rows("classify"), out, model="inputs/base", epochs=0)._backend.topic
     elif name == "bare-elmo":
         torch.manual_seed(0)
         zhima.from_backbone(zhima.nn.Elmo(zhima.nn.ElmoConfig(**_ELMO))).save(out)

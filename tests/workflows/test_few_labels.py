@@ -18,7 +18,7 @@ from zhima.errors import SettingsError
 from zhima.serve.app import make_app
 from zhima.tasks.abstention import coverage_curve, threshold_for
 from zhima.workflows.selection.names import name_texts
-from zhima.workflows.suggest import spread_out
+from zhima.workflows.selection.picking import spread_out
 
 TOPICS = "zebra", "apple"
 

@@ -4,7 +4,9 @@ import json
 
 import openpyxl
 import pytest
+import tiny
 
+import zhima
 from zhima.errors import DataError
 from zhima.readers.cluster_sheets import GROUP_TITLES
 from zhima.readers.reading import Reading
@@ -137,3 +139,23 @@ def test_anything_else_has_no_names(save, tmp_path):
     assert not any(map(named_groups, others))
     assert named_groups(save(names={1: None, 2: "?"})) == {}
     assert named_groups(save(lambda rows, groups: rows.parent.remove(groups))) == {}
+
+
+def test_named_groups_train_a_model_and_a_rows_own_label_overrules(bert, run):
+    rows = tiny.rows(90, ("zebra", "apple", "10"))
+    groups = [
+        (f"{x['text']} {i}", i % 3 + 1, "own" if i % 3 == 2 and i < 45 else None) for i, x in enumerate(rows)
+    ]
+    book = openpyxl.Workbook()
+    book.active.title = "rows"
+    for line in (("text", "group", "label"), *groups):
+        book.active.append(line)
+    names = book.create_sheet("groups")
+    for line in (GROUP_TITLES, (1, "zebra", 30), (2, "apple", 30), (3, "Apple ", 30)):
+        names.append(line)
+    book.save("groups.xlsx")
+    run("train", "groups.xlsx", f"--model={bert}", "--epochs=0", "--out=model")
+    model = zhima.load("model")
+    assert sorted(label.lower() for label in model.labels) == ["apple", "own", "zebra"]
+    said = [x.label.lower() for x in model.predict([text for text, *_ in groups[:45]])]
+    assert sum(a == b for a, b in zip(said, ["zebra", "apple", "own"] * 15, strict=True)) >= 36

@@ -27,7 +27,7 @@ from zhima.storage.runs import Record, keep_beside
 from zhima.tasks.label_types import typed_evaluation, typed_labels, typed_result
 from zhima.tasks.results import Encoding, FilledMasks, Generation
 from zhima.tasks.task import Decoding, Options
-from zhima.text.inputs import Input
+from zhima.text.inputs import Input, portions
 from zhima.workflows.evaluate import evaluate
 
 if TYPE_CHECKING:
@@ -133,8 +133,8 @@ class Model:
     ) -> list[Any]:
         """A result of the task's own class for each input.
 
-        `options` are `max_error` (classify), `threshold` (multilabel), `no_answer` (qa), and `beams` and
-        `length_penalty` (translate). They may also name columns, as `evaluate`'s keywords do.
+        `options` are `max_error` (classify), `threshold` (multilabel, tag), `no_answer` (qa), and `beams`
+        and `length_penalty` (translate). They may also name columns, as `evaluate`'s keywords do.
         Labels have the type that they had in the rows given to `train`.
         """
         check_positive(top_k=top_k, truncate=truncate)
@@ -145,6 +145,14 @@ class Model:
             task.refuse_blank(item, row if len(items) > 1 else None)
         results = task.predict(items)
         return results if self._label_type == "str" else [typed_result(x, self._label_type) for x in results]
+
+    def off_topic_scores(self, inputs: Inputs, **reading: Any) -> NDArray[np.float32]:
+        """How unlike the training texts each input is. `predict` says `off_topic` for a score above 0."""
+        if not (topic := self._backend.topic):
+            raise self._backend.lacks("measure of its topic", "Train it again, on ten or more texts.")
+        task, items = self._backend.head_task(), as_inputs(inputs, self._manifest, reading)
+        scores = (task.against_topic(portion, topic)[1] for portion in portions(items))
+        return np.concatenate([np.zeros(0, np.float32), *scores])
 
     def evaluate(
         self,

@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from zhima.api.arguments import check_positive
+from zhima.api.model import model_name
+from zhima.checkpoints.source import find
 from zhima.errors import SettingsError, validated
 from zhima.readers.reading import Reading
 from zhima.workflows.labelling.descriptions import read_descriptions
 from zhima.workflows.labelling.files import read_files
+from zhima.workflows.labelling.sampling import check_task
 
 _SUFFIXES = ".xlsx", ".csv", ".tsv"
 
@@ -46,7 +49,12 @@ def suggest(
                 f"{path} exists, and may hold labels. Choose another --out, or add --overwrite."
             )
     descriptions = {} if labels is None else read_descriptions(labels)
-    rows = read_files(data, validated(Reading, reading), descriptions, may_lack_labels=True)
+    asked = validated(Reading, reading)
+    trained = find(model_name(model)).manifest() if model and not asked.task else None
+    if trained and trained.task == "tag":  # raw texts do not show that they are to be tagged
+        asked = asked.model_copy(update={"task": trained.task})
+    rows = read_files(data, asked, descriptions, may_lack_labels=True)
+    check_task(rows.task, "suggest")
 
     from zhima.nn.devices import choose_device
     from zhima.workflows import suggest as workflow

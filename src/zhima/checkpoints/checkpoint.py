@@ -17,8 +17,9 @@ from zhima.checkpoints.source import Source
 from zhima.checkpoints.task_heads import describe_head, standard_head
 from zhima.checkpoints.weights import write_json, write_tensors
 from zhima.nn.heads import Classifier, Network
-from zhima.storage.folder import staging
+from zhima.storage.folder import TOPIC, staging
 from zhima.storage.manifest import Manifest, without_path
+from zhima.tasks.topic import Topic
 from zhima.text.tokenizer import Tokenizer
 
 PRETRAINING = "zhima.pretraining."  # how the names of the heads that transformers lacks begin
@@ -36,9 +37,11 @@ class Checkpoint:
     config: Fields = field(default_factory=dict)  # config.json as it was read
     carried: dict[str, Tensor] = field(default_factory=dict)  # heads that we keep and do not run
     source: Source | None = None  # where it was read from
+    topic: Topic | None = None  # of the texts that its task's head was trained on
 
     def drop_heads(self) -> None:
         """Fine-tuning leaves them stale. The pooler stays, since transformers counts it as the backbone's."""
+        self.topic = None
         self.carried = {name: x for name, x in self.carried.items() if name.startswith("pooler.")}
         self.config = {key: value for key, value in self.config.items() if key not in _STALE_KEYS}
         if self.network.predictor and not self.network.backbone.causal:
@@ -76,6 +79,8 @@ class Checkpoint:
         config = {key: without_path(x) if isinstance(x, str) else x for key, x in config.items()}
         write_json(incoming / "config.json", config)
         write_tensors(tensors, incoming / "model.safetensors")
+        if self.topic:
+            self.topic.write(incoming / TOPIC)
         longest = min(self.manifest.truncate or backbone.window, backbone.window)
         self.tokenizer.save(incoming, longest, **family.tokenizer_options(config))
         only_ours = (

@@ -54,7 +54,9 @@ def open_checkpoint(model: str | Path | Source, overrides: Mapping[str, Any] | N
     tensors = read_weights(source)
     with _blaming(source):
         network, carried = _build(family, config, manifest, _plain_names(tensors, family))
-    return Checkpoint(source.name, network, tokenizer, manifest, family, theirs, carried, source)
+    return Checkpoint(
+        source.name, network, tokenizer, manifest, family, theirs, carried, source, source.topic()
+    )
 
 
 def new_checkpoint(backbone: Backbone, tokenizer: str | Path | None) -> Checkpoint:

@@ -14,11 +14,12 @@ from zhima.checkpoints.rate_limits import RateLimited, patiently
 from zhima.errors import ModelError
 from zhima.storage import limits
 from zhima.storage.checksums import verify
-from zhima.storage.folder import GRAPH, WEIGHTS, locate
+from zhima.storage.folder import GRAPH, TOPIC, WEIGHTS, locate
 from zhima.storage.json_files import check_version, read_json
 from zhima.storage.manifest import EXPORT_VERSION, MANIFEST, Manifest
 from zhima.storage.runs import Record, read_record
 from zhima.tasks.registry import TASKS
+from zhima.tasks.topic import Topic
 from zhima.text.words import WORDS
 
 _COMMIT = re.compile("[0-9a-f]{40}")
@@ -52,6 +53,12 @@ class Source(ABC):
         """What the model was trained on, if its run's folder lies beside it."""
         manifest = self.manifest()
         return read_record(self.path, manifest.run) if manifest and isinstance(self, Folder) else None
+
+    def topic(self) -> Topic | None:
+        """What tells the texts that are off topic, if the model has it."""
+        manifest = self.manifest()
+        path = self.file(TOPIC) if manifest and TOPIC in manifest.checksums else None
+        return Topic.read(path) if path else None
 
     def manifest(self) -> Manifest | None:
         """The first call also checks the files that it has checksums of."""

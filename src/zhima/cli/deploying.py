@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 from zhima.cli import options
 from zhima.console import is_rank_zero
-from zhima.errors import SettingsError, require
+from zhima.errors import SettingsError, require, validated
 
 
 def export(
@@ -93,17 +93,21 @@ def serve(
     ] = None,
     queue_tokens: Annotated[int, Option(min=1, help="Tokens that may wait, before 503.")] = 16384,
     max_body: Annotated[int, Option(min=1, help="Bytes in a request, before 413.")] = 1 << 20,
+    max_error: options.MaxError = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
     """Answer HTTP requests with a model or an export."""
     from zhima.cli.memory import keep_memory_level
+    from zhima.tasks.task import Options
 
     require("serve", "fastapi", "uvicorn")
     if api_key is None:  # Typer passes over an empty variable
         api_key = os.environ.get("ZHIMA_API_KEY")
     if api_key is not None and not (api_key := api_key.strip()):
         raise SettingsError("--api-key or ZHIMA_API_KEY is empty, which would let everyone in.")
+    if max_error is not None:
+        validated(Options, {"max_error": max_error})
     keep_memory_level()
 
     from zhima.api import load
@@ -111,5 +115,7 @@ def serve(
     from zhima.serve.listening import bind, listen
 
     with bind(host, port) as socket:
-        app = make_app(load(model, device=device, threads=threads), api_key, queue_tokens, max_body)
+        app = make_app(
+            load(model, device=device, threads=threads), api_key, queue_tokens, max_body, max_error
+        )
         listen(app, socket, guarded=api_key is not None)

@@ -37,7 +37,7 @@ OutFile = Annotated[
 TaskName = Annotated[str | None, Option(help="What to learn, such as classify or tag. Default: by the file.")]
 Target = Annotated[str | None, Option(help="A file whose lines translate those of FILE.")]
 Threshold = Annotated[
-    float | None, Option(help="multilabel, tag: the score that a label or an entity must pass. Default: the model's own.")
+    float | None, Option(help="multilabel, tag: the score that a label or an entity must pass.")
 ]
 MaxError = Annotated[
     float | None, Option(help="classify: decline enough rows to be wrong on at most this share.")

@@ -22,17 +22,19 @@ from zhima.inference.onnx_backend import OnnxBackend
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.backbone import Stack
 from zhima.nn.static import Static
-from zhima.storage.folder import GRAPH, HEAD, WEIGHTS, staging
+from zhima.storage.folder import GRAPH, HEAD, TOPIC, WEIGHTS, staging
 from zhima.storage.manifest import OF_THE_BACKBONE, Export, Manifest
 from zhima.tasks.abstention import Curve
 from zhima.tasks.registry import head_task_named
 from zhima.tasks.task import Piece
+from zhima.tasks.topic import Topic
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.windows import Example
 
 _TOLERANCE = 1e-3  # of the largest output, or of 1; rounding gives about 1e-6
 _WORTH_SPEEDUP, _WORTH_AGREEMENT = 1.1, 0.97
+_ROWS_FOR_THE_TOPIC = 200
 
 
 def exportable(checkpoint: Checkpoint, embedding: bool) -> Checkpoint:
@@ -46,7 +48,7 @@ def exportable(checkpoint: Checkpoint, embedding: bool) -> Checkpoint:
         )
     if embedding:
         kept = checkpoint.manifest.model_dump(include={*OF_THE_BACKBONE, "truncate"})
-        return replace(checkpoint, manifest=Manifest(**kept))
+        return replace(checkpoint, manifest=Manifest(**kept), topic=None)
     if not checkpoint.manifest.task:
         note(f"{checkpoint.name} has no task's head, so its export will embed.")
     return checkpoint
@@ -72,6 +74,8 @@ def export(
         report["megabytes"] = _size(final)
         if inputs:
             report |= _compare(exact, final, inputs)
+        if topic := checkpoint.topic:
+            (_for_int8(topic, exact, final, inputs) if inputs else topic).write(incoming / TOPIC)
         manifest = final.manifest
         if inputs and final.declines and manifest.training:
             manifest = manifest.with_coverage(coverage := measure_coverage(final))
@@ -154,6 +158,14 @@ def _compare(exact: OnnxBackend, int8: OnnxBackend, inputs: Sequence[Input]) -> 
         "agreement_metric": metric,
         "pays": faster and faithful,
     }
+
+
+def _for_int8(topic: Topic, exact: OnnxBackend, int8: OnnxBackend, inputs: Sequence[Input]) -> Topic:
+    """Rounding moves every text a little, so the topic's limit moves with them."""
+    task = exact.head_task()
+    reads = task.read(inputs[:: len(inputs) // _ROWS_FOR_THE_TOPIC + 1])
+    before, after = (topic.distances(x.head_task().logits_and_vectors(reads)[1]) for x in (exact, int8))
+    return replace(topic, farthest=topic.farthest + float(np.median(after - before)))
 
 
 def _size(exported: OnnxBackend) -> float:

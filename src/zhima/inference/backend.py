@@ -13,6 +13,7 @@ from zhima.errors import ModelError, SettingsError
 from zhima.storage.manifest import Manifest
 from zhima.tasks.registry import TASKS, head_task_named
 from zhima.tasks.task import HeadTask, Logits, Options, Piece, Task, check_numbers
+from zhima.tasks.topic import Topic, Vectors
 from zhima.text.inputs import Input
 from zhima.text.tokenizer import Ids
 from zhima.text.windows import Example, Windower
@@ -45,8 +46,16 @@ class Backend(ABC):
     def abilities(self) -> set[str]:
         """Of predict, embed, fill-mask and generate."""
 
+    @property
+    @abstractmethod
+    def topic(self) -> Topic | None: ...
+
     @abstractmethod
     def logits(self, pieces: Sequence[Piece]) -> Logits: ...
+
+    @abstractmethod
+    def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]:
+        """Also a vector for each piece: what the head's last layer sees, or a tagger's pooled states."""
 
     @abstractmethod
     def vectors(self, examples: Sequence[Example]) -> NDArray[np.float32]: ...

@@ -13,7 +13,6 @@ from zipfile import BadZipFile
 
 import joblib
 import numpy as np
-from numpy.typing import NDArray
 
 from zhima.checkpoints.card import commit_with_card
 from zhima.checkpoints.source import Source
@@ -23,13 +22,13 @@ from zhima.inference.backend import Backend
 from zhima.inference.batching import by_budget, check_wanted
 from zhima.inference.held_files import HeldFiles
 from zhima.storage.checksums import checksum
-from zhima.storage.folder import GRAPH, HEAD, WEIGHTS, staging
+from zhima.storage.folder import GRAPH, HEAD, TOPIC, WEIGHTS, staging
 from zhima.storage.manifest import Manifest
 from zhima.tasks.task import Logits, Piece
+from zhima.tasks.topic import Topic, Vectors, unit
 from zhima.text.tokenizer import Window
 from zhima.text.windows import Example, Windower
 
-Vectors = NDArray[np.float32]
 _TOKENS_A_THREAD = 384  # so that a batch stays in the cache between operators
 _MOST_TOKENS = 4096
 _NARROW = 64  # a width at which even that many do
@@ -60,7 +59,9 @@ class OnnxBackend(Backend):
         threads = threads or joblib.cpu_count()
         self.threads, self._opened = threads, self._stamps()
         self.session = self._open(threads)
-        self._files = HeldFiles({x: path for x in (GRAPH, WEIGHTS, HEAD) if (path := source.file(x))})
+        self._topic = source.topic()
+        names = GRAPH, WEIGHTS, HEAD, *([TOPIC] if self._topic else [])
+        self._files = HeldFiles({x: path for x in names if (path := source.file(x))})
         self.windower = Windower(read_tokenizer(source, ""), self.info.window)
         # Read now, since the folder may come to hold another export while this one runs.
         self._head_weights = self._read_head() if manifest.classifier and manifest.classifier.pooling else {}
@@ -110,17 +111,27 @@ class OnnxBackend(Backend):
             ability for ability, x in {"predict": "logits", "embed": "embedding"}.items() if x in self.widths
         }
 
+    @property
+    def topic(self) -> Topic | None:
+        return self._topic
+
     def logits(self, pieces: Sequence[Piece]) -> Logits:
         assert self.manifest.classifier
+        if self.manifest.classifier.pooling and all(len(piece.windows) == 1 for piece in pieces):
+            return self._by_example([piece.windows for piece in pieces], "logits")
+        return self.logits_and_vectors(pieces)[0]
+
+    def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]:
+        assert self.manifest.classifier
         if self.manifest.classifier.pooling:
-            examples = [piece.windows for piece in pieces]
-            if all(len(example) == 1 for example in examples):
-                return self._by_example(examples, "logits")
-            return self._head(self._by_example(examples, "pooled"))
+            x = self._features(self._by_example([piece.windows for piece in pieces], "pooled"))
+            return x @ self._head_weights["output.weight"].T + self._head_weights.get("output.bias", 0), x
         found: dict[int, Logits] = {}
-        for run, logits in self._runs([piece.windows[0] for piece in pieces], "logits"):
+        vectors = np.empty((len(pieces), self.widths["pooled"]), np.float32)
+        for run, (logits, pooled) in self._runs([x.windows[0] for x in pieces], ["logits", "pooled"]):
             found |= {i: own[pieces[i].rows] for i, own in zip(run, logits, strict=True)}
-        return np.concatenate([self._none("logits"), *(found[i] for i in range(len(pieces)))])
+            vectors[run] = pooled
+        return np.concatenate([self._none("logits"), *(found[i] for i in range(len(pieces)))]), vectors
 
     def vectors(self, examples: Sequence[Example]) -> Vectors:
         if "embed" not in self.abilities:
@@ -128,13 +139,13 @@ class OnnxBackend(Backend):
                 f"{self.name} computes only what its head reads. To embed, export with --embedding."
             )
         pooled = self._by_example(examples, "pooled")
-        return _unit(pooled) if self.manifest.normalize else pooled
+        return unit(pooled) if self.manifest.normalize else pooled
 
     def _by_example(self, examples: Sequence[Example], output: str) -> Vectors:
         """The mean of each one's windows, weighted by their tokens."""
         windows = [window for example in examples for window in example]
         each = np.empty((len(windows), self.widths[output]), np.float32)
-        for run, found in self._runs(windows, output):
+        for run, (found,) in self._runs(windows, [output]):
             each[run] = found
         if len(windows) == len(examples):
             return each
@@ -145,7 +156,9 @@ class OnnxBackend(Backend):
     def _none(self, output: str) -> Vectors:
         return np.zeros((0, self.widths[output]), np.float32)
 
-    def _runs(self, windows: Sequence[Window], output: str) -> Iterator[tuple[list[int], Vectors]]:
+    def _runs(
+        self, windows: Sequence[Window], outputs: list[str]
+    ) -> Iterator[tuple[list[int], list[Vectors]]]:
         """Threads share a batch, but int8's operators are brief, so with much to do each takes its own."""
         lengths = [len(window.ids) for window in windows]
         enough = sum(lengths) >= _BATCHES_A_THREAD * _TOKENS_A_THREAD * self.threads
@@ -155,30 +168,30 @@ class OnnxBackend(Backend):
             runs = _batches(
                 lengths, _MOST_TOKENS if narrow else min(_TOKENS_A_THREAD * self.threads, _MOST_TOKENS)
             )
-            yield from map(partial(self._run, self.session, windows, output), runs)
+            yield from map(partial(self._run, self.session, windows, outputs), runs)
             return
         with ThreadPoolExecutor(self.threads) as pool:
             try:
                 runs = _batches(lengths, _TOKENS_A_THREAD)
-                for done in pool.map(partial(self._run, self._serial, windows, output), runs):
+                for done in pool.map(partial(self._run, self._serial, windows, outputs), runs):
                     check_wanted()
                     yield done
             finally:
                 pool.shutdown(cancel_futures=True)
 
     def _run(
-        self, session: Any, windows: Sequence[Window], output: str, run: list[int]
-    ) -> tuple[list[int], Vectors]:
+        self, session: Any, windows: Sequence[Window], outputs: list[str], run: list[int]
+    ) -> tuple[list[int], list[Vectors]]:
         ids, segments = zip(*(windows[i] for i in run), strict=True)
         real = np.arange(len(ids[-1])) < np.array(list(map(len, ids)))[:, None]
         padded = np.zeros((3, *real.shape), np.int64)
         padded[0][real], padded[1] = np.concatenate(ids), real
         if len(self.inputs) > 2:
             padded[2][real] = np.concatenate(segments)
-        return run, session.run([output], dict(zip(self.inputs, padded, strict=False)))[0]
+        return run, session.run(outputs, dict(zip(self.inputs, padded, strict=False)))
 
-    def _head(self, x: Vectors) -> Logits:
-        """The head on a mean over windows, which no one batch holds."""
+    def _features(self, x: Vectors) -> Vectors:
+        """The head up to its last layer, on a mean over windows, which no one batch holds."""
         info, weights = self.manifest.classifier, self._head_weights
         assert info
         if info.dense:
@@ -186,9 +199,7 @@ class OnnxBackend(Backend):
         if info.norm_eps:
             x = x - x.mean(1, keepdims=True)
             x = x / np.sqrt(x.var(1, keepdims=True) + info.norm_eps) * weights["norm.weight"]
-        return (_unit(x) if info.normalize else x) @ weights["output.weight"].T + weights.get(
-            "output.bias", 0
-        )
+        return unit(x) if info.normalize else x
 
     def _read_head(self) -> dict[str, Vectors]:
         try:
@@ -218,7 +229,3 @@ def _batches(lengths: list[int], budget: int) -> Iterator[list[int]]:
                 yield run[start:end]
                 start = end
         yield run[start:]
-
-
-def _unit(x: Vectors) -> Vectors:
-    return np.asarray(x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12))

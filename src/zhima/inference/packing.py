@@ -13,9 +13,9 @@ from zhima.inference.batching import CPU_BUDGET, Batching
 from zhima.inference.memory import within_memory
 from zhima.nn.backbone import Backbone
 from zhima.nn.devices import upload
-from zhima.nn.heads import summarise
+from zhima.nn.heads import pool, rows_read, summarise
 from zhima.nn.layout import Batch
-from zhima.storage.manifest import Pooling
+from zhima.storage.manifest import Pooling, TextPooling
 from zhima.tasks.task import Piece
 from zhima.text.windows import Example
 
@@ -59,18 +59,32 @@ def piece_vectors(
     pieces: Sequence[Piece],
     pooling: Pooling | None,
     then: Callable[[Tensor], Tensor] = lambda x: x,
-    budget: int | None = None,
 ) -> Tensor:
     """What a head reads of the pieces, in their order. `then` shrinks each batch's vectors as they come."""
     if pooling or not pieces:
         return then(text_vectors(backbone, [piece.windows for piece in pieces], pooling or "mean"))
-    if budget is None:
-        return within_memory(backbone, partial(piece_vectors, backbone, pieces, None, then))
+    return within_memory(backbone, partial(rows_and_summaries, backbone, pieces, then, None))[0]
+
+
+def rows_and_summaries(
+    backbone: Backbone,
+    pieces: Sequence[Piece],
+    then: Callable[[Tensor], Tensor],
+    pooling: TextPooling | None,
+    budget: int,
+) -> tuple[Tensor, Tensor]:
+    """Read each piece's rows, and with a `pooling` also sum up each piece as one vector."""
     packing = Packing([piece.windows for piece in pieces], backbone.device, budget)
     found: dict[int, Tensor] = {}
+    summaries = torch.empty(len(pieces) if pooling else 0, backbone.width, device=backbone.device)
     for run, batch in zip(packing.runs, packing.batches(), strict=True):
         starts = accumulate(batch.layout.lengths, initial=0)
         rows = np.concatenate([np.asarray(pieces[i].rows) + at for i, at in zip(run, starts, strict=False)])
-        vectors = then(backbone(batch, torch.from_numpy(rows)))
+        if pooling:
+            states, pooled = backbone(batch), rows_read(batch.layout, pooling)
+            summaries[run] = pool(states if pooled is None else states[pooled], batch.layout, pooling).float()
+            vectors = then(states[upload(rows, backbone.device)])
+        else:
+            vectors = then(backbone(batch, torch.from_numpy(rows)))
         found |= zip(run, vectors.split([pieces[i].vectors for i in run]), strict=True)
-    return torch.cat([found[i] for i in range(len(pieces))])
+    return torch.cat([found[i] for i in range(len(pieces))]), summaries

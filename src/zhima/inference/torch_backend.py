@@ -16,7 +16,7 @@ from zhima.inference.encode import encode
 from zhima.inference.fill_mask import fill_masks
 from zhima.inference.generate import TextGenerator
 from zhima.inference.memory import within_memory
-from zhima.inference.packing import Packing, piece_vectors, text_vectors
+from zhima.inference.packing import Packing, piece_vectors, rows_and_summaries, text_vectors
 from zhima.nn.backbone import Backbone
 from zhima.nn.cache import Cache
 from zhima.nn.decoding import Decoder, beam_search, greedy, unroll
@@ -28,6 +28,7 @@ from zhima.nn.layout import Batch
 from zhima.nn.transformer import Transformer
 from zhima.tasks.results import Encoding, FilledMasks
 from zhima.tasks.task import Decoding, Logits, Piece
+from zhima.tasks.topic import Topic, Vectors
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.tokenizer import Ids
@@ -56,6 +57,10 @@ class TorchBackend(Backend):
         }
         return {name for name, can in able.items() if can}
 
+    @property
+    def topic(self) -> Topic | None:
+        return self.checkpoint.topic
+
     def save(self, folder: Path) -> None:
         self.checkpoint.save(folder)
 
@@ -70,6 +75,18 @@ class TorchBackend(Backend):
         head = self.network.eval().classifier
         assert head is not None
         return piece_vectors(self.network.backbone, pieces, head.info.pooling, head).cpu().numpy()
+
+    @torch.inference_mode()
+    def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]:
+        backbone, head = self.network.eval().backbone, self.network.classifier
+        assert head is not None
+        if head.info.pooling or not pieces:
+            vectors = piece_vectors(backbone, pieces, head.info.pooling, head.features)
+            logits = head.output(vectors)
+        else:
+            read = partial(rows_and_summaries, backbone, pieces, head, self.manifest.pooling)
+            logits, vectors = within_memory(backbone, read)
+        return logits.cpu().numpy(), vectors.cpu().numpy()
 
     @torch.inference_mode()
     def translate(self, sources: Sequence[Ids], beams: int, alpha: float) -> list[list[int]]:

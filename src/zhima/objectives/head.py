@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from zhima.inference.batching import size
-from zhima.inference.packing import Packing, piece_vectors
+from zhima.inference.packing import Packing, rows_and_summaries
 from zhima.nn.heads import Classifier, Network, pool, rows_read, summarise
 from zhima.nn.layout import Batch
 from zhima.objectives.adversarial import moved, worst_move
@@ -70,7 +70,7 @@ class HeadObjective:
     ) -> tuple[Tensor, Tensor]:
         """With `against`, the token vectors are first moved so as to raise that loss."""
         if self.head.info.pooling is None:
-            vectors = piece_vectors(self.backbone, pieces, None, budget=budget)
+            vectors = rows_and_summaries(self.backbone, pieces, lambda x: x, None, budget)[0]
             return vectors, vectors.new_zeros(())
         packing = Packing([piece.windows for piece in pieces], self.backbone.device, budget)
         batches, windows = (

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from zhima.readers.names import names_label
 from zhima.readers.offsets import cuts_word
 from zhima.readers.sheet_columns import find_sheet_columns
 from zhima.readers.spans import holds_spans, span_record
@@ -40,6 +41,16 @@ def without_marks(text: str) -> tuple[str, list[dict[str, Any]]]:
     return plain + text[end:], spans
 
 
+def with_marks(text: str, spans: Iterable[tuple[int, int, str]]) -> str:
+    """Mark spans in a text. One that would not read back the same, as with a bracket in it, is left out."""
+    for start, end, label in sorted(spans, reverse=True):
+        marked = f"{text[:start]}[{text[start:end]}]({label}){text[end:]}"
+        (before, _), (after, found) = without_marks(text), without_marks(marked)
+        if before == after and span_record(start, text[start:end], label) in found:
+            text = marked
+    return text
+
+
 def _marks_in(text: object) -> set[tuple[str, str]]:
     """The label and the words of each mark that stands apart from its neighbours, as `a[i](x)` does not."""
     plain, spans = without_marks(text[:10_000]) if isinstance(text, str) else ("", [])
@@ -70,8 +81,10 @@ def read_marks(table: Table) -> None:
     if wanted.verbatim or wanted.prose or not (wanted.labels or for_a_task):
         return
     columns = {name: [cells.get(name) for cells in table.sample] for name in table.names}
-    sought = wanted.labels and wanted.words and table.reading.task
-    if find_sheet_columns(table.names) and not sought:
+    added = find_sheet_columns(table.names)
+    is_to_mark = bool(added) and not any(names_label(x) for x in table.names if x not in added.values())
+    sought = wanted.labels and wanted.words and (table.reading.task or is_to_mark)
+    if added and not sought:
         return  # its texts are as they were read from their own file
     marked = [name for name, cells in columns.items() if (_has_marks if sought else are_marked)(cells)]
     if len(marked) != 1 or any(holds_spans(cell) for cells in columns.values() for cell in cells):

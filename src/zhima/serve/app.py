@@ -30,9 +30,11 @@ _STATUSES = {
 }
 
 
-def make_app(model: Model, api_key: str | None, queue_tokens: int, max_body: int) -> FastAPI:
+def make_app(
+    model: Model, api_key: str | None, queue_tokens: int, max_body: int, max_error: float | None = None
+) -> FastAPI:
     app = FastAPI(title="zhima", version=__version__, redoc_url=None)
-    service, routes = _Service(model, Guard(api_key, max_body), queue_tokens), routes_of(model)
+    service, routes = _Service(model, Guard(api_key, max_body), queue_tokens), routes_of(model, max_error)
     for name, route in routes.items():
         predictions: Any = list.__class_getitem__(route.result | Failure)
         answer = create_model(f"{route.request.__name__}Answer", predictions=(predictions, ...))

@@ -39,10 +39,19 @@ class Route:
     prepare: Callable[[dict[str, Any]], Answer]  # refuses options that do not go together
 
 
-def routes_of(model: Model) -> dict[str, Route]:
+def routes_of(model: Model, max_error: float | None = None) -> dict[str, Route]:
+    """A request may ask for a lower `max_error` than the server's, and never for a higher one."""
+
+    def predict(options: dict[str, Any]) -> Answer:
+        if max_error:
+            options = options | {"max_error": min(options.get("max_error", max_error), max_error)}
+        return partial(model.predict, **options)
+
     def embed(inputs: list[Input], **options: Any) -> list[Embedded]:
         return list(map(Embedded, model.embed(inputs, **options).tolist()))
 
+    if max_error is not None:
+        model.predict([], max_error=max_error)  # refuses, before any request, what it cannot promise
     model, task = model._with_string_labels(), model.task
     takes = {name: Options.model_fields[name] for name in ("truncate", *(TASKS[task].takes if task else ()))}
     routes = {
@@ -50,7 +59,7 @@ def routes_of(model: Model) -> dict[str, Route]:
             f"Run the task {task}",
             _request("Predict", takes, example_input(model._manifest)),
             task and TASKS[task].returns,
-            lambda options: partial(model.predict, **options),
+            predict,
         ),
         "embed": Route(
             "Embed texts",

@@ -19,15 +19,16 @@ from zhima.storage.manifest import FORMAT_VERSION, MANIFEST, Manifest
 from zhima.storage.runs import METRICS, SETTINGS, STATES, holds_run, migrate, read_record, run_folder, settle
 
 GRAPH, WEIGHTS, HEAD = "model.onnx", "model.onnx.data", "head.npz"
-_WEIGHT_FILES = "model.safetensors", GRAPH, WEIGHTS, HEAD
+TOPIC = "topic.npz"
+_WEIGHT_FILES = "model.safetensors", GRAPH, WEIGHTS, HEAD, TOPIC
 _TOKENIZER_FILES = "tokenizer.json", "tokenizer_config.json"
 _MODULE_FILES = (
     *("modules.json", "config_sentence_transformers.json", "sentence_bert_config.json"),
     *("[0-9]_Pooling", "[0-9]_Dense", "[0-9]_Normalize"),
 )
 # The files of each kind of model. One that outlived its model would be read as a part of the next.
-_EXPORT_FILES = GRAPH, WEIGHTS, HEAD, *_TOKENIZER_FILES
-_CHECKPOINT_FILES = "config.json", "model.safetensors", "words.json", *_TOKENIZER_FILES, *_MODULE_FILES
+_EXPORT_FILES = GRAPH, WEIGHTS, HEAD, TOPIC, *_TOKENIZER_FILES
+_CHECKPOINT_FILES = "config.json", "model.safetensors", "words.json", TOPIC, *_TOKENIZER_FILES, *_MODULE_FILES
 _FOREIGN_WEIGHTS = (
     *("model.safetensors", "model-?????-of-?????.safetensors", "model.safetensors.index.json"),
     *("pytorch_model.bin", "pytorch_model-?????-of-?????.bin", "pytorch_model.bin.index.json"),

@@ -31,6 +31,7 @@ class Classification:
     label: str | None  # None declines, under `max_error`
     score: float
     scores: dict[str, float]  # likeliest first
+    off_topic: bool | None = None  # None if the model cannot tell
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Classify(RankingTask[str, Classification]):
     @classmethod
     def check(cls, data: Labelled[str]) -> None:
         if len(data.summary["labels"]) < 2:
+            if data.group_names:
+                raise DataError(
+                    f"The groups of {data.name} have one name, and a classifier needs two or more."
+                )
             raise no_labels(
                 f"Every row of {data.name} has the label '{data.labels[0]}', "
                 "and a classifier needs two or more."
@@ -73,6 +78,13 @@ class Classify(RankingTask[str, Classification]):
         for labels, scores in self.ranked(softmax(logits), 1 if self.scoring else self.options.top_k):
             label = labels[0] if scores[0] >= self.least_score else None
             yield Classification(label, scores[0], dict(zip(labels, scores, strict=True)))
+
+    def flagged(self, result: Classification, off_topic: bool) -> Classification:
+        declined = off_topic and self.options.max_error
+        return Classification(None if declined else result.label, result.score, result.scores, off_topic)
+
+    def label_names_in(self, label: str) -> list[str]:
+        return [label]
 
     def targets(self, read: Read[None], label: str) -> list[Target]:
         known = label in self.labels

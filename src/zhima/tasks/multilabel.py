@@ -24,6 +24,7 @@ from zhima.text.inputs import Input
 class Labelling:
     labels: list[str]  # likeliest first
     scores: dict[str, float]
+    off_topic: bool | None = None  # None if the model cannot tell
 
 
 class Multilabel(RankingTask[Labels, Labelling]):
@@ -52,6 +53,9 @@ class Multilabel(RankingTask[Labels, Labelling]):
         for count, (labels, scores) in zip(counts, ranked, strict=True):
             shown = labels[: count if self.scoring else None][: self.options.top_k]
             yield Labelling(labels[:count], dict(zip(shown, scores, strict=False)))
+
+    def label_names_in(self, label: Labels) -> Labels:
+        return label
 
     def targets(self, read: Read[None], label: Labels) -> list[Target]:
         return [Target(read.pieces, np.array([[name in label for name in self.labels]], np.float32))]

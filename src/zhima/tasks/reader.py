@@ -49,6 +49,7 @@ class Labelled(Generic[Label]):
     unlabelled_places: list[Origin] = field(default_factory=list)  # of the file's own unlabelled rows
     has_names: bool = False  # `columns` are plain ones with names, which a sheet can have too
     paths: tuple[str, ...] = ()  # of the files that `train` or `suggest` has read
+    group_names: dict[Input, str] = field(default_factory=dict)  # of unlabelled rows, from `zhima cluster`
 
 
 class Reader(Generic[Label]):
@@ -62,6 +63,7 @@ class Reader(Generic[Label]):
     offsets: ClassVar[bool] = False  # labels or results index the text, so its leading spaces count
     one_answer: ClassVar[bool] = True  # two labels for one text are a conflict
     uses_unlabelled: ClassVar[bool] = False  # training learns from rows with no label too
+    labels_are_names: ClassVar[bool] = False  # a row's label is a name or several, which a cell can show
     counted: ClassVar[tuple[str, str, str]] = "label", "rows", "first text"
 
     def __init__(self, table: Table) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,7 @@ class Entity:
 class Tagged:
     entities: list[Entity]
     tags: list[str] | None  # one for each of the input's `tokens`, if it had them
+    off_topic: bool | None = None  # None if the model cannot tell
 
 
 class Tag(HeadTask[Tagging, Tagged, Words]):
@@ -60,7 +61,8 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     metrics = "f1", "accuracy", "macro_f1"
     answers_blank = True
     architecture = "ForTokenClassification"
-    learns_transitions = True
+    takes, settings = ("threshold",), ("unlabelled",)
+    learns_transitions = has_topic = True
     caption = "The entities, with their scores."
 
     @classmethod
@@ -79,7 +81,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
 
     @classmethod
     def label_names(cls, data: Labelled[Tagging]) -> set[str]:
-        scheme = data.labels[0].scheme
+        scheme = _scheme_of(data)
         tags = {tag for kind in super().label_names(data) for tag in tags_of([Span(0, 2, kind)], 2, scheme)}
         return tags if scheme == "words" else {OUTSIDE, *tags}
 
@@ -87,7 +89,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     def manifest_fields(
         cls, data: Labelled[Tagging], tokenizer: Tokenizer, settings: Mapping[str, Any]
     ) -> dict[str, Any]:
-        return {"scheme": data.labels[0].scheme, "split_words": True}
+        return {"scheme": _scheme_of(data), "split_words": True}
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -137,9 +139,14 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
             start, end = int(places[first, 0]), int(places[stop - 1, 1])
             score = min(float(totals[stop] - totals[first]) / (stop - first), 1.0)
             entities.append(Entity(item.text[start:end], label, start, end, score))
+        kept = [x.score > (self.options.threshold or 0) for x in entities]
+        spans, entities = list(compress(spans, kept)), list(compress(entities, kept))
         return Tagged(
             entities, None if item.tokens is None else tags_of(spans, len(item.tokens), self.scheme)
         )
+
+    def emptied(self, result: Tagged) -> Tagged:
+        return Tagged([], result.tags and [OUTSIDE] * len(result.tags))
 
     @cached_property
     def _illegal(self) -> NDArray[np.float64] | None:
@@ -197,6 +204,9 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     def as_label(self, result: Tagged) -> Tagging:
         return Tagging(tuple(Span(x.start, x.end, x.label) for x in result.entities), self.scheme)
 
+    def label_names_in(self, label: Tagging) -> list[str]:
+        return [span.label for span in label.spans]
+
     def evaluate(
         self, inputs: Sequence[Input], labels: Sequence[Tagging], results: Sequence[Tagged]
     ) -> SetEvaluation:
@@ -231,6 +241,11 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
 
     def claims(self, result: Tagged) -> list[Claim]:
         return list(map(_claim, result.entities))
+
+
+def _scheme_of(data: Labelled[Tagging]) -> Scheme:
+    """A file with no labels yet is to have its entities marked."""
+    return data.labels[0].scheme if data.labels else "marked"
 
 
 def _judged(label: Tagging, result: Tagged) -> Tagged:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
@@ -25,6 +25,7 @@ from zhima.storage.manifest import Manifest, MaskPooling
 from zhima.tasks.claims import MOST_RIVALS, Claim
 from zhima.tasks.reader import Label, Labelled, Origin, Reader
 from zhima.tasks.review import Verdict, review
+from zhima.tasks.topic import Topic, Vectors
 from zhima.text.atoms import Indices
 from zhima.text.inputs import Input, is_empty_text, portions
 from zhima.text.prompts import with_template
@@ -111,7 +112,12 @@ class Runner(Protocol):
     windower: Windower
     reads_last: bool
 
+    @property
+    def topic(self) -> Topic | None: ...
+
     def logits(self, pieces: Sequence[Piece]) -> Logits: ...
+
+    def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]: ...
 
     def translate(self, sources: Sequence[Ids], beams: int, alpha: float) -> list[list[int]]: ...
 
@@ -232,6 +238,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
     architecture: ClassVar[str | None] = None  # how the name of transformers' class for it ends
     problem_type: ClassVar[str | None] = None  # where that class has several
     learns_transitions: ClassVar[bool] = False  # its outputs are tags, of which some tend to follow others
+    has_topic: ClassVar[bool] = False  # its results say whether a text is `off_topic`
     fewest_steps: ClassVar[int] = 200  # a small file gets more epochs
     first_batch_size: ClassVar[int | None] = None  # for a model that is new to the task
     caption: ClassVar[str] = ""  # of a result, on a page
@@ -267,6 +274,10 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
     def as_label(self, result: Result) -> Label:
         """The label that a file would have if this result were right."""
 
+    def label_names_in(self, label: Label) -> Sequence[str]:
+        """The names that a row's label is made of, for a task that has a topic."""
+        raise NotImplementedError
+
     def parts_of_outputs(self) -> NDArray[np.float32] | None:
         """[outputs, parts], if outputs have parts in common, so that a row of one teaches the others."""
         return None
@@ -282,10 +293,43 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
     def predict(self, inputs: Sequence[Input]) -> list[Result]:
         results: list[Result] = []
         for portion in portions(inputs):
-            reads = self.read(portion)
-            logits = self.backend.logits([piece for read in reads for piece in read.pieces])
-            results += self._results(reads, logits)
+            if topic := self.backend.topic:
+                found, excess = self.against_topic(portion, topic)
+                results += map(self.flagged, found, (excess > 0).tolist())
+            else:
+                reads = self.read(portion)
+                logits = self.backend.logits([piece for read in reads for piece in read.pieces])
+                results += self._results(reads, logits)
         return results
+
+    def against_topic(self, inputs: Sequence[Input], topic: Topic) -> tuple[Iterator[Result], Vectors]:
+        """Find the results, and how far each input lies beyond the topic's limit."""
+        reads = self.read(inputs if self.by_token else list(map(topic.readable, inputs)))
+        logits, vectors = self.logits_and_vectors(reads)
+        excess = topic.distances(vectors) - topic.farthest
+        if not self.by_token:
+            excess[list(map(topic.misleads, inputs))] = np.inf
+        results, unrelated = self._results(reads, logits), topic.past_the_boundary(vectors)
+        if topic.boundary is not None:
+            results = (self.emptied(x) if far > 0 else x for x, far in zip(results, unrelated, strict=True))
+        return results, np.maximum(excess, unrelated)
+
+    def emptied(self, result: Result) -> Result:
+        """The result for a text on one of the other topics that training saw."""
+        return result
+
+    def flagged(self, result: Any, off_topic: bool) -> Result:
+        marked: Result = replace(result, off_topic=off_topic)
+        return marked
+
+    def logits_and_vectors(self, reads: Sequence[Read[Extra]]) -> tuple[Logits, Vectors]:
+        """Run the network. An input's vector is the sum of those of its pieces."""
+        logits, by_piece = self.backend.logits_and_vectors([piece for x in reads for piece in x.pieces])
+        if not self.by_token:
+            return logits, by_piece
+        vectors = np.zeros((len(reads), by_piece.shape[1]), np.float32)
+        np.add.at(vectors, np.repeat(np.arange(len(reads)), [len(x.pieces) for x in reads]), by_piece)
+        return logits, vectors
 
     def results(self, reads: Sequence[Read[Extra]], logits: Logits) -> Iterator[Result]:
         """For a score during training."""
@@ -312,6 +356,8 @@ class TextTask(HeadTask[Label, Result, None]):
 
 class RankingTask(TextTask[Label, Result]):
     """Its results rank the labels. Many rows are ranked at once, to spare calls to numpy."""
+
+    has_topic = True
 
     @abstractmethod
     def ranking(self, logits: Logits) -> Iterator[Result]:

@@ -48,6 +48,8 @@ class State:
 class Trainer:
     """In a group of processes, whatever depends on a clock or a signal is agreed before it is acted on."""
 
+    scores_to_finish = 0  # `--minutes` leaves time for this many more after the last step
+
     def __init__(
         self,
         network: nn.Module,
@@ -158,7 +160,7 @@ class Trainer:
 
     def _seconds_to_train(self) -> float:
         left = -self.group.most(-self.clock.left) if self.settings.minutes else math.inf
-        last_scores = 2 if self.settings.average else 1
+        last_scores = (2 if self.settings.average else 1) + self.scores_to_finish
         return left - 1.25 * last_scores * self.state.scoring_seconds - _SECONDS_TO_SAVE
 
     def _average(self, before: float) -> None:

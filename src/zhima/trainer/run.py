@@ -30,6 +30,7 @@ class Job(ABC):
     digest: str  # of the data; a run resumes only with the same, and the same next two
     base: int | None = None  # the fingerprint of the model that it starts from
     source: Source | None = None  # of that model
+    scores_to_finish = 0  # `finish` takes about as long as this many scores
 
     def __init__(self, launch: Launch, minutes: float | None) -> None:
         self.launch, self.clock = launch, Clock(launch.started, minutes)
@@ -86,6 +87,7 @@ def run(job: Job) -> None:
         with stopping() as stop:
             with job.batches(stop) as (objective, schedule):
                 trainer = Trainer(job.checkpoint.network, objective, schedule, folder, job.clock)
+                trainer.scores_to_finish = job.scores_to_finish
                 trainer.train(lambda: job.start(trainer, stop), job.ready, lambda: job.score(trainer), stop)
             learned = job.finish(trainer)
             job.checkpoint.source = job.checkpoint.source or job.source  # the card names it

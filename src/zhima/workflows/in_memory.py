@@ -17,7 +17,7 @@ from zhima.errors import DataError, SettingsError
 from zhima.tasks.calibration import temperature_for, threshold_for_f1
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import head_task_named
-from zhima.tasks.task import HeadTask, Logits, apart
+from zhima.tasks.task import Logits, apart
 from zhima.text.inputs import Input, portions
 from zhima.text.learned import NOTHING
 from zhima.trainer.schedule import Clock
@@ -31,6 +31,7 @@ from zhima.workflows.selection.encoder import Encoder, Reads
 from zhima.workflows.selection.names import name_texts
 from zhima.workflows.selection.shared_models import SharedEncoder, SharedOpener
 from zhima.workflows.selection.unlabelled import self_trained
+from zhima.workflows.selection.weak_labels import of_named_groups
 from zhima.workflows.train.choosing import first_views, further_views
 from zhima.workflows.train.dataset import Dataset, Units
 from zhima.workflows.train.defaults import held_share
@@ -85,7 +86,7 @@ def fit(
     settings, units = settings.for_task(data.task), Units()
     if task.loss == "squared_error":
         units = Units(float(np.std(data.labels)) or 1.0, float(np.mean(data.labels)))
-    usable = settings.use_unlabelled and _labels_whole_texts(task)
+    usable = settings.use_unlabelled and task.reader.labels_are_names
     data = replace(data, unlabelled=distinct(data.unlabelled, data.inputs) if usable else [])
 
     def attach(checkpoint: Checkpoint) -> None:
@@ -100,7 +101,7 @@ def fit(
     first = opener.open(view)
     problem, split = _problem(first, data, settings, descriptions or {}, units)
     others = [*others, *further_views(settings, data, first)] if problem.folds or problem.unlabelled else []
-    encoders = opener.affordable(first, others, problem.inputs, budget)
+    encoders = opener.affordable(first, others, problem.taught_inputs, budget)
     if strength is None:
         outcome = compare(encoders, problem, budget)
     else:
@@ -112,11 +113,6 @@ def fit(
     assert isinstance(encoder, SharedEncoder)
     encoder.saves_vectors = False  # predicting leaves nothing on the disk
     return Predictor(encoder), outcome
-
-
-def _labels_whole_texts(task: type[HeadTask[Any, Any, Any]]) -> bool:
-    """Only such a head can learn from the labels' names and from pseudo-labels."""
-    return task.reader.uses_unlabelled and not task.by_token
 
 
 def _budget(device: torch.device) -> Budget:
@@ -136,7 +132,7 @@ def _problem(
         with suppress(DataError):  # the rows are all copies of one text, so none can be held out
             rows = replace(data, labels=labels)
             split = divide_rows(rows, None, held_share(data), settings.seed, True, learned)
-    named = settings.use_names and _labels_whole_texts(type(task)) and not data.columns.pair
+    named = settings.use_names and task.reader.labels_are_names and not data.columns.pair
     problem = Problem(
         inputs=data.inputs,
         labels=labels,
@@ -147,6 +143,7 @@ def _problem(
         class_weights=settings.class_weights,
         portable=settings.portable,
         precision=settings.precision or "fp32",  # as in predicting, so that one vector serves both
+        weak=of_named_groups(data.group_names, count),
     )
     return problem, split
 

@@ -7,36 +7,38 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.opening import open_checkpoint
 from zhima.console import note
 from zhima.errors import DataError, SettingsError
+from zhima.readers.inline import with_marks
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS
+from zhima.tasks.task import Read, apart
 from zhima.text.inputs import Input
 from zhima.text.learned import rows_in
 from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
 from zhima.workflows.labelling.descriptions import Descriptions
+from zhima.workflows.labelling.entity_files import shown_entities
 from zhima.workflows.labelling.files import distinct
-from zhima.workflows.labelling.sampling import AT_RANDOM, BY_THE_MODEL, PICKED
+from zhima.workflows.labelling.sampling import AT_RANDOM, BY_THE_MODEL, PICKED, RANDOM_SHARE, check_task
 from zhima.workflows.labelling.sheets import SheetRow, sheet_records, write_records
 from zhima.workflows.selection.budget import Budget
 from zhima.workflows.selection.comparison import Problem, compare
 from zhima.workflows.selection.encoder import Encoder
+from zhima.workflows.selection.linear_head import TAGGER_STRENGTH
 from zhima.workflows.selection.names import name_texts
+from zhima.workflows.selection.picking import CANDIDATES, MOST_WORDS, margins, pick_sentences, pick_texts
 from zhima.workflows.selection.unlabelled import affordable_rows, in_sampling_order
 from zhima.workflows.selection.views import View, default_views, language_of
+from zhima.workflows.selection.weak_labels import of_named_groups
 from zhima.workflows.train.new_head import attach_head
 from zhima.workflows.train.settings import Settings
 
-_MOST_ROWS, _ROWS_AT_ONCE = 20_000, 1024
-_RANDOM_SHARE = 0.25  # of a sheet
-_CANDIDATES = 8  # of the least sure rows, for each one that is picked
-_ROUNDS = 10
+_MOST_ROWS = 20_000
 
 
 def suggest(
@@ -51,49 +53,44 @@ def suggest(
     view = View(model=model) if model else default_views(data, language_of(data))[0]
     checkpoint = open_checkpoint(view.model)
     trained = checkpoint.manifest
-    for task in filter(None, (trained.task, data.task)):
-        if not TASKS[task].reader.uses_unlabelled:
-            raise SettingsError(f"suggest is for classify and multilabel, and the task is {task}.")
+    check_task(trained.task or data.task, "suggest")
     unlabelled = _new_rows(data, checkpoint)
     labels = list(trained.labels or sorted(data.summary["labels"]))
 
     def attach(checkpoint: Checkpoint) -> None:
         if not trained.task:  # with no labels yet, the head only says what to read
-            attach_head(checkpoint, replace(data, summary={"labels": labels or [""]}), Settings())
+            attach_head(checkpoint, replace(data, summary={"labels": labels or ["x"]}), Settings())
 
     encoder = Encoder(view, checkpoint, attach, device)
-    budget = Budget.of(device, Clock(time.monotonic(), None), Stop())
-    pool = in_sampling_order(unlabelled)
-    pool = pool[: max(min(affordable_rows([encoder], pool, budget), _MOST_ROWS), _CANDIDATES * count)]
-    if len(pool) < len(unlabelled):
-        note(f"Looking at a sample of {len(pool):,} of the {len(unlabelled):,} unlabelled rows.")
-    _, x = encoder.vectors(encoder.task.read(pool), budget, precision=encoder.backbone.fastest_precision())
-    guessing = bool(trained.task) or len(labels) > 1
-    if guessing and not trained.task:
-        names = name_texts(encoder.head.labels, descriptions) if not data.columns.pair else []
-        problem = Problem(data.inputs, data.labels, len(data.inputs), [], names, pool)
-        winner = compare([encoder], problem, budget).winner
-        encoder.set_head(*winner.scaler.to_layer(winner.on_all_rows()))
+    task, budget = encoder.task, Budget.of(device, Clock(time.monotonic(), None), Stop())
+    if getattr(task, "scheme", "marked") != "marked":
+        raise SettingsError("suggest marks entities, and these tags are for each word on its own.")
+    pool = _pool(encoder, unlabelled, count, budget)
+    _, x = encoder.vectors(pool, budget, precision=encoder.backbone.fastest_precision())
+    guessing = bool(trained.task or (data.inputs if task.by_token else len(labels) > 1))
+    known = _fit(encoder, data, descriptions, pool, budget) if guessing and not trained.task else x[:0]
     with torch.no_grad():
         logits = encoder.head.output(x.to(device)).cpu()
 
-    exclusive = encoder.task.has_classes
-    has_learned = guessing and (data.inputs or (trained.training or {}).get("rows", trained.task))
-    margins = _margins(logits, exclusive) if has_learned else None
-    picked = _pick(x, margins, count, np.random.default_rng(seed))
+    taught = data.inputs or data.group_names or (trained.training or {}).get("rows", trained.task)
+    picked = _pick(encoder, pool, x, logits if guessing and taught else None, known, count, seed)
+    by_row = apart(logits.numpy(), [read.pieces for read in pool])
 
     def row(i: int) -> SheetRow:
-        said = (
-            logits[i].argmax()[None]
-            if exclusive
-            else (logits[i].sigmoid() > trained.threshold).nonzero()[:, 0]
-        )
-        guess = ", ".join(encoder.head.labels[label] for label in said) if guessing else None
-        return SheetRow(pool[i], data.origins[pool[i]], None, {"guess": guess, PICKED: picked[i]})
+        item, guess, marked = pool[i].item, None, None
+        if guessing:
+            label = task.as_label(task.result(pool[i], by_row[i]))
+            guess = (
+                shown_entities(item.text, label) if task.by_token else ", ".join(task.label_names_in(label))
+            )
+        if task.by_token:
+            marked = with_marks(item.text, label.spans) if guessing else item.text
+        return SheetRow(item, data.origins[item], None, {"guess": guess, PICKED: picked[i]}, marked)
 
     place = {item: i for i, item in enumerate(unlabelled)}
-    sheet = [row(i) for i in sorted(picked, key=lambda i: place[pool[i]])]
-    return sheet_records(data, sheet), list(dict.fromkeys([*labels, *data.summary["labels"]]))
+    sheet = [row(i) for i in sorted(picked, key=lambda i: place[pool[i].item])]
+    names = [] if task.by_token else list(dict.fromkeys([*labels, *data.summary["labels"]]))
+    return sheet_records(data, sheet), names
 
 
 def _new_rows(data: Labelled[Any], checkpoint: Checkpoint) -> list[Input]:
@@ -108,39 +105,65 @@ def _new_rows(data: Labelled[Any], checkpoint: Checkpoint) -> list[Input]:
     return [item for i, item in enumerate(texts) if i not in learned]
 
 
-def _margins(logits: Tensor, exclusive: bool) -> Tensor:
-    """How far each row is from getting another answer."""
-    return -logits.softmax(1).topk(2).values.diff()[:, 0] if exclusive else logits.abs().amin(1)
+def _pool(encoder: Encoder, unlabelled: list[Input], count: int, budget: Budget) -> list[Read[Any]]:
+    """Tokenise a random sample of the rows, as large as the budget and the memory allow."""
+    inputs = in_sampling_order(unlabelled)
+    most = max(min(affordable_rows([encoder], inputs, budget), _MOST_ROWS), CANDIDATES * count)
+    pool = [read for read in encoder.task.read(inputs[:most]) if read.pieces]
+    pool = pool[: max(int((_vectors_of(pool).cumsum(0) <= MOST_WORDS).sum()), count)]
+    if len(pool) < len(unlabelled):
+        note(f"Looking at a sample of {len(pool):,} of the {len(unlabelled):,} unlabelled rows.")
+    return pool
 
 
-def _pick(x: Tensor, margins: Tensor | None, count: int, rng: np.random.Generator) -> dict[int, str]:
-    """Pick some rows at random, and spread the others over the least sure. Each says how it was picked."""
-    if count >= len(x):  # all the rows are a fair sample too
-        return dict.fromkeys(range(len(x)), AT_RANDOM)
-    shuffled, at_random = torch.from_numpy(rng.permutation(len(x))), int(count * _RANDOM_SHARE)
-    picked, rows = dict.fromkeys(shuffled[:at_random].tolist(), AT_RANDOM), shuffled[at_random:]
-    if margins is not None:
-        rows = rows[margins[rows].argsort(stable=True)[: _CANDIDATES * count]]
-    chosen = rows[spread_out(F.normalize(x - x.mean(0))[rows], count - at_random, rng)]
-    return picked | dict.fromkeys(chosen.tolist(), BY_THE_MODEL)
+def _vectors_of(reads: list[Read[Any]]) -> Tensor:
+    return torch.tensor([sum(piece.vectors for piece in read.pieces) for read in reads], dtype=torch.long)
 
 
-def spread_out(x: Tensor, count: int, rng: np.random.Generator) -> Tensor:
-    """The row nearest to each of `count` k-means centres, from a k-means++ start."""
-    if len(x) <= count:
-        return torch.arange(len(x))
-    starts, gaps = [], torch.full((len(x),), 4.0)
-    for _ in range(count):
-        starts.append(int(rng.choice(len(x), p=(gaps.double() / gaps.double().sum()).numpy())))
-        gaps = torch.minimum(gaps, (2 - 2 * x @ x[starts[-1]]).clamp(min=1e-9))
-    centres = x[starts]
-    for _ in range(_ROUNDS):
-        nearest = torch.cat([(some @ centres.T).argmax(1) for some in x.split(_ROWS_AT_ONCE)])
-        centres = F.normalize((1e-6 * centres).index_add(0, nearest, x))
-    taken = torch.zeros(len(x), dtype=torch.bool)
-    for centre in centres:
-        taken[(x @ centre).masked_fill(taken, -2).argmax()] = True
-    return taken.nonzero()[:, 0]
+def _fit(
+    encoder: Encoder, data: Labelled[Any], descriptions: Descriptions, pool: list[Read[Any]], budget: Budget
+) -> Tensor:
+    """Fit the head on the labels so far. Returns the vectors that it was fitted on."""
+    problem = Problem(data.inputs, encoder.task.labels_of(data), len(data.inputs), [])
+    if not encoder.task.by_token:
+        problem = replace(
+            problem,
+            names=[] if data.columns.pair else name_texts(encoder.head.labels, descriptions),
+            unlabelled=[read.item for read in pool],
+            weak=of_named_groups(data.group_names, len(data.inputs)),
+        )
+    outcome = compare([encoder], problem, budget)
+    winner = outcome.table.plain(TAGGER_STRENGTH) if encoder.task.by_token else outcome.winner
+    with torch.no_grad():
+        encoder.set_head(*winner.scaler.to_layer(winner.on_all_rows()))
+    return outcome.table.vectors
+
+
+def _pick(
+    encoder: Encoder,
+    pool: list[Read[Any]],
+    x: Tensor,
+    logits: Tensor | None,
+    known: Tensor,
+    count: int,
+    seed: int,
+) -> dict[int, str]:
+    """Pick some rows at random, and let the model pick the others. Each says how it was picked."""
+    if count >= len(pool):  # all the rows are a fair sample too
+        return dict.fromkeys(range(len(pool)), AT_RANDOM)
+    rng, lengths = np.random.default_rng(seed), _vectors_of(pool)
+    at_random = rng.permutation(len(pool))[: int(count * RANDOM_SHARE)].tolist()
+    free = torch.ones(len(pool), dtype=torch.bool).index_fill(0, torch.tensor(at_random).long(), False)
+    own, count = free.repeat_interleave(lengths), count - len(at_random)
+    x, logits = x[own], None if logits is None else logits[own]
+    if encoder.task.by_token:
+        chosen = pick_sentences(x, lengths[free], logits, known, count, rng)
+    else:
+        chosen = pick_texts(
+            x, None if logits is None else margins(logits, encoder.task.has_classes), count, rng
+        )
+    by_the_model = free.nonzero()[chosen, 0].tolist()
+    return dict.fromkeys(at_random, AT_RANDOM) | dict.fromkeys(by_the_model, BY_THE_MODEL)
 
 
 def write_suggestions(out: Path, data: Labelled[Any], rows: list[dict[str, Any]], labels: list[str]) -> None:
@@ -149,6 +172,7 @@ def write_suggestions(out: Path, data: Labelled[Any], rows: list[dict[str, Any]]
         write_records(out, data, rows, labels)
     except OSError as error:
         raise DataError(f"Cannot write {out}: {error.strerror}.") from None
-    note(
-        f"Wrote {len(rows):,} rows to {out}. Label them, and give it to `zhima train` after the other files."
-    )
+    work = "Label them"
+    if not TASKS[data.task].reader.labels_are_names:
+        work = "Mark each entity as in [Oslo](city), delete the rows that you do not check"
+    note(f"Wrote {len(rows):,} rows to {out}. {work}, and give it to `zhima train` after the other files.")

@@ -29,7 +29,7 @@ _SCALES = "sentiment", "polarity", "stance", "情感", "情绪"
 
 class ClassReader(Reader[str]):
     task, purpose = "classify", "rows to classify"
-    uses_unlabelled = True
+    uses_unlabelled = labels_are_names = True
 
     def find_columns(self, table: Table) -> Columns:
         return choose_columns(without_entities(table))

@@ -53,7 +53,7 @@ class TagReader(Reader[Tagging]):
     task, purpose = "tag", "texts to tag"
     titles = "|".join(map(name_key, (*WORDS, *TAGS)))
     wants: ClassVar = {"words": True, "whole_lines": True}
-    offsets = True
+    offsets = uses_unlabelled = True
     counted = "label", "spans", "first span"
     scheme: Scheme | None = None  # of the tags, if the file has one for each word
     slots: Sequence[SlotColumn] = ()  # the columns that give entities by their values
@@ -97,7 +97,7 @@ class TagReader(Reader[Tagging]):
         text = text or ((named or words) if label in spans or not labelled else (words or named))
         text = text or (free[0] if labelled and not table.has_header and free else None)
         if labelled and not label:
-            raise table.unknown("no column holds tags, spans, or values that are in the texts.", _LAYOUT)
+            raise table.no_labels("no column holds tags, spans, or values that are in the texts.", _LAYOUT)
         return Columns(text=(text or _text_column(table, label),), label=label if labelled else None)
 
     def _find_slots(self, table: Table, text: str | None, label: str | None) -> Columns | None:

@@ -31,7 +31,7 @@ _ON, _OFF = {"1", "true", "yes", "是"}, {"0", "false", "no", "否"}
 
 class LabelsReader(Reader[Labels]):
     task, purpose = "multilabel", "rows with any number of labels (multilabel)"
-    uses_unlabelled = True
+    uses_unlabelled = labels_are_names = True
 
     def find_columns(self, table: Table) -> Columns:
         table = without_entities(table)

@@ -36,6 +36,7 @@ from zhima.workflows.selection.budget import affordable_epochs
 from zhima.workflows.train import defaults
 from zhima.workflows.train.job import LabelledJob
 from zhima.workflows.train.rows import Split
+from zhima.workflows.train.topic import SCORES_TO_MEASURE, TopicMeter
 
 _ROWS_WANTED, _MOST_COPIES, _EPOCHS = 60_000, 10, 4
 _RATE_AFTER_CUT = 3  # times fine-tuning's: the layers that are left have further to move
@@ -45,6 +46,7 @@ _MOST_STATE_NUMBERS = 1 << 28
 
 class Distillation(LabelledJob):
     settings: CompressSettings
+    scores_to_finish = SCORES_TO_MEASURE
 
     def __init__(self, launch: Launch, settings: CompressSettings, data: Any, dev: Any) -> None:
         super().__init__(launch, settings.minutes)
@@ -120,6 +122,10 @@ class Distillation(LabelledJob):
         if speeds[1] < speeds[0]:
             warn("The student is no faster than its teacher here.")
         self.checkpoint.manifest = self.checkpoint.manifest.model_copy(update={"training": record})
+        if self.student.head_task().has_topic:
+            self.checkpoint.topic = TopicMeter(self.student, self.clock).measure(
+                self.inputs, evaluation.inputs
+            )
         return self.having_learned(self.trained)
 
     def _teach(self, rows: list[Input], share: float | None, stop: Stop) -> tuple[int, list[Target]]:

@@ -1,6 +1,7 @@
 """The smaller model that learns from a teacher: some of its layers, another checkpoint, or a static one."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def make_student(teacher: Checkpoint, settings: CompressSettings) -> Checkpoint:
     elif settings.student:
         student = open_checkpoint(settings.student, settings.backbone)
     else:
-        student = deepcopy(teacher)
+        student = replace(deepcopy(teacher), topic=None)
     if settings.student:
         head = place_head(student, task, teacher.manifest.labels)
         own = {name: getattr(student.manifest, name) for name in OF_THE_BACKBONE}

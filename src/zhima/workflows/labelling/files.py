@@ -10,17 +10,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from zhima.console import note, warn
+from zhima.console import listed, note, warn
 from zhima.errors import DataError
 from zhima.readers.files import open_file
 from zhima.readers.reading import Reading
-from zhima.tasks.classify import Classify
+from zhima.tasks.classify import Classify, spellings
 from zhima.tasks.examples import read_entries, read_labelled
 from zhima.tasks.reader import Labelled, Origin
 from zhima.tasks.registry import TASKS
 from zhima.text.inputs import Input
 from zhima.text.learned import keys_of
 from zhima.workflows.labelling.descriptions import Descriptions, with_described_labels
+from zhima.workflows.labelling.entity_files import read_tagged_parts, warn_if_unchecked
+from zhima.workflows.labelling.groups import named_groups
 from zhima.workflows.labelling.joining import join
 from zhima.workflows.labelling.survey import Survey
 
@@ -30,16 +32,32 @@ def read_files(
 ) -> Labelled[Any]:
     """Read and join the files of a run. `data` is one source, or a list of paths."""
     sources = data if _are_paths(data) else [data]
-    if descriptions or may_lack_labels or _are_paths(data):
+    groups = {item: name for x in sources for item, name in named_groups(x, reading).items()}
+    if descriptions or groups or may_lack_labels or _are_paths(data):
         with TemporaryDirectory() as folder:
             files = [Survey.of(repeatable(x, Path(folder)), reading) for x in sources]
-            lead, parts = _read_parts(files, descriptions, may_lack_labels)
+            tagged = read_tagged_parts(files, read_texts, bool(descriptions) or may_lack_labels)
+            lead, parts = tagged or _read_parts(files, descriptions, may_lack_labels or bool(groups))
     else:
         lead = read_labelled(data, reading, unlabelled=True)
         parts = [lead]
     joined = join(list(map(_reported, parts)), lead, descriptions)
     paths = tuple(os.fsdecode(x) for x in sources if isinstance(x, str | PathLike))
-    return with_described_labels(replace(joined, paths=paths), descriptions)
+    return _with_group_names(with_described_labels(replace(joined, paths=paths), descriptions), groups)
+
+
+def _with_group_names(data: Labelled[Any], groups: dict[Input, str]) -> Labelled[Any]:
+    """Give each row with no label of its own the name of its group."""
+    if not groups:
+        return data
+    if not TASKS[data.task].has_classes:
+        warn(f"The groups' names are not used, as they are classes, and the task is {data.task}.")
+        return data
+    names = spellings(groups.values(), list(counts := data.summary["labels"]))
+    weak = {item: names[groups[item]] for item in distinct(list(groups), data.inputs)}
+    note(f"{len(weak):,} rows take a weak label from their group: {listed(sorted({*names.values()}))}.")
+    labels = dict.fromkeys(sorted(names.values()), 0) | counts
+    return replace(data, group_names=weak, summary=data.summary | {"labels": labels})
 
 
 def _read_parts(
@@ -66,7 +84,7 @@ def _read_parts(
     def read(file: Survey) -> Labelled[Any]:
         file = file.beside(first, lead.columns)
         known = [*lead.summary["labels"], *descriptions]
-        if TASKS[lead.task].reader.uses_unlabelled and not file.shows_labels(known):
+        if TASKS[lead.task].reader.labels_are_names and not file.shows_labels(known):
             return read_texts(file.source, file.reading, lead)
         reading = file.reading_for(known).model_copy(update={"task": lead.task})
         if "-1" in known and not reading.minus_one:  # a few rows may not show that it is one of a scale
@@ -122,6 +140,7 @@ def _reported(data: Labelled[Any]) -> Labelled[Any]:
     report_unlabelled(data)
     for warning in data.warnings:
         warn(warning)
+    warn_if_unchecked(data)
     return data
 
 

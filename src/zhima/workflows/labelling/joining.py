@@ -22,8 +22,8 @@ def join(parts: list[Labelled[Any]], lead: Labelled[Any], described: Collection[
     A later file's label for a text replaces an earlier file's. Then the corrections are made.
     """
     task, layout = TASKS[lead.task], sheet_layout(lead)
-    has_sheets = task.reader.uses_unlabelled  # these tasks' labels are names, or tuples of names
-    if len(parts) == 1 and not has_sheets:
+    has_sheets = task.reader.labels_are_names
+    if len(parts) == 1 and not task.reader.uses_unlabelled:
         return lead
     known = [*described, *(name for part in parts for name in part.summary["labels"])]
     files = [rows_of(part, position, layout, known) for position, part in enumerate(parts)]

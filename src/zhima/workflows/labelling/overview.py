@@ -31,6 +31,6 @@ def _labelled_or_not(source: Any, reading: Reading) -> Labelled[Any]:
     try:
         return read_labelled(source, reading)
     except NoLabels:
-        if reading.task and not task_named(reading.task).reader.uses_unlabelled:
+        if reading.task and not task_named(reading.task).reader.labels_are_names:
             raise
         return read_unlabelled(source, reading)

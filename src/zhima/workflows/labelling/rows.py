@@ -77,6 +77,7 @@ def _is_sheet(rows: list[FileRow], known: Collection[str]) -> bool:
     if 2 * numbers.count(None) >= len(numbers):
         return False
     guesses = set[str]().union(*(label_names(row.added("guess")) for row in rows))
+    guesses |= {guess.partition(":")[0] for guess in guesses}  # an entity is shown as "city: Oslo"
     return not (guesses and known) or bool(guesses & label_names(tuple(known)))
 
 

@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 
+from zhima.errors import SettingsError
 from zhima.tasks.reader import Origin
+from zhima.tasks.registry import TASKS
 
 PICKED, AT_RANDOM, BY_THE_MODEL = "picked_by", "chance", "model"
+RANDOM_SHARE = 0.25  # of the rows that are put forward
 _FEWEST = 10
+
+
+def check_task(task: str, command: str) -> None:
+    if not TASKS[task].reader.uses_unlabelled:
+        raise SettingsError(f"{command} is for classify, multilabel and tag, and the task is {task}.")
 
 
 def typical_rows(places: Sequence[Origin]) -> list[int]:

@@ -1,15 +1,17 @@
 """Writing rows for a person to label or check, in a form that `zhima train` reads back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zhima.readers.labels import label_key
+from zhima.readers.names import WORDS, by_name
 from zhima.readers.sheet_columns import SHEET_COLUMNS, find_sheet_columns, free_title, plain_name
 from zhima.storage.manifest import Columns
 from zhima.storage.permissions import Audience
 from zhima.storage.tables import write_table
 from zhima.tasks.reader import Labelled, Origin
+from zhima.tasks.registry import TASKS
 from zhima.text.inputs import Input
 
 
@@ -18,11 +20,16 @@ class SheetRow(NamedTuple):
     origin: Origin
     label: Any  # None leaves the cell to be filled in
     added: Mapping[str, object]  # by a name in SHEET_COLUMNS; `file`, `row` and `label_was` are supplied
+    marked: str | None = None  # the text with its entities marked, which takes the text's place
 
 
 def sheet_layout(data: Labelled[Any]) -> Columns:
     """Choose the columns that a sheet has its texts and labels in: the file's own, if they have names."""
     columns = data.columns
+    if not TASKS[data.task].reader.labels_are_names:  # entities are marked in the text itself
+        return Columns(
+            text=columns.text if data.has_names and not by_name(columns.text, WORDS) else ("text",)
+        )
     if data.has_names:
         return columns if columns.flags else columns.model_copy(update={"label": columns.label or "label"})
     asked_for = None if data.labels else columns.label
@@ -31,8 +38,9 @@ def sheet_layout(data: Labelled[Any]) -> Columns:
 
 def sheet_records(data: Labelled[Any], rows: Sequence[SheetRow]) -> list[dict[str, Any]]:
     """Lay out each row with the user's columns, and then zhima's."""
-    layout = sheet_layout(data)
-    records = [_users_cells(row, layout) for row in rows]
+    layout, labelled = sheet_layout(data), (*data.columns.text, data.columns.label, *data.columns.flags)
+    labelled = tuple(name for name in labelled if name not in layout.text)
+    records = [_users_cells(row, layout, labelled) for row in rows]
     taken = {name for record in records for name in record}
     # Without a `file` of zhima's, the user's column of that name could be taken for it.
     needs_file = any(plain_name(name) == "file" for name in taken)
@@ -47,8 +55,10 @@ def sheet_records(data: Labelled[Any], rows: Sequence[SheetRow]) -> list[dict[st
     return records
 
 
-def _users_cells(row: SheetRow, layout: Columns) -> dict[str, Any]:
+def _users_cells(row: SheetRow, layout: Columns, labelled: Collection[str | None]) -> dict[str, Any]:
     cells: dict[str, Any] = {str(name).strip(): cell for name, cell in (row.origin.cells or {}).items()}
+    if row.marked is not None:  # an empty column of entities would be taken for the row's answer
+        cells = {name: x for name, x in cells.items() if name not in labelled} | {layout.text[0]: row.marked}
     if not cells.keys() & {*layout.text}:
         cells[layout.text[0]] = row.item.text
     if layout.pair:

@@ -18,6 +18,7 @@ _PASSES_A_STEP = 3  # forward, and backward for inputs and weights
 COMPARING = 0.12  # all the views reading the labelled rows, or a sample of them
 UNLABELLED = 0.12  # the winner and its teachers reading the unlabelled rows
 LABELLED = 0.6  # one view reading every labelled row
+TOPIC = 0.03  # the finished model reading a sample, to tell what is off topic
 
 
 @dataclass(frozen=True)

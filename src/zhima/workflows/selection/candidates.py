@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from zhima.workflows.selection.encoder import Encoder
@@ -22,6 +23,7 @@ class Folds:
 
     of_row: Tensor  # the fold of each row, or -1 if it is not scored
     trainable: int  # the rows from here on are a dev file's
+    # Any rows after those of `of_row` have weak labels.
 
     @classmethod
     def of(cls, folds: Sequence[Sequence[int]], rows: int, trainable: int) -> Self:
@@ -32,11 +34,14 @@ class Folds:
 
     def train(self, rows: Tensor, without: int | None = None) -> Tensor:
         """Mask the `rows` that a head may learn from."""
-        trainable = rows < self.trainable
-        return trainable if without is None else trainable & (self.of_row[rows] != without)
+        trainable = (rows < self.trainable) | (rows >= len(self.of_row))
+        return trainable if without is None else trainable & (self._fold_of(rows) != without)
 
     def scored(self, rows: Tensor) -> Tensor:
-        return self.of_row[rows] >= 0
+        return self._fold_of(rows) >= 0
+
+    def _fold_of(self, rows: Tensor) -> Tensor:
+        return F.pad(self.of_row, (0, 1), value=-1)[rows.clamp(max=len(self.of_row))]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The one comparison: the views on the labelled rows, and then what may improve the best of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from zhima.workflows.selection.encoder import Encoder
 from zhima.workflows.selection.linear_head import LinearHead
 from zhima.workflows.selection.targets import Targets
 from zhima.workflows.selection.unlabelled import possible_teachers, self_trained
+from zhima.workflows.selection.weak_labels import WeakLabel
 
 FEWEST_COMPARED = 100  # rows: a view is left out unless all the views can read so many
 _MOST_TOKENS = 20_000  # whose states a head for tokens is fitted on
@@ -39,6 +40,17 @@ class Problem:
     class_weights: bool = False
     portable: bool = False  # other libraries must be able to compute the result
     precision: str | None = None  # of reading the unlabelled rows; None is the fastest
+    weak: list[WeakLabel] = field(default_factory=list)  # their rows are numbered after the others
+
+    @property
+    def taught_inputs(self) -> list[Input]:
+        """Those with a label of their own, or a weak one."""
+        return self.inputs + [row.item for row in self.weak]
+
+    def row(self, number: int) -> WeakLabel:
+        if number < len(self.inputs):
+            return WeakLabel(self.inputs[number], self.labels[number], 1)
+        return self.weak[number - len(self.inputs)]
 
 
 @dataclass(frozen=True)
@@ -112,7 +124,8 @@ def _fair_order(problem: Problem, encoder: Encoder) -> list[int]:
         for part in parts
         for i, row in enumerate(rng.permutation(part).tolist())
     }
-    rows = sorted(turns, key=turns.__getitem__)
+    weak = range(len(problem.inputs), len(problem.taught_inputs))
+    rows = [*sorted(turns, key=turns.__getitem__), *weak]
     if encoder.task.by_token:  # the states of all their tokens would not fit in memory
         return rows[: max(int(_MOST_TOKENS * encoder.backbone.cost / _cost([encoder], problem, rows)), 2)]
     return rows
@@ -128,7 +141,7 @@ def _affordable(encoders: Sequence[Encoder], problem: Problem, rows: list[int], 
 
 def _cost(encoders: Sequence[Encoder], problem: Problem, rows: list[int]) -> float:
     """What it costs, on average, for all the encoders to read a row."""
-    some = [problem.inputs[row] for row in rows[:_ROWS_MEASURED]]
+    some = [problem.row(row).item for row in rows[:_ROWS_MEASURED]]
     return max(sum(x.cost(read) for x in encoders for read in x.task.read(some)) / len(some), 1)
 
 
@@ -137,13 +150,15 @@ def _read(
 ) -> dict[Encoder, CrossValidation]:
     """Read with each encoder as many of the first rows as all have time for."""
     rows, found = wanted, []
+    weights = torch.tensor([1.0] * len(problem.inputs) + [row.weight for row in problem.weak])
     for i, encoder in enumerate(encoders):
         task = encoder.task
-        reads = task.read([problem.inputs[row] for row in rows])
+        reads = task.read([problem.row(row).item for row in rows])
         done, vectors = encoder.vectors(reads, budget, _TIME_FOR_READING / (len(encoders) - i))
         rows = rows[:done]
-        by_row = [task.targets(read, problem.labels[row]) for read, row in zip(reads, rows, strict=False)]
-        found.append((vectors, Targets.of(task.loss, by_row, rows)))
+        by_row = [task.targets(read, problem.row(row).label) for read, row in zip(reads, rows, strict=False)]
+        targets = Targets.of(task.loss, by_row, rows)
+        found.append((vectors, replace(targets, weights=targets.weights * weights[targets.rows])))
     if len(rows) < len(wanted):
         note(
             f"To fit the time, the head and its score use a sample of {len(rows):,} of {len(wanted):,} rows."

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from zhima.workflows.selection.targets import Targets
 
+TAGGER_STRENGTH = 30.0  # where no folds choose the penalty: words are many, and each is easy to fit
 _LOGITS_AT_ONCE = 1 << 24
 _ITERATIONS, _BETWEEN_LOOKS_AT_THE_CLOCK = 60, 20
 

@@ -18,6 +18,7 @@ from zhima.objectives.head import HeadObjective
 from zhima.storage.manifest import MaskPooling
 from zhima.storage.runs import run_folder
 from zhima.tasks.abstention import pooled_curve
+from zhima.tasks.topic import Topic
 from zhima.text.learned import Keys
 from zhima.trainer.embeddings import fine_tunable
 from zhima.trainer.loop import State, Trainer
@@ -41,6 +42,7 @@ from zhima.workflows.train.rows import Split
 from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.summary import summarise
 from zhima.workflows.train.suspects import find_suspects, for_report
+from zhima.workflows.train.topic import SCORES_TO_MEASURE, TopicMeter
 
 
 class FineTuning(LabelledJob):
@@ -52,6 +54,7 @@ class FineTuning(LabelledJob):
     encoder: Encoder
     dataset: Dataset
     outcome: Outcome
+    scores_to_finish = SCORES_TO_MEASURE
 
     def check_settings(self, encoder: Encoder) -> None:
         settings, backbone = self.settings, encoder.backbone
@@ -101,7 +104,7 @@ class FineTuning(LabelledJob):
         outcome, memory, held = self.outcome, trainer.state.task, self.split.held
         winner, scores = outcome.winner, Scores()
         memory["plan"] = self.plan.model_dump(mode="json")
-        memory["rows_read"] = int(outcome.table.folds.train(outcome.table.targets.rows.unique()).sum())
+        memory["rows_read"] = int((outcome.table.targets.rows.unique() < self.split.own).sum())
         memory["suspects"] = find_suspects(outcome)
         if winner.by_fold:
             scores = self._score(winner.rows.tolist(), outcome.nested, winner.temperature, winner.transitions)
@@ -184,6 +187,8 @@ class FineTuning(LabelledJob):
             )
         changes = {"classifier": head.info, "threshold": best.get("threshold", 0.5)}
         self.checkpoint.manifest = self.checkpoint.manifest.model_copy(update=changes)
+        if dataset.task.has_topic:
+            self.checkpoint.topic = self._topic(tuned=bool(trainer.state.best_step))
 
         trials, coverage = self._trials(trainer.state), best.get("review", {}).get("coverage")
         if best.get("start") == "beaten" and memory.get("other_answers"):
@@ -206,6 +211,15 @@ class FineTuning(LabelledJob):
             "candidates": [trial.model_dump() for trial in trials],
         }
         return summarise(self, trainer, self.settings, self.split, **record)
+
+    def _topic(self, tuned: bool) -> Topic | None:
+        inputs, split = [x.item for x in self.dataset.reads], self.split
+        unlabelled = list(self.data.group_names) or self.data.unlabelled
+        if not tuned:
+            return TopicMeter(self.encoder.backend, self.clock, self.encoder).measure(inputs, (), unlabelled)
+        learned = [inputs[row] for row in split.train]
+        held = [inputs[row] for row in split.held] if split.honest else []
+        return TopicMeter(self.encoder.backend, self.clock).measure(learned, held, unlabelled)
 
     def _scores_to_quote(self, state: State) -> Scores:
         """Quote the head's cross-validated score, unless the held-out rows show that fine-tuning changed it.

@@ -46,7 +46,7 @@ def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], 
         texts = read_texts(unlabelled, Reading(encoding=settings.encoding), rows)
         report_unlabelled(texts)
         rows = replace(rows, unlabelled=rows.unlabelled + texts.unlabelled)
-    if not descriptions:
+    if not (descriptions or rows.group_names):
         _check_repeats(rows, settings)
     check_labels(rows)
     reading = settings.model_copy(update={"target": settings.dev_target})

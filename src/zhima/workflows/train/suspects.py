@@ -22,7 +22,7 @@ def find_suspects(outcome: Outcome) -> list[Suspect]:
     """List the training rows that the winner's out-of-fold scores speak against, the most doubtful first."""
     table, scored = outcome.table, outcome.winner
     task, own = table.encoder.task, table.folds.trainable
-    if not (task.reader.uses_unlabelled and scored.by_fold and own):
+    if not (task.reader.labels_are_names and scored.by_fold and own):
         return []
     if int(scored.rows[0]) >= own:  # those are a dev file's
         folds = Folds.of([range(i, own, _FOLDS) for i in range(_FOLDS)], len(table.folds.of_row), own)

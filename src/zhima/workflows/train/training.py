@@ -20,6 +20,7 @@ from zhima.workflows.selection.encoder import Encoder
 from zhima.workflows.selection.names import name_texts
 from zhima.workflows.selection.opening import Opener
 from zhima.workflows.selection.views import View
+from zhima.workflows.selection.weak_labels import of_named_groups
 from zhima.workflows.train import defaults
 from zhima.workflows.train.choosing import first_views, further_views, trials_of
 from zhima.workflows.train.dataset import Dataset, Units
@@ -47,7 +48,9 @@ class Training(FineTuning):
         super().__init__(launch, settings.minutes)
         self.settings, self.descriptions, self.units = settings, descriptions, Units()
         self.read(data, dev)
-        self.scored = bool(dev) or not descriptions or len(data.inputs) >= _FEWEST_SCORED
+        self.scored = (
+            bool(dev) or not (descriptions or data.group_names) or len(data.inputs) >= _FEWEST_SCORED
+        )
         if (task := head_task_named(data.task)) and task.loss == "squared_error":
             self.units = Units(float(np.std(data.labels)), float(np.mean(data.labels)))
         self.opener = Opener(self._attach, self.device, settings.backbone)
@@ -78,7 +81,7 @@ class Training(FineTuning):
             self.settings = defaults.for_fine_tuning(self.settings, encoder, self.dataset, split)
         self.settings = defaults.for_device(self.settings, encoder.backbone)
         self.check_settings(encoder)
-        if self.settings.unlabelled or self.settings.labels:
+        if not encoder.task.by_token and (self.settings.unlabelled or self.settings.labels):
             # Before there were plans, class weights left these out.
             planless = self.stored and self.settings.class_weights and "views" not in self.stored.settings
             self.also_read([] if planless else problem.names + problem.unlabelled)
@@ -107,7 +110,7 @@ class Training(FineTuning):
         with stopping() as stop:
             budget = Budget.of(self.device, self.clock, stop)
             usable = others if problem.folds or problem.unlabelled else []
-            encoders = self.opener.affordable(first, usable, problem.inputs, budget)
+            encoders = self.opener.affordable(first, usable, problem.taught_inputs, budget)
             teachers = [self.opener.open(View(model=helper))] if helper else []
             self.outcome = compare(encoders, problem, budget, teachers)
             stop.before_the_first_step()
@@ -155,11 +158,11 @@ class Training(FineTuning):
             check_balance(labels[:own], settings)
 
         # A name cannot stand for a pair of texts.
-        named = task.reader.uses_unlabelled and not any(
+        named = task.reader.labels_are_names and not any(
             x.pair is not None for x in data.inputs + data.unlabelled
         )
         names = name_texts(task.labels, self.descriptions) if named and settings.use_names else []
-        if not names and own < _FEWEST_SCORED and self.descriptions:
+        if not names and own < _FEWEST_SCORED and self.descriptions and not data.group_names:
             if not settings.use_names:
                 raise SettingsError(
                     "With so few labelled rows the model needs the names, so leave out use_names."
@@ -175,10 +178,11 @@ class Training(FineTuning):
             trainable=own,
             folds=self.split.folds,
             names=names,
-            unlabelled=data.unlabelled,
+            unlabelled=[] if task.by_token else data.unlabelled,
             class_weights=settings.class_weights,
             portable=settings.portable,
             precision=settings.precision,
+            weak=of_named_groups(data.group_names, own),
         )
 
     def _limit_scored_rows(self, most: int) -> None:
