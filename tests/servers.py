@@ -20,3 +20,19 @@ def serving(model, *flags, python=sys.executable):
                 yield client, process
         finally:
             process.kill()
+
+
+@contextmanager
+def labelling(*arguments, **how):
+    """`zhima label`. Yields a client that has the token, the printed address, and the process."""
+    line = [sys.executable, "-m", "zhima", "label", *map(str, arguments), "--no-browser"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, **how) as process:
+        try:
+            address = process.stdout.readline().strip()
+            base, _, token = address.partition("?token=")
+            assert token, "the command printed no address"
+            headers = {"Authorization": f"Bearer {token}"}
+            with httpx.Client(base_url=base, headers=headers, timeout=60, trust_env=False) as client:
+                yield client, address, process
+        finally:
+            process.kill()

@@ -68,6 +68,17 @@ def only_new_warnings(said: set[str]) -> Iterator[None]:
         _log.removeFilter(is_new)
 
 
+@contextmanager
+def without_progress() -> Iterator[None]:
+    """Show no notes and no progress bars."""
+    level = _log.level
+    _log.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        _log.setLevel(level)
+
+
 def listed(items: Iterable[object], most: int = 5) -> str:
     """'a, b, c and 7 more'. An item that looks like a flag is quoted, so that it is not taken for one."""
     names = [repr(x) if re.match(r"""(?!['"])(.*[\s(])?--[a-z]""", x) else x for x in map(str, items)]

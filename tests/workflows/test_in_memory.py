@@ -28,7 +28,7 @@ def backbone_of(model):
 @pytest.mark.parametrize("task", HEAD_TASKS)
 def test_each_task_gets_the_head_that_train_fits(bert, task, tmp_path):
     data, new = (read_labelled(rows(task, 30, seed), Reading(task=task)) for seed in (0, 1))
-    predictor, outcome = fit(data, Settings(model=str(bert)), CPU)
+    predictor, outcome, _ = fit(data, Settings(model=str(bert)), CPU)
     model = zhima.train(rows(task, 30), tmp_path / "model", task=task, model=bert, epochs=0)
     ours, theirs = predictor.predict(new.inputs), model.predict(new.inputs)
     assert outcome.winner.by_fold and predictor.encoder.task.manifest.threshold == model._manifest.threshold
@@ -45,7 +45,7 @@ def test_a_template_can_be_read_again_and_again(bert):
 
 def test_copies_of_one_text_get_a_head_with_no_score(bert):
     data = read_labelled([{"text": "good", "label": label} for label in "aab" * 4], Reading())
-    predictor, outcome = fit(data, Settings(model=str(bert)), CPU)
+    predictor, outcome, _ = fit(data, Settings(model=str(bert)), CPU)
     assert not outcome.winner.by_fold and predictor.predict(data.inputs[:1])[0].label == "a"
 
 

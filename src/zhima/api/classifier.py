@@ -79,7 +79,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         from zhima.workflows.in_memory import fit
 
         device = choose_device(self.device, self.threads)
-        self._predictor, outcome = fit(data, settings, device, strength=self.C)
+        self._predictor, outcome, _ = fit(data, settings, device, strength=self.C)
         encoder = self._predictor.encoder
         self._model = Model(encoder.backend, None, self.device, self.threads)
         # A head has its own order, and one that came trained has its own spellings and perhaps more labels.

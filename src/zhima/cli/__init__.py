@@ -8,7 +8,7 @@ import sys
 import typer
 
 from zhima import __version__
-from zhima.cli import clustering, deploying, inference, inspecting, pretraining, reports, training
+from zhima.cli import clustering, deploying, inference, inspecting, labelling, pretraining, reports, training
 from zhima.errors import ZhimaError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ for command in (
     training.train,
     training.suggest,
     clustering.cluster,
+    labelling.label,
     reports.evaluate,
     inference.predict,
     reports.data,

@@ -72,6 +72,11 @@ def make_page(kind: Literal["inspect", "preview", "report"], data: Mapping[str, 
     )
 
 
+def labelling_page(title: str) -> str:
+    """The page of `zhima label`, which asks its server for all that it shows."""
+    return make_page("report", {"title": title}).html
+
+
 def check_page_path(path: str | PathLike[str]) -> Path:
     """So that a slip of the hand cannot replace a data file."""
     path = Path(path).expanduser()

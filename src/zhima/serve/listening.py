@@ -68,10 +68,15 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 def listen(app: FastAPI, listener: socket.socket, guarded: bool) -> None:
-    """Until SIGTERM or Ctrl-C, and then until every request that was let in has its answer."""
     host, port, *_ = listener.getsockname()
     if not (guarded or ipaddress.ip_address(host).is_loopback):
         warn(f"Anyone who can reach {host} can use this model. --api-key or ZHIMA_API_KEY limits that.")
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    run_until_stopped(app, listener, f"Serving on {address}; its docs are at /docs.")
+
+
+def run_until_stopped(app: FastAPI, listener: socket.socket, announcement: str | None = None) -> None:
+    """Serve until SIGTERM or Ctrl-C, and then until every request that was let in has its answer."""
     server = _Server(
         uvicorn.Config(
             app, http=_Connection, log_level="warning", access_log=False, lifespan="off", ws="none"
@@ -80,5 +85,6 @@ def listen(app: FastAPI, listener: socket.socket, guarded: bool) -> None:
     # uvicorn drains, and then raises the signal again for the handler that it found.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    note(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}; its docs are at /docs.")
+    if announcement:
+        note(announcement)
     server.run([listener])

@@ -204,3 +204,8 @@ def _words_before(sign: re.Pattern[str], raw: str) -> set[int]:
     places = [match.start() for match in sign.finditer(raw)]
     # One more word is added, since a text of nothing but noise would keep its noise.
     return {len(plain_clauses(f"{raw[:at]} x").split()) - 1 for at in {*places[:_CUTS], *places[-_CUTS:]}}
+
+
+def in_sampling_order(inputs: Sequence[Input]) -> list[Input]:
+    """Shuffle by the texts' hashes, so that a later round samples the same texts, and finds them cached."""
+    return [inputs[i] for i in keys_of(inputs).argsort()]

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -68,6 +68,14 @@ class Predictor:
             yield reads, encoder.head.output(vectors.to(device)).detach().cpu().numpy()
 
 
+class Fitted(NamedTuple):
+    """The `outcome` has the out-of-fold scores. It holds every view's vectors, so keep it only if needed."""
+
+    predictor: Predictor
+    outcome: Outcome
+    dataset: Dataset
+
+
 @torch.no_grad()
 def fit(
     data: Labelled[Any],
@@ -75,11 +83,8 @@ def fit(
     device: torch.device,
     descriptions: Descriptions | None = None,
     strength: float | None = None,
-) -> tuple[Predictor, Outcome]:
-    """Choose a view and fit its head, for any task that has one. `strength` fixes the head's C.
-
-    The outcome has the out-of-fold scores. It also holds every view's vectors, so keep it only if needed.
-    """
+) -> Fitted:
+    """Choose a view and fit its head, for any task that has one. `strength` fixes the head's C."""
     task = head_task_named(data.task)
     if not task:
         raise SettingsError(f"The task {data.task} has no head to fit, so it needs `zhima train`.")
@@ -109,10 +114,11 @@ def fit(
 
     encoder = outcome.winner.encoder
     calibrates = settings.calibrate and split.honest
-    _set_head(outcome, Dataset.of(encoder.task, problem, data.places, split, calibrates, units))
+    dataset = Dataset.of(encoder.task, problem, data.places, split, calibrates, units)
+    _set_head(outcome, dataset)
     assert isinstance(encoder, SharedEncoder)
     encoder.saves_vectors = False  # predicting leaves nothing on the disk
-    return Predictor(encoder), outcome
+    return Fitted(Predictor(encoder), outcome, dataset)
 
 
 def _budget(device: torch.device) -> Budget:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,21 +23,18 @@ from zhima.trainer.signals import Stop
 from zhima.workflows.labelling.descriptions import Descriptions
 from zhima.workflows.labelling.entity_files import shown_entities
 from zhima.workflows.labelling.files import distinct
-from zhima.workflows.labelling.sampling import AT_RANDOM, BY_THE_MODEL, PICKED, RANDOM_SHARE, check_task
+from zhima.workflows.labelling.sampling import PICKED, check_task
 from zhima.workflows.labelling.sheets import SheetRow, sheet_records, write_records
 from zhima.workflows.selection.budget import Budget
 from zhima.workflows.selection.comparison import Problem, compare
 from zhima.workflows.selection.encoder import Encoder
 from zhima.workflows.selection.linear_head import TAGGER_STRENGTH
 from zhima.workflows.selection.names import name_texts
-from zhima.workflows.selection.picking import CANDIDATES, MOST_WORDS, margins, pick_sentences, pick_texts
-from zhima.workflows.selection.unlabelled import affordable_rows, in_sampling_order
+from zhima.workflows.selection.pool import pick_rows, sample_pool
 from zhima.workflows.selection.views import View, default_views, language_of
 from zhima.workflows.selection.weak_labels import of_named_groups
 from zhima.workflows.train.new_head import attach_head
 from zhima.workflows.train.settings import Settings
-
-_MOST_ROWS = 20_000
 
 
 def suggest(
@@ -65,7 +61,7 @@ def suggest(
     task, budget = encoder.task, Budget.of(device, Clock(time.monotonic(), None), Stop())
     if getattr(task, "scheme", "marked") != "marked":
         raise SettingsError("suggest marks entities, and these tags are for each word on its own.")
-    pool = _pool(encoder, unlabelled, count, budget)
+    pool = sample_pool(encoder, unlabelled, count, budget)
     _, x = encoder.vectors(pool, budget, precision=encoder.backbone.fastest_precision())
     guessing = bool(trained.task or (data.inputs if task.by_token else len(labels) > 1))
     known = _fit(encoder, data, descriptions, pool, budget) if guessing and not trained.task else x[:0]
@@ -73,7 +69,7 @@ def suggest(
         logits = encoder.head.output(x.to(device)).cpu()
 
     taught = data.inputs or data.group_names or (trained.training or {}).get("rows", trained.task)
-    picked = _pick(encoder, pool, x, logits if guessing and taught else None, known, count, seed)
+    picked = pick_rows(task, pool, x, logits if guessing and taught else None, known, count, seed)
     by_row = apart(logits.numpy(), [read.pieces for read in pool])
 
     def row(i: int) -> SheetRow:
@@ -105,21 +101,6 @@ def _new_rows(data: Labelled[Any], checkpoint: Checkpoint) -> list[Input]:
     return [item for i, item in enumerate(texts) if i not in learned]
 
 
-def _pool(encoder: Encoder, unlabelled: list[Input], count: int, budget: Budget) -> list[Read[Any]]:
-    """Tokenise a random sample of the rows, as large as the budget and the memory allow."""
-    inputs = in_sampling_order(unlabelled)
-    most = max(min(affordable_rows([encoder], inputs, budget), _MOST_ROWS), CANDIDATES * count)
-    pool = [read for read in encoder.task.read(inputs[:most]) if read.pieces]
-    pool = pool[: max(int((_vectors_of(pool).cumsum(0) <= MOST_WORDS).sum()), count)]
-    if len(pool) < len(unlabelled):
-        note(f"Looking at a sample of {len(pool):,} of the {len(unlabelled):,} unlabelled rows.")
-    return pool
-
-
-def _vectors_of(reads: list[Read[Any]]) -> Tensor:
-    return torch.tensor([sum(piece.vectors for piece in read.pieces) for read in reads], dtype=torch.long)
-
-
 def _fit(
     encoder: Encoder, data: Labelled[Any], descriptions: Descriptions, pool: list[Read[Any]], budget: Budget
 ) -> Tensor:
@@ -137,33 +118,6 @@ def _fit(
     with torch.no_grad():
         encoder.set_head(*winner.scaler.to_layer(winner.on_all_rows()))
     return outcome.table.vectors
-
-
-def _pick(
-    encoder: Encoder,
-    pool: list[Read[Any]],
-    x: Tensor,
-    logits: Tensor | None,
-    known: Tensor,
-    count: int,
-    seed: int,
-) -> dict[int, str]:
-    """Pick some rows at random, and let the model pick the others. Each says how it was picked."""
-    if count >= len(pool):  # all the rows are a fair sample too
-        return dict.fromkeys(range(len(pool)), AT_RANDOM)
-    rng, lengths = np.random.default_rng(seed), _vectors_of(pool)
-    at_random = rng.permutation(len(pool))[: int(count * RANDOM_SHARE)].tolist()
-    free = torch.ones(len(pool), dtype=torch.bool).index_fill(0, torch.tensor(at_random).long(), False)
-    own, count = free.repeat_interleave(lengths), count - len(at_random)
-    x, logits = x[own], None if logits is None else logits[own]
-    if encoder.task.by_token:
-        chosen = pick_sentences(x, lengths[free], logits, known, count, rng)
-    else:
-        chosen = pick_texts(
-            x, None if logits is None else margins(logits, encoder.task.has_classes), count, rng
-        )
-    by_the_model = free.nonzero()[chosen, 0].tolist()
-    return dict.fromkeys(at_random, AT_RANDOM) | dict.fromkeys(by_the_model, BY_THE_MODEL)
 
 
 def write_suggestions(out: Path, data: Labelled[Any], rows: list[dict[str, Any]], labels: list[str]) -> None:

@@ -24,7 +24,7 @@ from zhima.workflows.clustering.grouping import find_groups
 from zhima.workflows.clustering.results import Clustering
 from zhima.workflows.selection.budget import Budget
 from zhima.workflows.selection.encoder import Encoder
-from zhima.workflows.selection.views import GRANITE, MINILM, View, language_of
+from zhima.workflows.selection.views import View, quick_view
 from zhima.workflows.train.new_head import attach_head
 from zhima.workflows.train.settings import Settings
 
@@ -64,7 +64,7 @@ def embed(texts: Sequence[str], model: str | None, device: torch.device) -> Vect
 
 def _vectors(inputs: list[Input], model: str | None, device: torch.device) -> Vectors:
     data = Labelled[str]("", [], [], Columns(text=("text",)), "classify", inputs, summary={"labels": ["any"]})
-    view = View(model=model) if model else MINILM if language_of(data) == "en" else GRANITE
+    view = View(model=model) if model else quick_view(data)
 
     def attach(checkpoint: Checkpoint) -> None:
         if checkpoint.manifest.task != data.task:  # the head only says what to read

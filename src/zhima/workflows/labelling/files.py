@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -24,6 +24,7 @@ from zhima.workflows.labelling.descriptions import Descriptions, with_described_
 from zhima.workflows.labelling.entity_files import read_tagged_parts, warn_if_unchecked
 from zhima.workflows.labelling.groups import named_groups
 from zhima.workflows.labelling.joining import join
+from zhima.workflows.labelling.label_file import as_labelled, is_label_file, read_label_file
 from zhima.workflows.labelling.survey import Survey
 
 
@@ -32,18 +33,44 @@ def read_files(
 ) -> Labelled[Any]:
     """Read and join the files of a run. `data` is one source, or a list of paths."""
     sources = data if _are_paths(data) else [data]
-    groups = {item: name for x in sources for item, name in named_groups(x, reading).items()}
-    if descriptions or groups or may_lack_labels or _are_paths(data):
+    kept = {i: part for i, x in enumerate(sources) if (part := _read_kept_labels(x, reading))}
+    others = [x for i, x in enumerate(sources) if i not in kept]
+    if kept:
+        reading, may_lack_labels = reading.model_copy(update={"task": _task_of(kept.values())}), True
+    groups = {item: name for x in others for item, name in named_groups(x, reading).items()}
+    if not others:
+        lead, parts = kept[0], list[Labelled[Any]]()
+    elif descriptions or groups or may_lack_labels or _are_paths(data):
         with TemporaryDirectory() as folder:
-            files = [Survey.of(repeatable(x, Path(folder)), reading) for x in sources]
+            files = [Survey.of(repeatable(x, Path(folder)), reading) for x in others]
             tagged = read_tagged_parts(files, read_texts, bool(descriptions) or may_lack_labels)
             lead, parts = tagged or _read_parts(files, descriptions, may_lack_labels or bool(groups))
     else:
         lead = read_labelled(data, reading, unlabelled=True)
         parts = [lead]
+    for i, part in kept.items():
+        parts.insert(i, part)
+        groups |= part.group_names if TASKS[part.task].has_classes else {}
     joined = join(list(map(_reported, parts)), lead, descriptions)
     paths = tuple(os.fsdecode(x) for x in sources if isinstance(x, str | PathLike))
     return _with_group_names(with_described_labels(replace(joined, paths=paths), descriptions), groups)
+
+
+def _read_kept_labels(source: Any, reading: Reading) -> Labelled[Any] | None:
+    """Read a file of `zhima label`. Any other source gives None."""
+    if not is_label_file(source):
+        return None
+    task, rows = read_label_file(Path(source).expanduser())
+    if task and reading.task not in (None, task):
+        raise DataError(f"{source} has labels for {task}, and --task is {reading.task}.")
+    return as_labelled(os.fsdecode(source), task, rows.values()) if task else None
+
+
+def _task_of(parts: Iterable[Labelled[Any]]) -> str:
+    task, *more = {part.task for part in parts}
+    if more:
+        raise DataError(f"These files have labels for different tasks: {listed(sorted([task, *more]))}.")
+    return task
 
 
 def _with_group_names(data: Labelled[Any], groups: dict[Input, str]) -> Labelled[Any]:

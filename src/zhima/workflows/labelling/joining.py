@@ -54,7 +54,7 @@ def join(parts: list[Labelled[Any]], lead: Labelled[Any], described: Collection[
 def _restore_texts(files: list[list[FileRow]]) -> None:
     """Give each row of a sheet its source's text, which a spreadsheet may have cut or changed."""
     originals = [row for own in files for row in own if not row.origin.added]
-    for sheet in (own for own in files if own and own[0].origin.added):
+    for sheet in (own for own in files if own and "row" in own[0].origin.added):
         for row, source in find_sources(sheet, originals).items():
             row.item = source.item
 

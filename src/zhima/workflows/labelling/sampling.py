@@ -16,7 +16,12 @@ def check_task(task: str, command: str) -> None:
         raise SettingsError(f"{command} is for classify, multilabel and tag, and the task is {task}.")
 
 
+def random_rows(places: Sequence[Origin]) -> list[int]:
+    """Find the rows that no model picked."""
+    return [i for i, x in enumerate(places) if str(x.added.get(PICKED)).strip().lower() != BY_THE_MODEL]
+
+
 def typical_rows(places: Sequence[Origin]) -> list[int]:
     """Find the rows to quote a score from: those that no model picked, unless they are too few."""
-    typical = [i for i, x in enumerate(places) if str(x.added.get(PICKED)).strip().lower() != BY_THE_MODEL]
+    typical = random_rows(places)
     return typical if len(typical) >= _FEWEST else list(range(len(places)))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from zhima.console import note
 from zhima.text.inputs import Input
-from zhima.text.learned import keys_of
+from zhima.text.learned import in_sampling_order
 from zhima.workflows.selection.budget import UNLABELLED, Budget
 from zhima.workflows.selection.candidates import ROUNDING, Candidate, surely_lower
 from zhima.workflows.selection.cross_validation import CrossValidation
@@ -25,11 +25,6 @@ _ROWS_A_LABEL, _FEWEST_ROWS = 100, 400  # a further teacher may not bring the sa
 _STUDENT_STRENGTH = 3.0  # times that of the labelled rows alone
 _STUDENT_ITERATIONS = 20
 _TIME_FOR_READING = 0.3  # of what is left
-
-
-def in_sampling_order(inputs: Sequence[Input]) -> list[Input]:
-    """Shuffle by the texts' hashes, so that a later round samples the same texts, and finds them cached."""
-    return [inputs[i] for i in keys_of(inputs).argsort()]
 
 
 def affordable_rows(encoders: Sequence[Encoder], inputs: Sequence[Input], budget: Budget) -> int:

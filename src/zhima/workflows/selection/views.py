@@ -104,6 +104,14 @@ def default_views(data: Labelled[Any], language: Language, scored: bool = True) 
     return best + [view for view in views if view not in best and not view.template]
 
 
+def quick_view(data: Labelled[Any]) -> View:
+    """Choose the one view for work that cannot compare several. It must also group texts well."""
+    language = language_of(data)
+    if shape_of(data) == "texts":
+        return MINILM if language == "en" else GRANITE
+    return default_views(data, language)[0]
+
+
 def shape_of(data: Labelled[Any]) -> str:
     """What a head reads of each row: texts, pairs, words or questions."""
     task = TASKS[data.task]

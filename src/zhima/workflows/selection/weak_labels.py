@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from zhima.text.inputs import Input
-from zhima.workflows.selection.unlabelled import in_sampling_order
+from zhima.text.learned import in_sampling_order
 
 _MOST_ROWS, _FEWEST_A_LABEL = 3000, 10
 _ROWS_WORTH = 10  # what all the rows with one name count for, if no row has a label of its own

@@ -16,12 +16,12 @@ from zhima.tasks.topic import FEWEST_TEXTS, Topic, Vectors, out_of_fold_distance
 from zhima.text.atoms import Indices
 from zhima.text.copies import groups, numbered
 from zhima.text.inputs import Input
+from zhima.text.learned import in_sampling_order
 from zhima.trainer.sampling import while_time_lasts
 from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
 from zhima.workflows.selection.budget import TOPIC, Budget
 from zhima.workflows.selection.encoder import Encoder
-from zhima.workflows.selection.unlabelled import in_sampling_order
 from zhima.workflows.train.other_topics import boundary_to_other_topics
 
 _MOST_TEXTS, _ALWAYS_READ = 2000, 100
