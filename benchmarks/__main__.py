@@ -45,6 +45,7 @@ NAMES = (
     "estimator",
     "off_topic",
     "entities",
+    "labelling",
     "accuracy",
     "papers",
     "defaults",

@@ -172,11 +172,40 @@ def _corpus(name, out):
     return contents(out)
 
 
+def labels_in(folder):
+    from zhima.workflows.labelling.label_file import label_to_json, read_label_file
+
+    task, found = read_label_file(folder / "labels.jsonl")
+    listed = [
+        [x.item.text, x.item.pair, label_to_json(x.label, x.item.text), x.picked_by, x.group_name]
+        for x in found.values()
+    ]
+    return {"task": task, "rows": listed}
+
+
+def _labels(name, out):
+    from zhima.readers.reading import Reading
+    from zhima.workflows.label.opening import open_desk
+
+    answers = {
+        "classify": ["动物", "fruit"],
+        "multilabel": [["animal", "fruit"], []],
+        "tag": [[{"start": 2, "end": 4, "label": "ZOO"}], []],
+    }
+    Path("inbox.txt").write_text("\n".join(f"😀 芝麻 {text}" for text in TEXTS), encoding="utf-8")
+    with open_desk(["inbox.txt"], out / "labels.jsonl", Reading(task=name), None, None) as desk:
+        for label in answers[name]:
+            desk.answer(desk.next_text()["id"], label, None)
+        if name == "classify":
+            desk.session.name_group([desk.next_text()["id"]], "fruit")
+    return labels_in(out)
+
+
 def store(example):
     """It works among relative paths, so that none of this machine's is stored."""
     kind, name = example.split("/")
     make = {"model": _model, "export": _export, "run": _run, "record": _record, "corpus": _corpus}
-    make["comparison"] = _comparison
+    make |= {"comparison": _comparison, "labels": _labels}
     if (STORED / example).exists():
         sys.exit(f"{example} is already stored, and a stored example is never replaced.")
     with tempfile.TemporaryDirectory() as work, chdir(work):
@@ -184,7 +213,7 @@ def store(example):
         shutil.copytree(STORED / "inputs", "inputs")
         found = make[kind.split("-")[0]](name, Path(name))
         Path(name, EXPECTED).write_text(json.dumps(found, ensure_ascii=False) + "\n", encoding="utf-8")
-        shutil.copytree(name, STORED / example, ignore=shutil.ignore_patterns(".lock"))
+        shutil.copytree(name, STORED / example, ignore=shutil.ignore_patterns("*.lock"))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from zhima.storage.manifest import EXPORT_VERSION, FORMAT_VERSION
 from zhima.storage.runs import RECORD_VERSION
 from zhima.trainer.run_folder import RUN_VERSION
 from zhima.workflows.compare import COMPARISON_VERSION
+from zhima.workflows.labelling.label_file import LABELS_VERSION
 
 VERSIONS = {
     "model": FORMAT_VERSION,
@@ -25,6 +26,7 @@ VERSIONS = {
     "corpus": CORPUS_VERSION,
     "prediction": PREDICTION_VERSION,
     "comparison": COMPARISON_VERSION,
+    "labels": LABELS_VERSION,
 }
 
 
@@ -135,6 +137,11 @@ def test_a_stored_comparison_goes_on_and_loses_nothing(copied, run, example):
 @examples("corpus")
 def test_a_stored_corpus_holds_what_it_held(copied, example):
     check(storing.contents(copied(example)), expected(example))
+
+
+@examples("labels")
+def test_stored_labels_are_read_as_they_were(copied, example):
+    assert storing.labels_in(copied(example)) == expected(example)
 
 
 @examples("prediction")
