@@ -5,7 +5,7 @@ import html
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
@@ -26,6 +26,10 @@ _SCRIPTS = {
     "preview": ("preview",),
     "report": ("drawings", "figures", "charts", "tables", "report"),
 }
+_LABELLING_SCRIPTS = (
+    "drawings", "label_words", "label_server", "label_picker", "label_marking", "label_answers", "label_card",
+    "label_groups", "label_list", "label_rename", "label_panel", "label",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -62,19 +66,22 @@ class Page:
 
 def make_page(kind: Literal["inspect", "preview", "report"], data: Mapping[str, Any]) -> Page:
     """`data` has a `title`. Its strings reach the page as JSON, and the scripts write them only as text."""
-    return Page(
-        Template(_asset("frame.html")).substitute(
-            title=html.escape(data["title"]),
-            style=_asset("page.css"),
-            data=json.dumps(_plain(data), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
-            script="\n".join(_asset(f"{name}.js") for name in ("elements", "choices", *_SCRIPTS[kind])),
-        )
-    )
+    return Page(_framed(data, ("page",), _SCRIPTS[kind]))
 
 
 def labelling_page(title: str) -> str:
-    """The page of `zhima label`, which asks its server for all that it shows."""
-    return make_page("report", {"title": title}).html
+    """The page of `zhima label`, which asks its server for all that it shows. No other page may connect."""
+    return _framed({"title": title}, ("page", "label"), _LABELLING_SCRIPTS, connect="; connect-src 'self'")
+
+
+def _framed(data: Mapping[str, Any], styles: Sequence[str], scripts: Sequence[str], connect: str = "") -> str:
+    return Template(_asset("frame.html")).substitute(
+        title=html.escape(data["title"]),
+        connect=connect,
+        style="\n".join(_asset(f"{name}.css") for name in styles),
+        data=json.dumps(_plain(data), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
+        script="\n".join(_asset(f"{name}.js") for name in ("elements", "choices", *scripts)),
+    )
 
 
 def check_page_path(path: str | PathLike[str]) -> Path:
