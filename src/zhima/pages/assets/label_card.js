@@ -213,7 +213,12 @@ function textCard(corrected) {
 
     /** Groups may have been named while the card was hidden. */
     focus() {
-      if (text?.label === null && !begun && hasOtherLabels()) show({ ...text, guess: null, scores: [] });
+      if (text?.label === null && hasOtherLabels()) {
+        if (begun && task !== "classify") { // the ticks and marks so far must stay
+          labelNames().forEach(picker.include);
+          picker.reset();
+        } else show({ ...text, guess: null, scores: [] });
+      }
       focus();
     },
 
