@@ -6,7 +6,7 @@ import resource
 import socket
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import httpx
@@ -53,7 +53,7 @@ def opened(files, out, model=None, labels=None, **reading):
         headers = {"Authorization": f"Bearer {keys.token}"}
         client = TestClient(make_labelling_app(desk, keys), "http://127.0.0.1:8000", headers=headers)
         client.keys = keys
-        with desk.learning(str(model), "cpu", None, 0) if model else suppress(), client:
+        with desk.learning(str(model), "cpu", None, 0) if model else nullcontext(), client:
             yield client
 
 

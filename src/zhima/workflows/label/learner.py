@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import joblib
 import numpy as np
 import torch
 from torch import Tensor
@@ -52,6 +53,8 @@ class Learner:
     ) -> None:
         self.session, self.publish, self.seed = session, publish, seed
         self.advice, self.device = Advice(), choose_device(device, threads)
+        if not threads:  # torch's threads wait for each other, so they stall if the browser takes a core
+            torch.set_num_threads(max(min(torch.get_num_threads(), joblib.cpu_count() - 1), 1))
         self.budget = Budget.of(self.device, Clock(time.monotonic(), None), Stop())
         view = View(model=model) if model else quick_view(session.data)
         self.settings = Settings(views=[view], seed=seed, use_unlabelled=False)
