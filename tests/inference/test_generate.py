@@ -11,8 +11,9 @@ import transformers as hf
 
 import zhima
 from zhima.nn import Batch
+from zhima.nn.beams import Search, beam_search
 from zhima.nn.cache import Cache
-from zhima.nn.decoding import Decoder, Sampler, beam_search
+from zhima.nn.decoding import Decoder, Sampler
 
 PROMPTS = ["two", "the good fruit tree is not here and my herd is very good " * 3, "ten dime", ""]
 
@@ -94,7 +95,7 @@ def test_a_wide_beam_finds_the_best_sequence_under_the_length_penalty(seed):
     every = (tokens for n in range(1, limit + 1) for tokens in itertools.product(range(4), repeat=n))
     finished = [t for t in every if end not in t[:-1] and (t[-1] == end or len(t) == limit)]
     decoder = Decoder(lambda batch, _: table[batch.layout.positions, batch.ids], Batch.of([[1]]), Cache(5))
-    assert beam_search(decoder, [limit], end, beams=64) == [list(max(finished, key=worth))]
+    assert beam_search(decoder, [limit], end, Search(64)) == [list(max(finished, key=worth))]
 
 
 def test_fine_tuning_adds_gpt1s_three_tokens(folder, tmp_path):

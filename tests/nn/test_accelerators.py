@@ -16,8 +16,8 @@ from torch.nn.attention import varlen
 import zhima
 from zhima import nn
 from zhima.inference.memory import halving, token_budget, within_memory
-from zhima.nn.cache import Cache
-from zhima.nn.decoding import Decoder, beam_search
+from zhima.nn.beams import Search, beam_search
+from zhima.nn.decoding import Decoder
 from zhima.nn.devices import choose_device
 from zhima.serve.app import _Service
 from zhima.trainer.step import accumulate
@@ -145,12 +145,12 @@ def test_a_pass_never_waits_for_the_device(kind, folder_of):
 @torch.inference_mode()
 def test_a_step_of_beam_search_fetches_two_tensors(folder_of):
     with fake_device("cuda") as fake:
-        backbone, cache = backbone_of(folder_of("transformer"), "cuda"), Cache(2)
+        backbone = backbone_of(folder_of("transformer"), "cuda")
         fake.waits.clear()
-        backbone.remember(nn.Batch.of(IDS, device="cuda"), cache)
+        cache = backbone.remember(nn.Batch.of(IDS, device="cuda"))
         start = nn.Batch.of([[1]] * len(IDS), device="cuda")
         decoder = Decoder(lambda *x: backbone.logits(backbone.step(*x)), start, cache)
-        assert list(map(len, beam_search(decoder, [3, 5, 5], None, beams=4))) == [3, 5, 5]
+        assert list(map(len, beam_search(decoder, [3, 5, 5], None, Search(4)))) == [3, 5, 5]
     assert fake.waits == ["tolist"] * 2 * 5
 
 

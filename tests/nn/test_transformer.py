@@ -9,7 +9,6 @@ from parity import assert_close, random_sequences
 from torch.nn.utils.rnn import pad_sequence
 
 from zhima.nn import Batch, Transformer, TransformerConfig
-from zhima.nn.cache import Cache
 from zhima.nn.decoding import Decoder, greedy, unroll
 
 SMALL = {"width": 16, "layers": 2, "decoder_layers": 3, "heads": 2, "feed_forward": 24}
@@ -88,8 +87,7 @@ def test_the_defaults_are_the_papers():
 def test_decoding_with_a_cache_equals_decoding_from_the_start():
     model = tiny.scramble(Transformer(TransformerConfig(vocab_size=50, **SMALL)))
     source, limits = random_sequences(SOURCES, 50)[0], [6, 2, 4, 6]
-    cache = Cache(7)
-    model.remember(Batch.of(source), cache)
+    cache = model.remember(Batch.of(source))
     decoder = Decoder(lambda *state: model.logits(model.step(*state)), Batch.of([[2]] * 4), cache)
     written = [[2] for _ in source]
 

@@ -118,9 +118,10 @@ def test_any_split_of_a_batch_gives_the_loss_of_its_pairs_one_by_one():
         states = model.decode(nn.Batch.of([[0, *target]]), nn.Batch.of([[*source, 0]]))
         total += F.cross_entropy(model.logits(states), torch.tensor([*target, 0]), reduction="sum") / 25
     expected = torch.cat([g.flatten() for g in torch.autograd.grad(total, list(model.parameters()))])
+    ended = [(np.append(source, 0), np.append(target, 0)) for source, target in pairs]
     for budget in (1000, 12, 1):
         model.zero_grad()
-        assert_close(accumulate(TranslationObjective(model, pairs, 0, 0), range(4), budget)["loss"], total)
+        assert_close(accumulate(TranslationObjective(model, ended, 0, 0), range(4), budget)["loss"], total)
         assert_close(torch.cat([p.grad.flatten() for p in model.parameters()]), expected)
 
 

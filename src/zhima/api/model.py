@@ -133,8 +133,9 @@ class Model:
     ) -> list[Any]:
         """A result of the task's own class for each input.
 
-        `options` are `max_error` (classify), `threshold` (multilabel, tag), `no_answer` (qa), and `beams`
-        and `length_penalty` (translate). They may also name columns, as `evaluate`'s keywords do.
+        `options` are `max_error` (classify), `threshold` (multilabel, tag), `no_answer` (qa), and `beams`,
+        `length_penalty`, `max_new_tokens` and `prefix` (translate). They may also name columns, as
+        `evaluate`'s keywords do.
         Labels have the type that they had in the rows given to `train`.
         """
         check_positive(top_k=top_k, truncate=truncate)

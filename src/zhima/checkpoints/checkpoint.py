@@ -18,6 +18,7 @@ from zhima.checkpoints.task_heads import describe_head, standard_head
 from zhima.checkpoints.weights import write_json, write_tensors
 from zhima.nn.heads import Classifier, Network
 from zhima.storage.folder import TOPIC, staging
+from zhima.storage.generation import GENERATION, SEARCH_SETTINGS, GenerationConfig
 from zhima.storage.manifest import Manifest, without_path
 from zhima.tasks.topic import Topic
 from zhima.text.tokenizer import Tokenizer
@@ -38,6 +39,7 @@ class Checkpoint:
     carried: dict[str, Tensor] = field(default_factory=dict)  # heads that we keep and do not run
     source: Source | None = None  # where it was read from
     topic: Topic | None = None  # of the texts that its task's head was trained on
+    generation: GenerationConfig | None = None  # of a published encoder-decoder
 
     def drop_heads(self) -> None:
         """Fine-tuning leaves them stale. The pooler stays, since transformers counts it as the backbone's."""
@@ -79,6 +81,8 @@ class Checkpoint:
         config = {key: without_path(x) if isinstance(x, str) else x for key, x in config.items()}
         write_json(incoming / "config.json", config)
         write_tensors(tensors, incoming / "model.safetensors")
+        if self.generation:
+            write_json(incoming / GENERATION, self.generation.model_dump(exclude_defaults=True))
         if self.topic:
             self.topic.write(incoming / TOPIC)
         longest = min(self.manifest.truncate or backbone.window, backbone.window)
@@ -88,7 +92,7 @@ class Checkpoint:
             and head.info.pooling
             and not family.head_names(task, head.info, backbone.config).architecture
         )
-        if family.architecture and (only_ours or not head):
+        if family.architecture and not self.generation and (only_ours or not head):
             write_modules(incoming, self.network, self.manifest, longest)
         commit_with_card(
             folder, self.manifest.model_copy(update={"classifier": head and head.info}), self.source
@@ -97,10 +101,13 @@ class Checkpoint:
     def _export(self, family: Family, classifier: Classifier | None) -> tuple[Fields, dict[str, Tensor]]:
         backbone, predictor = self.network.backbone, self.network.predictor
         config = {key: value for key, value in self.config.items() if key not in _STALE_KEYS}
+        if self.generation:  # config.json is the older place for these, where they would go stale
+            config = {key: x for key, x in config.items() if key not in SEARCH_SETTINGS}
         config |= family.write_config(backbone.config)
         tensors = extract(backbone, family.names, getattr(backbone.config, "heads", 1))
         inner = {*tensors, *(name for name in self.carried if name.startswith("pooler."))}
-        architecture = "Model"
+        inner -= set(family.unprefixed)
+        architecture = family.bare
         if family is self.family:
             tensors |= self.carried
         if predictor and family.predictor:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import torch
 from pydantic import ValidationError
+from torch import Tensor
 
 from zhima.checkpoints.names import Table, link
 from zhima.errors import ModelError, explain
@@ -59,6 +61,14 @@ def usual_heads(info: ClassifierInfo, names: Table) -> dict[str, HeadNames]:
     return {head.architecture: head for head in heads}
 
 
+def share_embeddings(tensors: dict[str, Tensor], *copies: str) -> None:
+    """Keep an encoder-decoder's token vectors under the one name `shared.weight`."""
+    for name in filter(tensors.__contains__, copies):
+        copy = tensors.pop(name)
+        if not torch.equal(tensors.setdefault("shared.weight", copy), copy):
+            raise ModelError(f"the tensor '{name}' differs from the one that it should share")
+
+
 @dataclass(frozen=True)
 class PredictorNames:
     architecture: str  # such as "ForMaskedLM"
@@ -76,6 +86,10 @@ class Family:
     names: Table
     architecture: str = ""  # how transformers' class names begin
     prefix: str = ""  # of the backbone's tensors, when there are heads beside it
+    bare: str = "Model"  # how the name of transformers' class for the backbone alone ends
+    unprefixed: tuple[str, ...] = ()  # the backbone's tensors that transformers counts as a head's
+    # Add the tensors that may be left out, remove copies, and give the config what only they can tell.
+    complete: Callable[[Any, dict[str, Tensor]], Config] = lambda config, tensors: config
     settings: Mapping[str, tuple[str, Any]] = field(default_factory=dict)  # ours -> their key and default
     read_more: Callable[[Fields], Fields] = lambda theirs: {}  # settings that are not one to one
     write_more: Callable[[Any], Fields] = lambda ours: {}

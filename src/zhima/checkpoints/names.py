@@ -20,6 +20,7 @@ class Link(NamedTuple):
     transposed: bool = False  # input × output
     third: int | None = None  # queries, keys and values side by side
     by_head: bool = False  # [W, H, D]
+    as_row: bool = False  # a vector stored as [1, V]
 
 
 # Our module or tensor -> theirs. "{}" is a layer's number, and "*" stands for any name.
@@ -47,14 +48,14 @@ def fill(module: nn.Module, table: Table, tensors: Mapping[str, Tensor]) -> set[
     """Give a module built on the meta device its tensors, in fp32. Returns the names that were used."""
     used = set()
     for key, target in module.state_dict(keep_vars=True).items():
-        name, transposed, third, by_head = link(table, key)
+        name, transposed, third, by_head, as_row = link(table, key)
         if name not in tensors:
             if target.is_meta:
                 raise ModelError(f"the tensor '{name}' is missing")
             continue  # tied to one that is already filled
         x = tensors[name]
         x = x.flatten(1) if by_head and x.ndim == 3 else x
-        x = x.t() if transposed else x
+        x = x.t() if transposed else x.squeeze(0) if as_row else x
         x = x if third is None else x.tensor_split(3)[third]
         if x.shape != target.shape:
             raise ModelError(f"the tensor '{name}' has shape {list(tensors[name].shape)}, unlike its config")
@@ -77,8 +78,8 @@ def extract(module: nn.Module, table: Table, heads: int = 1) -> dict[str, Tensor
         found = link(table, key)
         pieces[found._replace(third=None)][found.third or 0] = x
     tensors = {}
-    for (name, transposed, _, by_head), thirds in pieces.items():
+    for (name, transposed, _, by_head, as_row), thirds in pieces.items():
         x = torch.cat([thirds[i] for i in range(3)]) if len(thirds) > 1 else thirds[0].clone()
-        x = x.t() if transposed else x
+        x = x.t() if transposed else x[None] if as_row else x
         tensors[name] = x.unflatten(1, (heads, -1)) if by_head else x
     return tensors

@@ -15,18 +15,22 @@ from zhima.checkpoints.names import fill, link, pattern
 from zhima.checkpoints.sentence_transformers import read_modules
 from zhima.checkpoints.source import Folder, Source, find
 from zhima.checkpoints.task_heads import with_published_head
-from zhima.checkpoints.tokenizer_files import read_tokenizer
+from zhima.checkpoints.tokenizer_files import read_tokenizer, without_mask
 from zhima.checkpoints.weights import read_weights
 from zhima.console import listed
 from zhima.errors import ModelError
 from zhima.nn.backbone import Backbone, Stack
+from zhima.nn.bart import BartConfig
 from zhima.nn.config import Config, StackConfig
 from zhima.nn.elmo import ElmoConfig
+from zhima.nn.encoder_decoder import EncoderDecoderConfig
 from zhima.nn.heads import Classifier, Network, TokenPredictor
+from zhima.nn.marian import MarianConfig
 from zhima.nn.static import StaticConfig
-from zhima.nn.transformer import TransformerConfig
+from zhima.storage.generation import GENERATION, GenerationConfig
 from zhima.storage.manifest import Manifest
 from zhima.tasks.registry import head_task_named
+from zhima.tasks.translate import LONGEST_SENTENCE
 from zhima.text.tokenizer import Tokenizer
 from zhima.text.words import WORDS, WordTokenizer
 
@@ -50,12 +54,19 @@ def open_checkpoint(model: str | Path | Source, overrides: Mapping[str, Any] | N
     if manifest.task is None:
         with _typed(source), _blaming(source):
             manifest = with_published_head(manifest, family, theirs, config)
+    generation = None
+    if family.architecture and isinstance(config, EncoderDecoderConfig):
+        with _typed(source), _blaming(source):
+            generation = GenerationConfig.of(source.json(GENERATION), theirs, config.vocab_size)
+        if not source.manifest():
+            by_sentences = LONGEST_SENTENCE if isinstance(config, MarianConfig) else None
+            manifest = manifest.model_copy(update={"task": "translate", "longest_source": by_sentences})
     tokenizer = _tokenizer(config, source, family.model_type, lowercase)
     tensors = read_weights(source)
     with _blaming(source):
         network, carried = _build(family, config, manifest, _plain_names(tensors, family))
     return Checkpoint(
-        source.name, network, tokenizer, manifest, family, theirs, carried, source, source.topic()
+        source.name, network, tokenizer, manifest, family, theirs, carried, source, source.topic(), generation
     )
 
 
@@ -88,6 +99,8 @@ def _tokenizer(config: Config, source: Source, model_type: str, lowercase: bool 
     if isinstance(config, ElmoConfig):
         return WordTokenizer(config.characters, source.json(WORDS, list))
     tokenizer = read_tokenizer(source, model_type, lowercase)
+    if isinstance(config, BartConfig) and tokenizer.mask == config.vocab_size:
+        tokenizer = without_mask(tokenizer)  # the first fine-tuned BARTs have no vector for it
     if isinstance(config, StackConfig | StaticConfig) and len(tokenizer) > config.vocab_size:
         raise ModelError(
             f"{source.name}: the tokenizer has {len(tokenizer):,} tokens, "
@@ -152,8 +165,9 @@ def _plain_names(stored: Mapping[str, Tensor], family: Family) -> dict[str, Tens
 def _build(
     family: Family, config: Config, manifest: Manifest, tensors: dict[str, Tensor]
 ) -> tuple[Network, dict[str, Tensor]]:
-    if manifest.task and not head_task_named(manifest.task) and not isinstance(config, TransformerConfig):
+    if manifest.task and not head_task_named(manifest.task) and not isinstance(config, EncoderDecoderConfig):
         raise ModelError("its zhima.json is a translator's, and its config.json is not")
+    config = family.complete(config, tensors)
     with torch.device("meta"):
         backbone = family.backbone(config)
     network = Network(backbone)

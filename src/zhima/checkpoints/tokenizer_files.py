@@ -1,5 +1,6 @@
 """Finding a checkpoint's tokenizer among the files it may have."""
 
+import json
 from pathlib import Path
 
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors
@@ -15,7 +16,11 @@ from zhima.text.subwords import SubwordTokenizer
 _UNSUPPORTED = "BertJapaneseTokenizer", "BertweetTokenizer", "PhobertTokenizer", "RoFormerTokenizer"
 # These take tokenizer.json as it is. The other classes lay their config over it.
 _GENERIC = "PreTrainedTokenizerFast", "TokenizersBackend"
-_MPNET_ROLES = {"cls_token": "<s>", "sep_token": "</s>", "pad_token": "<pad>", "mask_token": "<mask>"}
+_ROLES = {  # which transformers' classes know without being told
+    "mpnet": {"cls_token": "<s>", "sep_token": "</s>", "pad_token": "<pad>", "mask_token": "<mask>"},
+    "bart": {"bos_token": "<s>", "eos_token": "</s>"},
+    "t5": {"eos_token": "</s>"},
+}
 _BERT_OPTIONS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
@@ -27,9 +32,10 @@ def read_tokenizer(source: Source, model_type: str, lowercase: bool = False) -> 
     options = source.json("tokenizer_config.json")
     if options.get("tokenizer_class") in _UNSUPPORTED:
         raise ModelError(f"{source.name}: the tokenizer {options['tokenizer_class']} is not supported.")
-    if model_type == "mpnet":
-        options = _MPNET_ROLES | options
+    options = _ROLES.get(model_type, {}) | options
     try:
+        if model_type == "marian":
+            return _marian(source, options)
         backend = _backend(source, model_type, options)
         if options.get("tokenizer_class") not in _GENERIC:
             _apply(options, backend, model_type)
@@ -42,6 +48,26 @@ def read_tokenizer(source: Source, model_type: str, lowercase: bool = False) -> 
         raise
     except BaseException as error:  # tokenizers raises plain Exception, or a panic, which is not even that
         raise ModelError(f"{source.name}: its tokenizer cannot be read: {error}. {source.remedy}") from None
+
+
+def without_mask(tokenizer: SubwordTokenizer) -> SubwordTokenizer:
+    fields, mask = json.loads(tokenizer.backend.to_str()), tokenizer.roles["mask_token"]
+    fields["added_tokens"] = [token for token in fields["added_tokens"] if token["content"] != mask]
+    fields["model"]["vocab"].pop(mask, None)
+    return SubwordTokenizer(Tokenizer.from_str(json.dumps(fields)), tokenizer.roles)
+
+
+def _marian(source: Source, options: vocabularies.Options) -> SubwordTokenizer:
+    from zhima.text import marian
+
+    if options.get("separate_vocabs"):
+        raise ModelError(f"{source.name}: the tokenizer's setting separate_vocabs is not supported.")
+    contents = []
+    for name in (marian.SOURCE, marian.TARGET, marian.VOCABULARY):
+        if not (path := _file(source, name)):
+            raise source.lacks(name)
+        contents.append(path.read_bytes())
+    return marian.MarianTokenizer(contents[0], contents[1], json.loads(contents[2]), options)
 
 
 def _file(source: Source, name: str) -> Path | None:

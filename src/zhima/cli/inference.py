@@ -36,6 +36,8 @@ def predict(
     no_answer: options.NoAnswer = None,
     beams: options.Beams = None,
     length_penalty: options.LengthPenalty = None,
+    max_new_tokens: options.MaxNewTokens = None,
+    prefix: options.Prefix = None,
     text_column: options.TextColumn = None,
     pair_column: options.PairColumn = None,
     encoding: options.Encoding = None,
@@ -56,7 +58,7 @@ def predict(
     loaded = load(model, device=device, threads=threads)._with_string_labels()
     names = "top_k", "truncate", "threshold", "no_answer", "beams", "length_penalty"
     asked = {name: context.params[name] for name in names}  # None too: --resume compares them all
-    asked |= options.given(context, "max_error")
+    asked |= options.given(context, "max_error", "max_new_tokens", "prefix")
     loaded.predict([], **asked)  # refuses a model with no task, or another task's flag, before any reading
     manifest = loaded._manifest
     keys = [field.name for field in fields(TASKS[manifest.task or ""].returns)]

@@ -54,8 +54,12 @@ NoAnswer = Annotated[
         "--allow-no-answer/--always-answer", help="qa: whether it may decline. Default: as it was trained."
     ),
 ]
-Beams = Annotated[int | None, Option(min=1, help="translate: beams to search with. Default: 4.")]
-LengthPenalty = Annotated[float | None, Option(min=0, help="translate: higher is longer. Default: 0.6.")]
+Beams = Annotated[int | None, Option(min=1, help="translate: beams to search with. Default: by the model.")]
+LengthPenalty = Annotated[
+    float | None, Option(min=0, help="translate: higher is longer. Default: by the model.")
+]
+MaxNewTokens = Annotated[int | None, Option(min=1, help="translate: the most tokens to write.")]
+Prefix = Annotated[str | None, Option(help="translate: an instruction to put before each text, as T5 needs.")]
 TextColumn = Annotated[
     list[str] | None,
     Option(callback=_word_with_flags, help="The text's column, or whole-line. Repeat it to join several."),

@@ -29,6 +29,8 @@ def evaluate(
     no_answer: options.NoAnswer = None,
     beams: options.Beams = None,
     length_penalty: options.LengthPenalty = None,
+    max_new_tokens: options.MaxNewTokens = None,
+    prefix: options.Prefix = None,
     text_column: options.TextColumn = None,
     pair_column: options.PairColumn = None,
     label_column: options.LabelColumn = None,
@@ -47,6 +49,7 @@ def evaluate(
     asked = options.given(
         context, "target", "truncate", "threshold", "max_error", "no_answer", "beams", "length_penalty"
     )
+    asked |= options.given(context, "max_new_tokens", "prefix")
     loaded = load(model, device=device, threads=threads)._with_string_labels()
     result = loaded.evaluate(file, report=report, stride=stride, **options.reading(context), **asked)
     print_result(asdict(result), as_json, print_evaluation if loaded.task else print_perplexity)

@@ -27,10 +27,11 @@ from zhima.nn.attention import Attention
 from zhima.nn.backbone import Stack
 from zhima.nn.bert import Bert
 from zhima.nn.blocks import Residual
+from zhima.nn.distances import buckets
 from zhima.nn.gpt import Gpt
 from zhima.nn.heads import Classifier
 from zhima.nn.modernbert import ModernBert, RotaryAttention
-from zhima.nn.mpnet import Mpnet, buckets
+from zhima.nn.mpnet import Mpnet
 from zhima.nn.relative import RelativeAttention
 from zhima.nn.static import PRIME, Static
 from zhima.nn.transformer import Transformer

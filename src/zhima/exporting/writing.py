@@ -42,6 +42,11 @@ def exportable(checkpoint: Checkpoint, embedding: bool) -> Checkpoint:
         raise ModelError(
             f"{checkpoint.name} is an ELMo, which cannot be exported. It can be served as it is."
         )
+    if checkpoint.generation:
+        raise ModelError(
+            f"{checkpoint.name} is a published encoder-decoder, which zhima does not export. To run it "
+            "without torch, convert it with CTranslate2's ct2-transformers-converter."
+        )
     if checkpoint.manifest.task and not head_task_named(checkpoint.manifest.task) and not embedding:
         raise ModelError(
             f"{checkpoint.name} is a translator, which cannot be exported. It can be served as it is."

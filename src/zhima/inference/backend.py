@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from zhima.errors import ModelError, SettingsError
 from zhima.storage.manifest import Manifest
+from zhima.tasks.pair_tokens import PairTokenizer
 from zhima.tasks.registry import TASKS, head_task_named
 from zhima.tasks.task import HeadTask, Logits, Options, Piece, Task, check_numbers
 from zhima.tasks.topic import Topic, Vectors
@@ -64,7 +65,10 @@ class Backend(ABC):
     def save(self, folder: Path) -> None:
         """Call this inside `writing(folder)`."""
 
-    def translate(self, sources: Sequence[Ids], beams: int, alpha: float) -> list[list[int]]:
+    def pair_tokenizer(self) -> PairTokenizer:
+        raise ModelError(f"{self.name} cannot translate.")
+
+    def translate(self, sources: Sequence[Ids], limits: Sequence[int], options: Options) -> list[list[int]]:
         raise ModelError(f"{self.name} cannot translate.")
 
     def task(self, options: Options) -> Task[Any, Any]:

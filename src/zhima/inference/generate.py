@@ -11,8 +11,9 @@ from zhima.console import warn
 from zhima.errors import DataError
 from zhima.inference.batching import by_budget, check_wanted
 from zhima.inference.memory import within_memory
+from zhima.nn.beams import Search, beam_search
 from zhima.nn.cache import Cache
-from zhima.nn.decoding import Choose, Decoder, Sampler, beam_search, greedy, unroll
+from zhima.nn.decoding import Choose, Decoder, Sampler, greedy, unroll
 from zhima.nn.int8 import MOST_SEQUENCES, Int8Gpt
 from zhima.nn.layout import Batch
 from zhima.tasks.results import Generation
@@ -110,7 +111,7 @@ class TextGenerator:
             Cache(max(len(prompt) + limit for prompt, limit in zip(prompts, limits, strict=True))),
         )
         if how.beams > 1:
-            best = beam_search(decoder, limits, self.tokenizer.end, how.beams)
+            best = beam_search(decoder, limits, self.tokenizer.end, Search(how.beams))
             return ((i, token) for i, tokens in enumerate(best) for token in tokens)
         choose: Choose = greedy
         if how.samples:

@@ -11,23 +11,21 @@ from numpy.typing import NDArray
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.errors import DataError, ModelError, SettingsError
 from zhima.inference.backend import Backend
-from zhima.inference.batching import by_budget
 from zhima.inference.encode import encode
 from zhima.inference.fill_mask import fill_masks
 from zhima.inference.generate import TextGenerator
 from zhima.inference.memory import within_memory
 from zhima.inference.packing import Packing, piece_vectors, rows_and_summaries, text_vectors
+from zhima.inference.translating import translate
 from zhima.nn.backbone import Backbone
-from zhima.nn.cache import Cache
-from zhima.nn.decoding import Decoder, beam_search, greedy, unroll
 from zhima.nn.elmo import Elmo
+from zhima.nn.encoder_decoder import EncoderDecoder
 from zhima.nn.gpt import Gpt
 from zhima.nn.int8 import Int8Gpt
 from zhima.nn.kernels import prepack
-from zhima.nn.layout import Batch
-from zhima.nn.transformer import Transformer
+from zhima.tasks.pair_tokens import PairTokenizer
 from zhima.tasks.results import Encoding, FilledMasks
-from zhima.tasks.task import Decoding, Logits, Piece
+from zhima.tasks.task import Decoding, Logits, Options, Piece
 from zhima.tasks.topic import Topic, Vectors
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
@@ -88,33 +86,17 @@ class TorchBackend(Backend):
             logits, vectors = within_memory(backbone, read)
         return logits.cpu().numpy(), vectors.cpu().numpy()
 
-    @torch.inference_mode()
-    def translate(self, sources: Sequence[Ids], beams: int, alpha: float) -> list[list[int]]:
-        return within_memory(self.network.backbone, partial(self._translate, sources, beams, alpha))
+    def pair_tokenizer(self) -> PairTokenizer:
+        backbone, tokenizer = self.network.backbone, self.checkpoint.tokenizer
+        assert isinstance(backbone, EncoderDecoder) and isinstance(tokenizer, SubwordTokenizer)
+        return PairTokenizer(tokenizer, self.checkpoint.generation, backbone.longest_source)
 
-    def _translate(self, sources: Sequence[Ids], beams: int, alpha: float, budget: int) -> list[list[int]]:
-        backbone, tokenizer = self.network.eval().backbone, self.windower.tokenizer
-        assert isinstance(backbone, Transformer) and isinstance(tokenizer, SubwordTokenizer)
-        end, written = tokenizer.end or 0, [list[int]() for _ in sources]
-        for run in by_budget([(len(ids) + 1) * beams for ids in sources], 2 * budget):
-            # The paper has the first limit.
-            limits = [min(len(sources[i]) + 50, 3 * len(sources[i]) + 10) for i in run]
-            cache = Cache(16)
-            backbone.remember(
-                Batch.of([np.append(sources[i], end) for i in run], None, backbone.device), cache
-            )
-            decoder = Decoder(
-                lambda batch, cache: backbone.logits(backbone.step(batch, cache)),
-                Batch.of([[end]] * len(run), device=backbone.device),
-                cache,
-            )
-            if beams > 1:
-                for i, tokens in zip(run, beam_search(decoder, limits, end, beams, alpha), strict=True):
-                    written[i] = tokens
-            else:
-                for i, token in unroll(decoder, limits, end, greedy):
-                    written[run[i]].append(token)
-        return written
+    @torch.inference_mode()
+    def translate(self, sources: Sequence[Ids], limits: Sequence[int], options: Options) -> list[list[int]]:
+        backbone = self.network.eval().backbone
+        assert isinstance(backbone, EncoderDecoder)
+        write = partial(translate, backbone, self.pair_tokenizer(), sources, limits, options)
+        return within_memory(backbone, write)
 
     @torch.inference_mode()
     def vectors(self, examples: Sequence[Example]) -> NDArray[np.float32]:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from zhima.nn.cache import Cache
+from zhima.nn.cache import BeamCache, Cache
 from zhima.nn.config import StackConfig
 from zhima.nn.kernels import Linear, dropout
 from zhima.nn.layout import Layout, hide_unless
@@ -27,7 +27,7 @@ class View:
     keys: Layout
     causal: bool = False
     source: Tensor | None = None  # what keys and values are made from, if not the block's own input
-    cache: Cache | None = None
+    cache: Cache | BeamCache | None = None
 
     @cached_property
     def masks(self) -> list[Tensor | None]:
@@ -65,29 +65,30 @@ class Attention(nn.Module):
         super().__init__()
         self.heads = config.heads
         self.dropout = config.attention_dropout
-        self.query = Linear(config.width, config.width, bias)
-        self.key = Linear(config.width, config.width, bias)
-        self.value = Linear(config.width, config.width, bias)
-        self.output = Linear(config.width, config.width, bias)
+        self.query = Linear(config.width, config.attention_width, bias)
+        self.key = Linear(config.width, config.attention_width, bias)
+        self.value = Linear(config.width, config.attention_width, bias)
+        self.output = Linear(config.attention_width, config.width, bias)
 
     def by_head(self, x: Tensor) -> Tensor:
         """[T, W] -> [T, H, D]."""
         return torch.unflatten(x, -1, (self.heads, -1))
 
+    def queries(self, x: Tensor) -> Tensor:
+        return self.by_head(self.query(x))
+
     def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.by_head(self.key(x)), self.by_head(self.value(x))
 
     def forward(self, x: Tensor, view: View) -> Tensor:
-        q = self.by_head(self.query(view.queries.take(x)))
+        q = self.queries(view.queries.take(x))
         if view.cache is None:
             k, v = self.keys_and_values(x if view.source is None else view.source)
             mixed = self.mix(q, k, v, view)
         else:
             if view.causal:
                 view.cache.append(self, *self.keys_and_values(x), view.keys)
-            k, v, mask = view.cache.read(self, view.queries)
-            q, mask = view.queries.pad(q).transpose(1, 2), None if mask is None else mask.to(q.dtype)
-            mixed = view.queries.unpad(F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2))
+            mixed = self.mix_cached(q, view.cache, view)
         y: Tensor = self.output(mixed.flatten(1))
         return y
 
@@ -100,6 +101,17 @@ class Attention(nn.Module):
         padded = view.queries.pad_parts(q), view.keys.pad_parts(k), view.keys.pad_parts(v)
         groups = zip(*padded, self.biases(q, view), strict=True)
         return view.queries.unpad_parts([attend(*group, p) for group in groups])
+
+    def mix_cached(self, q: Tensor, cache: Cache | BeamCache, view: View) -> Tensor:
+        """[T, H, D] -> [T, H, D], with the keys and values of the steps so far."""
+        k, v, mask = cache.read(self, view.queries)
+        bias = self.cached_bias(mask, view)
+        queries = cache.beams if isinstance(cache, BeamCache) else view.queries
+        q, bias = queries.pad(q).transpose(1, 2), None if bias is None else bias.to(q.dtype)
+        return queries.unpad(F.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2))
+
+    def cached_bias(self, mask: Tensor | None, view: View) -> Tensor | None:
+        return mask
 
     def biases(self, q: Tensor, view: View) -> list[Tensor | None]:
         """What each group adds to its scores."""

@@ -50,12 +50,16 @@ class Block(nn.Module):
     """Self-attention, then cross-attention in a decoder, then feed-forward."""
 
     def __init__(
-        self, config: StackConfig, attention: Attention | None = None, cross: Attention | None = None
+        self,
+        config: StackConfig,
+        attention: Attention | None = None,
+        cross: Attention | None = None,
+        feed_forward: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.attention = Residual(attention or Attention(config), config)
         self.cross = None if cross is None else Residual(cross, config)
-        self.feed_forward = Residual(FeedForward(config), config)
+        self.feed_forward = Residual(feed_forward or FeedForward(config), config)
 
     def forward(self, x: Tensor, view: View, source: View | None = None) -> Tensor:
         x = self.attention(x, view)
@@ -85,10 +89,12 @@ def through(
     yield x if final_norm is None else final_norm(x)
 
 
-def layer_norm(config: StackConfig) -> nn.LayerNorm:
+def layer_norm(config: StackConfig) -> nn.LayerNorm | nn.RMSNorm:
+    if config.rms_norm:
+        return nn.RMSNorm(config.width, config.norm_eps)
     return nn.LayerNorm(config.width, config.norm_eps, bias=config.biased)
 
 
-def final_norm(config: StackConfig) -> nn.LayerNorm | None:
+def final_norm(config: StackConfig) -> nn.LayerNorm | nn.RMSNorm | None:
     """Pre-norm blocks leave their sum unnormalised, so such a stack ends in one more norm."""
     return layer_norm(config) if config.pre_norm else None

@@ -22,7 +22,6 @@ class Cache:
         self._layout: Layout | None = None
         self._mask: tuple[Layout, Tensor | None] | None = None  # all layers share it
         self._past: dict[nn.Module, list[Tensor]] = {}  # keys and values, [B, H, capacity, D]
-        self._source: dict[nn.Module, tuple[Tensor, Tensor, Tensor]] = {}
 
     @property
     def empty(self) -> bool:
@@ -46,15 +45,8 @@ class Cache:
             else:
                 past[layout.sequence, :, layout.positions] = new
 
-    def set_source(self, layer: nn.Module, k: Tensor, v: Tensor, layout: Layout) -> None:
-        """Store cross-attention's keys and values, which do not change."""
-        k, v = (layout.pad(x).transpose(1, 2) for x in (k, v))
-        self._source[layer] = k, v, hide_unless(layout.filled[:, None])
-
     def read(self, layer: nn.Module, queries: Layout) -> tuple[Tensor, Tensor, Tensor | None]:
         """Keys and values [B, H, K, D], and what to add to the scores [B, 1, Q or 1, K], if anything."""
-        if layer in self._source:
-            return self._source[layer]
         k, v = self._past[layer]
         if not self._mask or self._mask[0] is not queries:
             self._mask = queries, None if self._even else self._causal_mask(queries)
@@ -67,9 +59,84 @@ class Cache:
     def keep(self, sequences: Sequence[int], device: torch.device) -> None:
         """Go on with these sequences, in this order. One may be named twice, as when a beam forks."""
         kept = upload(sequences, device)
-        if self._past:
-            self._lengths = self._lengths[sequences]
+        self._lengths = self._lengths[sequences]
         for layer, past in self._past.items():
             self._past[layer] = [x[kept] for x in past]
-        for layer, (k, v, mask) in self._source.items():
-            self._source[layer] = k[kept], v[kept], mask[kept]
+
+
+class BeamCache:
+    """An encoder-decoder's cache. Every source has equally many beams, which gain one token at each step.
+
+    The beams of a source share one list of keys, and a mask shows each beam its own ancestors.
+    So nothing is copied when a beam forks.
+    """
+
+    def __init__(self, sources: Layout) -> None:
+        self._device = sources.positions.device
+        self.beams = self._layout(len(sources.lengths), 1)  # each source is a sequence of its beams
+        self._source_mask = None if sources.even else hide_unless(sources.filled[:, None])
+        self._source: dict[nn.Module, list[Tensor]] = {}  # keys and values, [S, H, L, D]
+        self._past: dict[nn.Module, list[Tensor]] = {}  # [S, H, capacity, D]
+        self._ancestors = np.zeros((len(sources.lengths), 1, 0), bool)  # [S, beams, K]
+        self._offsets = np.zeros(0, np.int64)
+        self._mask: Tensor | None = None
+
+    @property
+    def offsets(self) -> Tensor:
+        """[K]: each key's position, less that of the newest tokens."""
+        return upload(self._offsets, self._device)
+
+    def set_source(self, layer: nn.Module, k: Tensor, v: Tensor, layout: Layout) -> None:
+        """Store cross-attention's keys and values, which do not change."""
+        self._source[layer] = [layout.pad(x).transpose(1, 2).contiguous() for x in (k, v)]
+
+    def extend(self) -> None:
+        """Begin a step, in which each beam also sees its own new token."""
+        sources, beams, _ = self._ancestors.shape
+        own = np.broadcast_to(np.eye(beams, dtype=bool), (sources, beams, beams))
+        self._ancestors = np.concatenate([self._ancestors, own], -1)
+        self._offsets = np.append(self._offsets - 1, [0] * beams)
+        self._mask = None if beams == 1 else hide_unless(upload(self._ancestors, self._device, np.bool_))
+
+    def append(self, layer: nn.Module, k: Tensor, v: Tensor, layout: Layout) -> None:
+        """Add self-attention's keys and values for each beam's new token, [S · beams, H, D]."""
+        _, beams, used = self._ancestors.shape
+        new = [self.beams.pad(x).transpose(1, 2) for x in (k, v)]
+        past = self._past.get(layer) or [x[:, :, :0] for x in new]
+        if past[0].shape[2] < used:
+            past = self._past[layer] = [F.pad(x, (0, 0, 0, max(used, 16 * beams))) for x in past]
+        for stored, x in zip(past, new, strict=True):
+            stored[:, :, used - beams : used] = x
+
+    def read(self, layer: nn.Module, queries: Layout) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Keys and values [S, H, K, D], and what to add to the scores [S, 1, beams or 1, K], if anything."""
+        if layer in self._source:
+            k, v = self._source[layer]
+            return k, v, self._source_mask
+        k, v = (x[:, :, : len(self._offsets)] for x in self._past[layer])
+        return k, v, self._mask
+
+    def keep(self, sequences: Sequence[int], device: torch.device) -> None:
+        """Go on with these beams. Those of one source must be adjacent."""
+        before, beams, used = self._ancestors.shape
+        sources = list(dict.fromkeys(i // beams for i in sequences))
+        self._ancestors = self._ancestors.reshape(-1, used)[sequences].reshape(len(sources), -1, used)
+        self.beams = self._layout(*self._ancestors.shape[:2])
+        if moves := [(place, source) for place, source in enumerate(sources) if place != source]:
+            places, moved = upload(moves, device).T
+            for x in self._tensors():
+                x[places] = x[moved]
+        if len(sources) < before:
+            for stored in (*self._source.values(), *self._past.values()):
+                stored[:] = [x[: len(sources)] for x in stored]
+            self._source_mask = None if self._source_mask is None else self._source_mask[: len(sources)]
+
+    def _tensors(self) -> list[Tensor]:
+        """All that is stored for each source."""
+        masks = [] if self._source_mask is None else [self._source_mask]
+        return masks + [x for stored in (*self._source.values(), *self._past.values()) for x in stored]
+
+    def _layout(self, sources: int, beams: int) -> Layout:
+        return Layout(
+            (beams,) * sources, upload(np.tile(np.arange(beams), sources), self._device), (sources,)
+        )

@@ -34,6 +34,7 @@ class StackConfig(Config):
 
     biased: ClassVar[bool] = True  # whether norms and feed-forward layers have biases
     gated: ClassVar[bool] = False  # whether a feed-forward layer has a gate
+    rms_norm: ClassVar[bool] = False  # whether a norm only rescales, and leaves the mean
 
     vocab_size: int = Field(gt=0, le=limits.VOCABULARY)
     width: Width = 768
@@ -47,14 +48,19 @@ class StackConfig(Config):
     attention_dropout: Probability = 0.1
     positions: Positions = 512
 
+    @property
+    def attention_width(self) -> int:
+        """Of all the heads side by side."""
+        return self.width
+
     def block_weights(self) -> int:
-        return self.width * (4 * self.width + (2 + self.gated) * self.feed_forward)
+        return self.width * (4 * self.attention_width + (2 + self.gated) * self.feed_forward)
 
     def weights(self) -> int:
         return self.width * (self.vocab_size + self.positions) + self.layers * self.block_weights()
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
+        if self.attention_width % self.heads:
             raise ValueError(f"{self.heads} heads do not divide a width of {self.width}")
         return self

@@ -3,23 +3,30 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from zhima.nn.cache import Cache
+from zhima.nn.cache import BeamCache, Cache
 from zhima.nn.devices import upload
 from zhima.nn.layout import Batch, Layout
 
 Choose = Callable[[Tensor, list[int]], Tensor]  # logits [B, V] and whose they are -> tokens [B]
+# Scores [B, V], what each sequence has written, and its limit -> the scores, with −∞ for what is forbidden.
+Rules = Callable[[Tensor, Sequence[Sequence[int]], Sequence[int]], Tensor]
+SomeCache = TypeVar("SomeCache", Cache, BeamCache)
+
+_BLOCK = 64
 
 
 class Decoder:
     """Holds the sequences being written. `logits` [B, V] scores the next token of each."""
 
-    def __init__(self, step: Callable[[Batch, Cache], Tensor], prompts: Batch, cache: Cache) -> None:
-        self._step, self._cache = step, cache
+    def __init__(self, step: Callable[[Batch, SomeCache], Tensor], prompts: Batch, cache: SomeCache) -> None:
+        self._step: Callable[[Batch, Any], Tensor] = step
+        self._cache: Cache | BeamCache = cache
         self._lengths, self._device = prompts.layout.lengths, prompts.ids.device
         self.logits = step(prompts, cache).float()
 
@@ -35,7 +42,25 @@ class Decoder:
 
 
 def greedy(logits: Tensor, owners: list[int]) -> Tensor:
-    return logits.argmax(-1)
+    return logits.argmax(-1) if len(logits) == 1 else top_k(logits, 1)[1][:, 0]
+
+
+def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Each row's k highest scores, and their columns.
+
+    A CPU finds a maximum far sooner than its place. So the k best blocks are found first, and only those
+    are searched.
+    """
+    blocks = scores.shape[1] // _BLOCK
+    if not scores.is_cpu or blocks < 4 * k:
+        values, columns = scores.topk(min(k, scores.shape[1]))
+        return values, columns
+    best = scores[:, : blocks * _BLOCK].unflatten(1, (blocks, _BLOCK)).amax(2).topk(k).indices
+    columns = (best[:, :, None] * _BLOCK + torch.arange(_BLOCK)).flatten(1)
+    rest = torch.arange(blocks * _BLOCK, scores.shape[1]).expand(len(scores), -1)
+    columns = torch.cat([columns, rest], 1)
+    values, places = scores.gather(1, columns).topk(k)
+    return values, columns.gather(1, places)
 
 
 @dataclass(frozen=True)
@@ -65,52 +90,29 @@ class Sampler:
 
 
 def unroll(
-    decoder: Decoder, limits: Sequence[int], end: int | None, choose: Choose
+    decoder: Decoder, limits: Sequence[int], end: int | None, choose: Choose, rules: Rules | None = None
 ) -> Iterator[tuple[int, int]]:
     """Yield (sequence, token) as they are chosen, until each has written `end` or its limit of tokens."""
-    owners = list(range(len(limits)))
+    owners, written = list(range(len(limits))), [list[int]() for _ in limits]
     for length in range(1, max(limits) + 1):
-        tokens = choose(decoder.logits, owners).tolist()
-        yield from zip(owners, tokens, strict=True)
-        going = [i for i, owner in enumerate(owners) if tokens[i] != end and length < limits[owner]]
+        logits = decoder.logits
+        if rules:
+            logits = rules(logits, [written[i] for i in owners], [limits[i] for i in owners])
+        tokens = choose(logits, owners).tolist()
+        for owner, token in zip(owners, tokens, strict=True):
+            written[owner].append(token)
+            yield owner, token
+        going = with_fewest_moves(
+            [token != end and length < limits[i] for i, token in zip(owners, tokens, strict=True)]
+        )
         if not going:
             return
         owners = [owners[i] for i in going]
         decoder.advance(going, [tokens[i] for i in going])
 
 
-def beam_search(
-    decoder: Decoder, limits: Sequence[int], end: int | None, beams: int, alpha: float = 0.6
-) -> list[list[int]]:
-    """For each sequence, the continuation with the best log-probability / ((5 + length) / 6)^alpha."""
-
-    def penalty(length: int) -> float:
-        return math.pow((5 + length) / 6, alpha)
-
-    best: list[tuple[float, list[int]]] = [(-math.inf, [])] * len(limits)
-    live: list[tuple[int, float, list[int]]] = [(owner, 0.0, []) for owner in range(len(limits))]
-    for length in range(1, max(limits) + 1):
-        top = decoder.logits.log_softmax(-1).topk(min(beams + 1, decoder.logits.shape[-1]))
-        log_ps, tokens = top.values.tolist(), top.indices.tolist()
-        offers: dict[int, list[tuple[float, int, int]]] = {}
-        for row, (owner, score, _) in enumerate(live):
-            for log_p, token in zip(log_ps[row], tokens[row], strict=True):
-                offers.setdefault(owner, []).append((score + log_p, row, token))
-        going: list[tuple[float, int, int]] = []
-        for owner, offered in offers.items():
-            kept: list[tuple[float, int, int]] = []
-            for score, row, token in sorted(offered, key=lambda offer: -offer[0]):
-                if len(kept) == beams:
-                    break
-                if token != end and length < limits[owner]:
-                    kept.append((score, row, token))
-                elif score / penalty(length) > best[owner][0]:
-                    best[owner] = score / penalty(length), [*live[row][2], token]
-            # Log-probabilities only fall, so this bounds what a live beam can still reach.
-            if kept and kept[0][0] / penalty(limits[owner]) > best[owner][0]:
-                going += kept
-        if not going:
-            break
-        live = [(live[row][0], score, [*live[row][2], token]) for score, row, token in going]
-        decoder.advance([row for _, row, _ in going], [token for _, _, token in going])
-    return [tokens for _, tokens in best]
+def with_fewest_moves(goes_on: Sequence[bool]) -> list[int]:
+    """The places of those that go on. The last ones fill the gaps, so that a cache moves only those."""
+    count = sum(goes_on)
+    last = (i for i in range(count, len(goes_on)) if goes_on[i])
+    return [i if goes_on[i] else next(last) for i in range(count)]

@@ -112,4 +112,6 @@ def costs(model: Model, route: str, asked: BaseModel, inputs: Sequence[Input]) -
             )
         # In a long text each mask has a window of its own.
         counts = [n if n <= window else max(n, own * window) for n, own in zip(counts, masks, strict=True)]
-    return [int(n + (options.get("max_new_tokens") or 0)) * (options.get("beams") or 1) for n in counts]
+    added = (options.get("max_new_tokens") or 0) + len(options.get("prefix") or "")
+    beams = options.get("beams") or (4 if route == "predict" and backend.translates else 1)
+    return [int(n + added) * beams for n in counts]

@@ -28,7 +28,11 @@ _MODULE_FILES = (
 )
 # The files of each kind of model. One that outlived its model would be read as a part of the next.
 _EXPORT_FILES = GRAPH, WEIGHTS, HEAD, TOPIC, *_TOKENIZER_FILES
-_CHECKPOINT_FILES = "config.json", "model.safetensors", "words.json", TOPIC, *_TOKENIZER_FILES, *_MODULE_FILES
+_CHECKPOINT_FILES = (
+    *("config.json", "generation_config.json", "model.safetensors", "words.json", TOPIC),
+    *(*_TOKENIZER_FILES, *_MODULE_FILES),
+)
+_MARIAN_FILES = "source.spm", "target.spm", "vocab.json"
 _FOREIGN_WEIGHTS = (
     *("model.safetensors", "model-?????-of-?????.safetensors", "model.safetensors.index.json"),
     *("pytorch_model.bin", "pytorch_model-?????-of-?????.bin", "pytorch_model.bin.index.json"),
@@ -37,7 +41,7 @@ _FOREIGN_WEIGHTS = (
 _FOREIGN_FILES = (
     *("config.json", "generation_config.json", *_FOREIGN_WEIGHTS, *_TOKENIZER_FILES, *_MODULE_FILES),
     *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model", "tokenizer.model"),
-    *("special_tokens_map.json", "added_tokens.json"),
+    *("special_tokens_map.json", "added_tokens.json", "source.spm", "target.spm"),
 )
 _STALE = "stale.txt"  # the old model's files to remove, so that a move that is cut short can be finished
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -67,10 +71,11 @@ def _files_of_model(folder: Path) -> list[Path]:
     """The files of the model that has been moved in, and none of the user's."""
     if not (folder / MANIFEST).exists():
         return _find(folder, _FOREIGN_FILES) if _holds_foreign_model(folder) else []
+    own = (*_CHECKPOINT_FILES, *_MARIAN_FILES) if (folder / _MARIAN_FILES[0]).exists() else _CHECKPOINT_FILES
     try:
-        return _find(folder, _EXPORT_FILES if Manifest.read(folder / MANIFEST).export else _CHECKPOINT_FILES)
+        return _find(folder, _EXPORT_FILES if Manifest.read(folder / MANIFEST).export else own)
     except ModelError:  # its kind cannot be told
-        return _find(folder, (*_EXPORT_FILES, *_CHECKPOINT_FILES))
+        return _find(folder, (*_EXPORT_FILES, *own))
 
 
 def _find(folder: Path, patterns: Iterable[str]) -> list[Path]:
@@ -180,7 +185,11 @@ def commit(folder: Path, manifest: Manifest) -> None:
     incoming = folder / INCOMING
     sums = {name: checksum(incoming / name) for name in _WEIGHT_FILES if (incoming / name).exists()}
     manifest = manifest.public().model_copy(update={"format_version": FORMAT_VERSION, "checksums": sums})
-    stale = [x.name for x in _files_of_model(folder) if not (incoming / x.name).exists()]
+    old = _files_of_model(folder)
+    for path in _find(folder, _MARIAN_FILES):
+        if path not in old and (incoming / path.name).exists():
+            raise ModelError(f"The model needs the name {path}. Move that file, and add --resume.")
+    stale = [x.name for x in old if not (incoming / x.name).exists()]
     (incoming / _STALE).write_text("\n".join(stale), encoding="utf-8")
     flush(incoming)
     write_whole(incoming / MANIFEST, manifest.model_dump_json(indent=2))

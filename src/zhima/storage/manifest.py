@@ -128,6 +128,7 @@ class Manifest(BaseModel, frozen=True):
     split_words: bool = False  # a tagger tokenises each word on its own
     answering: Answering | None = None
     longest_source: PositiveInt | None = None  # a translator takes a longer text by sentences
+    prefix: str | None = None  # the instruction that goes before each of its sources
     truncate: PositiveInt | None = None
     training: dict[str, Any] | None = None
     pretraining: dict[str, Any] | None = None

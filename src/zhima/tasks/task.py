@@ -23,6 +23,7 @@ from zhima.errors import DataError, ModelError, SettingsError
 from zhima.readers.reading import Reading
 from zhima.storage.manifest import Manifest, MaskPooling
 from zhima.tasks.claims import MOST_RIVALS, Claim
+from zhima.tasks.pair_tokens import PairTokenizer
 from zhima.tasks.reader import Label, Labelled, Origin, Reader
 from zhima.tasks.review import Verdict, review
 from zhima.tasks.topic import Topic, Vectors
@@ -51,8 +52,10 @@ class Options(BaseModel):
     threshold: float | None = Field(default=None, ge=0, le=1)  # None is the model's own
     max_error: float | None = Field(default=None, gt=0, le=1)
     no_answer: bool | None = None
-    beams: PositiveInt = 4
-    length_penalty: NonNegativeFloat = 0.6
+    beams: PositiveInt | None = None  # None, here and below, is the model's own
+    length_penalty: NonNegativeFloat | None = None
+    max_new_tokens: PositiveInt | None = None
+    prefix: str | None = None
 
 
 class Decoding(BaseModel):
@@ -119,7 +122,11 @@ class Runner(Protocol):
 
     def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]: ...
 
-    def translate(self, sources: Sequence[Ids], beams: int, alpha: float) -> list[list[int]]: ...
+    def pair_tokenizer(self) -> PairTokenizer: ...
+
+    def translate(
+        self, sources: Sequence[Ids], limits: Sequence[int], options: Options
+    ) -> list[list[int]]: ...
 
 
 class Task(ABC, Generic[Label, Result]):

@@ -23,6 +23,7 @@ USUAL_SPECIALS = {
     "cls_token": ("[CLS]", "<cls>", "<s>"),
     "sep_token": ("[SEP]", "<sep>", "</s>"),
     "mask_token": ("[MASK]", "<mask>"),
+    "bos_token": (),
     "eos_token": ("<|endoftext|>",),
 }
 _TASK_TOKENS = "<|start|>", "<|delimiter|>", "<|classify|>"
@@ -44,6 +45,9 @@ class SubwordTokenizer(Tokenizer):
         self.unknown, self.mask, self.end = map(self._id, ("unk_token", "mask_token", "eos_token"))
         self.filler = self._special(self.end or self.unknown or 0)
         self.spaces = tuple(i for i in map(backend.token_to_id, "▁Ġ") if i is not None)
+        # Whether a written text loses its spaces before punctuation. A tokenizer of bytes is exact as it is.
+        cleans = (named or {}).get("clean_up_tokenization_spaces")
+        self.cleans_spaces = bool(cleans) and not isinstance(backend.model, tokenizers.models.BPE)
         self._find_templates()
 
     def __len__(self) -> int:
@@ -51,6 +55,10 @@ class SubwordTokenizer(Tokenizer):
 
     def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
         return _by_input(self._ids, inputs)
+
+    def target_ids(self, texts: Sequence[str]) -> list[Ids]:
+        """The ids of texts that a decoder is to write."""
+        return self._ids(list(texts), add_special_tokens=False)
 
     def _ids(self, texts: list[str], **how: bool) -> list[Ids]:
         """In many texts most words are repeats, so each is tokenised once where that gives the same."""
@@ -111,6 +119,7 @@ class SubwordTokenizer(Tokenizer):
             "model_input_names": inputs,
             # Other libraries pad their batches, and GPT has no token for that.
             "pad_token": self.roles.get("eos_token", self.roles.get("unk_token")),
+            "clean_up_tokenization_spaces": self.cleans_spaces,
             **self.roles,
             **options,
         }

@@ -52,7 +52,7 @@ def build_bpe(
         add_prefix_space=options.get("add_prefix_space", False)
     )
     tokenizer.decoder = decoders.ByteLevel()
-    if model_type == "roberta":
+    if model_type in ("roberta", "bart"):
         return _finish(tokenizer, "<s> $A </s>", "<s> $A </s> </s> $B </s>")
     return _finish(tokenizer)
 
@@ -76,7 +76,9 @@ def build_unigram(
 ) -> Tokenizer:
     tokenizer = Tokenizer(models.Unigram(list(pieces), unknown))
     steps = [normalizers.Replace(Regex("``|''"), '"')]
-    if not options.get("keep_accents", False):
+    if model_type == "t5":  # which leaves all the cleaning to SentencePiece
+        steps = []
+    elif not options.get("keep_accents", False):
         steps += [normalizers.NFKD(), normalizers.StripAccents()]
     if options.get("do_lower_case", model_type == "albert"):
         steps.append(normalizers.Lowercase())
@@ -87,6 +89,8 @@ def build_unigram(
         [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
     )
     tokenizer.decoder = decoders.Metaspace()
+    if model_type == "t5":
+        return _finish(tokenizer, "$A </s>", "$A </s> $B </s>")
     if model_type == "xlnet":
         return _finish(tokenizer, "$A <sep> <cls>:2", "$A <sep> $B:1 <sep>:1 <cls>:2")
     return _finish(tokenizer, "[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1")

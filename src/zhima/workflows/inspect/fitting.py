@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from zhima.errors import DataError
 from zhima.inference.backend import Backend
-from zhima.tasks.translate import spaced
+from zhima.tasks.translate import with_prefix
 from zhima.text.inputs import Input
 from zhima.text.tokenizer import Window
 from zhima.text.windows import shorten
@@ -39,8 +37,10 @@ def fitted(model: Backend, item: Input, truncate: int | None) -> Input:
 def windows(model: Backend, item: Input) -> list[Window]:
     """As the model's task reads them. A translator has the longer of its two sequences."""
     if model.translates:
-        sides = model.windower.tokenizer.split([Input(spaced(item.text), spaced(item.pair or ""))])[0]
-        ids = np.append(max(sides, key=len), 0)
+        tokenizer, source = model.pair_tokenizer(), with_prefix(model.manifest.prefix, item.text)
+        ids = tokenizer.framed(
+            max(*tokenizer.sources([source]), *tokenizer.targets([item.pair or ""]), key=len)
+        )
         return [Window(ids, ids)]
     if model.manifest.task is None:
         return model.windower.examples([item])[0]

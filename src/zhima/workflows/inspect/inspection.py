@@ -11,13 +11,13 @@ import torch.nn.functional as F
 from zhima.errors import ModelError, SettingsError
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.elmo import Elmo
+from zhima.nn.encoder_decoder import EncoderDecoder
 from zhima.nn.layout import Batch
 from zhima.nn.static import Static
-from zhima.nn.transformer import Transformer
 from zhima.nn.xlnet import Xlnet
 from zhima.pages.page import Page, make_page
 from zhima.tasks.task import Options
-from zhima.tasks.translate import sentence_ids
+from zhima.tasks.translate import Translate, with_prefix
 from zhima.text.characters import unspell
 from zhima.text.inputs import Input
 from zhima.text.readable import readable
@@ -85,20 +85,23 @@ def _attention(model: TorchBackend, maps: list[Maps], layer: int, head: int) -> 
 
 def _translating(model: TorchBackend, item: Input) -> tuple[list[Maps], str]:
     """The decoder reads the pair's second text, or else the model's own translation."""
-    backbone, tokenizer = model.network.backbone, model.checkpoint.tokenizer
-    assert isinstance(backbone, Transformer) and isinstance(tokenizer, SubwordTokenizer)
-    source, given = sentence_ids(tokenizer, [item.text, item.pair or ""])
-    how, end = Options(), tokenizer.end or 0
-    target = given.tolist() or model.translate([source], how.beams, how.length_penalty)[0]
-    target = (target[:-1] if target[-1:] == [end] else target)[: min(MOST_TOKENS, model.windower.size) - 1]
-    fed, batch = (Batch.of([ids], None, backbone.device) for ids in ([end, *target], [*source, end]))
+    backbone, task, tokenizer = model.network.backbone, model.task(Options()), model.pair_tokenizer()
+    assert isinstance(backbone, EncoderDecoder) and isinstance(task, Translate)
+    source = tokenizer.framed(tokenizer.sources([with_prefix(task.prefix, item.text)])[0])
+    (given,) = tokenizer.targets([item.pair or ""])
+    target = tokenizer.framed(given).tolist() if len(given) else task.write([source])[0]
+    target = (target[:-1] if target[-1:] == [tokenizer.end] else target)[
+        : min(MOST_TOKENS, backbone.window) - 1
+    ]
+    fed, batch = (Batch.of([ids], None, backbone.device) for ids in ([tokenizer.start, *target], source))
     calls, depth = recorded(lambda: backbone.decode(fed, batch)), backbone.config.layers
-    read, written = [*readable(tokenizer, source.tolist()), "<end>"], readable(tokenizer, target)
+    read, written = (readable(tokenizer.tokenizer, ids) for ids in (source[:-1].tolist(), target))
+    read.append("<end>")
     return [
         Maps("Cross-attention, by the token being written", [*written, "<end>"], read, calls[depth + 1 :: 2]),
         Maps("Encoder self-attention", read, read, calls[:depth]),
         Maps("Decoder self-attention", ["<start>", *written], ["<start>", *written], calls[depth::2]),
-    ], tokenizer.decode(target).strip()
+    ], tokenizer.text(target)
 
 
 def _elmo(elmo: Elmo, batch: Batch, window: Window) -> dict[str, Any]:

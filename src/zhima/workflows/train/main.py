@@ -1,14 +1,17 @@
 """Checking the settings and the files of `zhima train`, and starting its run."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from zhima.checkpoints.source import find
 from zhima.console import rank_zero_only
-from zhima.errors import DataError
+from zhima.errors import DataError, ZhimaError
 from zhima.readers.reading import Reading
 from zhima.storage.folder import check_destination
 from zhima.storage.limits import MOST_LABEL_CHARACTERS, MOST_LABELS
+from zhima.storage.manifest import MANIFEST
 from zhima.tasks.examples import read_and_report
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS, head_task_named
@@ -39,6 +42,8 @@ def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], 
                 settings = settings.filled(model=stored.get("model"))
         if remembered(out).get("exact_copies"):  # a state of version 1, when -1 was always a class
             settings = settings.filled(minus_one="class")
+    if settings.model and not settings.task and _writes_text(settings.model):
+        settings = settings.filled(task="translate")
     descriptions = {} if labels is None else read_descriptions(labels)
     rows = read_files(data, settings, descriptions)
     settings = settings.for_task(rows.task)
@@ -63,6 +68,15 @@ def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], 
         run(Training(launch, settings, rows, dev_rows, descriptions))
     else:
         run(TranslatorTraining(launch, settings, rows, dev_rows))
+
+
+def _writes_text(model: str) -> bool:
+    """Whether it is a published encoder-decoder, for which two columns are a source and a target."""
+    with suppress(ZhimaError):  # opening the model will say what is wrong, once the files have been checked
+        source = find(model)
+        if source.json("config.json").get("model_type") in ("marian", "bart", "t5"):
+            return not head_task_named(source.json(MANIFEST).get("task"))
+    return False
 
 
 def check_labels(rows: Labelled[Any]) -> None:

@@ -51,6 +51,8 @@ class Settings(RunSettings, Reading):
     vocab_size: PositiveInt | None = None
     batch_tokens: PositiveInt | None = None
     label_smoothing: Share | None = None
+    prefix: str | None = None  # an instruction before every source, as T5 needs
+    by_sentence: bool | None = None  # whether the model may take a long text a sentence at a time
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

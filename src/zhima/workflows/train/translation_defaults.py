@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from zhima.nn.transformer import Transformer
+from zhima.nn.encoder_decoder import EncoderDecoder
 from zhima.trainer.settings import Size
 from zhima.workflows.selection.budget import affordable_epochs
 from zhima.workflows.train import defaults
@@ -42,7 +42,7 @@ def for_new_model(settings: Settings, pairs: int) -> Settings:
     return settings.filled(size=size, vocab_size=min(max(int(round(30 * pairs**0.5, -3)), 1000), largest))
 
 
-def for_model(settings: Settings, backbone: Transformer, pairs: int, tokens: int) -> Settings:
+def for_model(settings: Settings, backbone: EncoderDecoder, pairs: int, tokens: int) -> Settings:
     """The paper's rate is W^-0.5 · min(t^-0.5, t · 4000^-1.5) over 100,000 steps of 50,000 tokens."""
     paper, parameters = not backbone.config.pre_norm, sum(p.numel() for p in backbone.parameters())
     if "batch_size" not in settings.model_fields_set:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,24 +16,25 @@ from zhima.console import listed, note, warn
 from zhima.errors import DataError, ModelError, validated
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.devices import own_randomness
+from zhima.nn.encoder_decoder import EncoderDecoder
 from zhima.nn.heads import Network
 from zhima.nn.kernels import inference
 from zhima.nn.transformer import Transformer, TransformerConfig
 from zhima.objectives.translation import Pair, TranslationObjective
 from zhima.storage.manifest import Manifest
+from zhima.tasks.pair_tokens import PairTokenizer, spaced
 from zhima.tasks.reader import Labelled
 from zhima.tasks.task import Options
-from zhima.tasks.translate import Translation, sentence_ids, spaced
+from zhima.tasks.translate import LONGEST_SENTENCE, Translation, with_prefix
 from zhima.text.learned import Keys
 from zhima.text.learning import learn_tokenizer
-from zhima.text.subwords import SubwordTokenizer
 from zhima.trainer.loop import Trainer
 from zhima.trainer.run import Batches
 from zhima.trainer.sampling import first_score
 from zhima.trainer.schedule import ByTokens, Schedule
 from zhima.trainer.settings import Launch, Scores
 from zhima.trainer.signals import Stop
-from zhima.workflows.train import defaults, translation_defaults
+from zhima.workflows.train import defaults, published, translation_defaults
 from zhima.workflows.train.job import LabelledJob
 from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.summary import summarise
@@ -64,25 +66,40 @@ class TranslatorTraining(LabelledJob):
             # A resumed run learns its vocabulary again, so it must do so by the rule that it began with.
             screened = not self.remembered or self.remembered.get("screened", False)
             self.checkpoint = _new(data, self.split.train, settings, screened)
-        backbone, tokenizer = self.checkpoint.network.backbone, self.checkpoint.tokenizer
-        assert isinstance(backbone, Transformer) and isinstance(tokenizer, SubwordTokenizer)
-
-        pairs = _pairs(tokenizer, data, self.split.train, backbone.window, settings.truncate)
-        longest = int(np.quantile([len(source) for source, _ in pairs], _SOURCES_THAT_FIT, method="higher"))
+        backbone, base = self.checkpoint.network.backbone, self.checkpoint.manifest
+        assert isinstance(backbone, EncoderDecoder)
+        settings = settings.filled(prefix=base.prefix)
+        tokenizer = TorchBackend(self.checkpoint, self.device).pair_tokenizer()
+        if tokenizer.generation:
+            published.check_texts(tokenizer, self.inputs, self.labels, settings)
+        pairs = _pairs(tokenizer, data, self.split.train, settings)
+        if self.checkpoint.generation:
+            settings = settings.filled(by_sentence=published.is_translation(data, settings.prefix, base))
+            self.checkpoint.generation = published.allowing(
+                self.checkpoint.generation, [target for _, target in pairs], bool(settings.by_sentence)
+            )
+        lengths = [len(source) - tokenizer.specials for source, _ in pairs]
+        longest = int(np.quantile(lengths, _SOURCES_THAT_FIT, method="higher"))
+        least = base.longest_source or (LONGEST_SENTENCE if tokenizer.generation else _SHORTEST_LIMIT)
         self.checkpoint.manifest = Manifest(
             task=data.task,
             columns=data.columns,
-            longest_source=max(longest, self.checkpoint.manifest.longest_source or _SHORTEST_LIMIT),
+            longest_source=None if settings.by_sentence is False else max(longest, least),
+            prefix=settings.prefix,
             truncate=settings.truncate,
         )
         backend = TorchBackend(self.checkpoint, self.device)
         backend.release_backbone()
-        self.task = backend.task(Options(beams=1))  # greedy search ranks checkpoints as beams do, far sooner
-        self.sizes = [len(source) + len(target) + 2 for source, target in pairs]
-        self.settings = translation_defaults.for_model(settings, backbone, len(pairs), sum(self.sizes))
-        self.objective = TranslationObjective(
-            backbone, pairs, tokenizer.end or 0, self.settings.label_smoothing or 0
-        )
+        # Greedy search ranks checkpoints as beams do, far sooner. A text that never ends is stopped early.
+        most = 2 * max(len(target) for _, target in pairs) if tokenizer.generation else None
+        self.task = backend.task(Options(beams=1, max_new_tokens=most)).for_scoring()
+        self.sizes = [len(source) + len(target) for source, target in pairs]
+        if tokenizer.generation:
+            settings = published.for_model(settings, backbone, len(pairs), sum(self.sizes))
+        else:
+            settings = translation_defaults.for_model(settings, backbone, len(pairs), sum(self.sizes))
+        self.settings = settings
+        self.objective = TranslationObjective(backbone, pairs, tokenizer.start, settings.label_smoothing or 0)
 
     @contextmanager
     def batches(self, stop: Stop) -> Iterator[Batches]:
@@ -128,8 +145,8 @@ def _open(settings: Settings) -> Checkpoint:
     checkpoint = open_checkpoint(str(settings.model), settings.backbone)
     if checkpoint.manifest.task != settings.task:
         raise ModelError(
-            f"{checkpoint.name} is not a translator that zhima trained. Leave out --model to train one from "
-            "scratch, and choose its --size."
+            f"{checkpoint.name} is not a translator. Name a Marian, BART or T5 model, or leave out --model "
+            "to train one from scratch."
         )
     return checkpoint
 
@@ -151,13 +168,12 @@ def _new(data: Labelled[str], train: list[int], settings: Settings, screened: bo
     )
 
 
-def _pairs(
-    tokenizer: SubwordTokenizer, data: Labelled[str], rows: list[int], window: int, truncate: int | None
-) -> list[Pair]:
-    sources = sentence_ids(tokenizer, [data.inputs[row].text for row in rows])
-    targets = sentence_ids(tokenizer, [data.labels[row] for row in rows])
-    pairs = [(a[:truncate], b[:truncate]) for a, b in zip(sources, targets, strict=True)]
-    fits = [max(map(len, pair)) < window for pair in pairs]
+def _pairs(tokenizer: PairTokenizer, data: Labelled[str], rows: list[int], settings: Settings) -> list[Pair]:
+    sources = tokenizer.sources([with_prefix(settings.prefix, data.inputs[row].text) for row in rows])
+    targets = tokenizer.targets([data.labels[row] for row in rows])
+    framed, window = partial(tokenizer.framed, truncate=settings.truncate), tokenizer.longest
+    pairs = [(framed(a), framed(b)) for a, b in zip(sources, targets, strict=True)]
+    fits = [max(map(len, pair)) <= window for pair in pairs]
     remedy = "Divide them into sentences, or raise the limit with --set backbone.positions=N."
     if not any(fits):
         raise DataError(f"Every pair of {data.name} is over {window:,} tokens long. {remedy}")
