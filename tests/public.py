@@ -198,6 +198,7 @@ def printed():
         "generate": ("model-2/gpt", "--text=good", "--max-new-tokens=1"),
         "preview": corpus,
         "pretrain": (*corpus, "--steps=1", "--out=new/pretrained"),
+        "next-sentence": ("new/pretrained", "--text=good", "--text-pair=good"),
         "compare": (
             *(*corpus, "--steps=1", "--seeds=1", "--out=new/compared"),
             *(f"--task-data={data}", "--task-set=epochs=0"),
@@ -215,7 +216,18 @@ def routes():
 
     from zhima.serve.app import make_app
 
-    others = {"gpt": ("/generate", "/embed"), "spanbert": ("/fill-mask",)}
+    others = {"gpt": ("/generate", "/embed"), "spanbert": ("/fill-mask",), "bert": ("/next-sentence",)}
+    zhima.pretrain(
+        "inputs/corpus.jsonl",
+        "model-2/bert",
+        recipe="bert",
+        model="inputs/base",
+        steps=1,
+        length=16,
+        dev_tokens=32,
+        batch_size=2,
+    )
+    own_inputs = {"/fill-mask": ["the [MASK]"], "/next-sentence": [{"text": "good", "text_pair": "good"}]}
     for name in (*_TASKS, *others):
         with TestClient(make_app(zhima.load(f"model-2/{name}"), None, 1 << 14, 1 << 20)) as client:
             paths = client.get("/openapi.json").json()["paths"]
@@ -223,7 +235,7 @@ def routes():
                 owner = f"route POST {path}" + f", {name}" * (name in _TASKS)
                 schema = paths[path]["post"]["requestBody"]["content"]["application/json"]["schema"]
                 yield f"{owner} takes", [x + "!" * (x in schema["required"]) for x in schema["properties"]]
-                inputs = ["the [MASK]"] if path == "/fill-mask" else INPUTS.get(name, TEXTS)
+                inputs = own_inputs.get(path) or INPUTS.get(name, TEXTS)
                 more = {"max_new_tokens": 1} if path == "/generate" else {}
                 answer = client.post(path, json={"inputs": [*inputs, None], **more})
                 yield f"{owner} gives", _keys(answer.json())

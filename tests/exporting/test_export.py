@@ -207,6 +207,7 @@ def test_refusals(folder_of, classifier, shipped, run, tmp_path):
     for line in (
         ("export", shipped, "--out=a"),
         ("fill-mask", shipped, "--text=a"),
+        ("next-sentence", shipped, "--text=a", "--text-pair=b"),
         ("train", "rows.jsonl", "--model", shipped, "--out=a"),
     ):
         assert "is an export" in run(*line, status=2)

@@ -10,12 +10,14 @@ from zhima.console import warn
 from zhima.errors import DataError, SettingsError, validated
 from zhima.readers.reading import Reading
 from zhima.readers.table import Places
-from zhima.storage.manifest import Manifest
+from zhima.storage.manifest import Columns, Manifest
 from zhima.tasks.examples import as_input, read_inputs
 from zhima.text.inputs import Input, is_null
 
 Inputs = str | PathLike[str] | Mapping[str, Any] | Iterable[Any]
 READING_KEYWORDS = Reading.model_fields.keys() - {"task"}  # the task is the model's
+# Has a table read as pairs of texts. Numbers stand for columns of any name.
+ANY_PAIR = Manifest(columns=Columns(text=("1",), pair="2"))
 
 
 def as_inputs(

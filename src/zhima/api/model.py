@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from zhima.api.arguments import READING_KEYWORDS, Inputs, as_inputs, check_positive
+from zhima.api.arguments import ANY_PAIR, READING_KEYWORDS, Inputs, as_inputs, check_positive
 from zhima.api.tokenizer import ModelTokenizer
 from zhima.checkpoints.source import find
 from zhima.errors import DataError, SettingsError, validated
@@ -25,7 +25,7 @@ from zhima.storage.folder import check_destination, writing
 from zhima.storage.manifest import without_path
 from zhima.storage.runs import Record, keep_beside
 from zhima.tasks.label_types import typed_evaluation, typed_labels, typed_result
-from zhima.tasks.results import Encoding, FilledMasks, Generation
+from zhima.tasks.results import Encoding, FilledMasks, Generation, PairScore
 from zhima.tasks.task import Decoding, Options
 from zhima.text.inputs import Input, portions
 from zhima.workflows.evaluate import evaluate
@@ -209,6 +209,17 @@ class Model:
         """Candidates for each `[MASK]`, which stands for the model's own mask token."""
         check_positive(top_k=top_k)
         return self._torch_backend.fill_mask(as_inputs(inputs), top_k)
+
+    def next_sentence(
+        self, inputs: Inputs, *, truncate: int | None = None, **reading: Any
+    ) -> list[PairScore]:
+        """The chance that each `text_pair` follows its `text`, by the next-sentence or sentence-order head.
+
+        A pair longer than the window is refused, unless `truncate` cuts it to the end of the first text and
+        the start of the second. `reading` names columns.
+        """
+        check_positive(truncate=truncate)
+        return self._torch_backend.next_sentence(as_inputs(inputs, ANY_PAIR, reading), truncate)
 
     def generate(self, inputs: Inputs, **decoding: Any) -> list[Generation]:
         """Continue each prompt, greedily unless told otherwise.

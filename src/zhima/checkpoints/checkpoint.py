@@ -36,7 +36,7 @@ class Checkpoint:
     manifest: Manifest
     family: Family
     config: Fields = field(default_factory=dict)  # config.json as it was read
-    carried: dict[str, Tensor] = field(default_factory=dict)  # heads that we keep and do not run
+    carried: dict[str, Tensor] = field(default_factory=dict)  # heads that are kept outside the network
     source: Source | None = None  # where it was read from
     topic: Topic | None = None  # of the texts that its task's head was trained on
     generation: GenerationConfig | None = None  # of a published encoder-decoder

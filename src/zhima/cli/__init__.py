@@ -27,6 +27,7 @@ for command in (
     pretraining.compare,
     inference.embed,
     inference.fill_mask,
+    inference.next_sentence,
     inference.generate,
     inspecting.inspect,
     deploying.export,

@@ -116,6 +116,36 @@ def fill_mask(
     job.run(lambda chunk: map(asdict, loaded.fill_mask(chunk, top_k=top_k)), ["masks"])
 
 
+def next_sentence(
+    context: Context,
+    model: options.ModelName,
+    file: options.InputFile = None,
+    texts: options.Texts = None,
+    pairs: options.Pairs = None,
+    out: options.OutFile = None,
+    overwrite: options.Overwrite = False,
+    text_column: options.TextColumn = None,
+    pair_column: options.PairColumn = None,
+    encoding: options.Encoding = None,
+    header: options.Header = None,
+    sheet: options.Sheet = None,
+    truncate: Annotated[
+        int | None, Option(min=1, help="Cut each pair to N tokens, around the place where its texts meet.")
+    ] = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Give the chance that one text follows another."""
+    from zhima.api import load
+    from zhima.api.arguments import ANY_PAIR
+    from zhima.cli.streaming import Job
+
+    job = Job(file, texts, pairs, out, options.reading(context), overwrite=overwrite)
+    loaded = load(model, device=device, threads=threads)
+    loaded.next_sentence([])  # refuses a model without the head, before any reading
+    job.run(lambda chunk: map(asdict, loaded.next_sentence(chunk, truncate=truncate)), ["score"], ANY_PAIR)
+
+
 def generate(
     context: Context,
     model: options.ModelName,

@@ -18,7 +18,7 @@ _RATES = {
     "random": "{:.1%} replaced",
     "kept": "{:.1%} left as they are",
     "words_in_a_run": "{:.2f} words in a run of targets",
-    "pair_label_1": "{:.1%} of pairs have label 1",
+    "pair_label_1": "{:.1%} of pairs are {names[1]}",
 }
 
 
@@ -77,10 +77,10 @@ def print_perplexity(result: Mapping[str, Any]) -> None:
 
 def print_preview(preview: Mapping[str, Any]) -> None:
     """Brackets mark the targets as well as colours, which a pipe loses."""
-    console, rates = _console(), preview["rates"]
+    console, rates, names = _console(), preview["rates"], preview["pair_labels"]
     for number, example in enumerate(preview["examples"], 1):
         about = [f"Example {number}", f"{len(example['targets'])} targets"]
-        about += [f"pair label {example['pair_label']}"] * (example["pair_label"] is not None)
+        about += [] if example["pair_label"] is None else [names[example["pair_label"]]]
         about += ["read backwards"] * example.get("backward", False)
         console.print(Text(", ".join(about), "bold"))
         console.print(_marked(example, every="words_in_a_run" not in rates), end="\n\n")
@@ -99,7 +99,7 @@ def print_preview(preview: Mapping[str, Any]) -> None:
     else:
         console.print(Text("Each green token is predicted from those before it; for ELMo, also those after."))
     stage = f" of the {preview['stage']} stage" if preview["stage"] else ""
-    measured = ", ".join(_RATES[name].format(rate) for name, rate in rates.items())
+    measured = ", ".join(_RATES[name].format(rate, names=names) for name, rate in rates.items())
     console.print(Text(f"Over {preview['measured_on']:,} examples{stage}: {measured}."))
 
 

@@ -45,7 +45,7 @@ class Backend(ABC):
     @property
     @abstractmethod
     def abilities(self) -> set[str]:
-        """Of predict, embed, fill-mask and generate."""
+        """Of predict, embed, fill-mask, next-sentence and generate."""
 
     @property
     @abstractmethod

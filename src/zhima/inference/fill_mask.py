@@ -19,10 +19,7 @@ from zhima.text.tokenizer import Ids, Window
 def fill_masks(
     backbone: Backbone, head: TokenPredictor, tokenizer: SubwordTokenizer, inputs: Sequence[Input], top_k: int
 ) -> list[FilledMasks]:
-    mask = tokenizer.roles["mask_token"]
-    inputs = [
-        Input(x.text.replace("[MASK]", mask), x.pair and x.pair.replace("[MASK]", mask)) for x in inputs
-    ]
+    inputs = [with_own_mask(item, tokenizer) for item in inputs]
     examples, wanted = [], []
     for item, sides in zip(inputs, tokenizer.split(inputs), strict=True):
         if not any(tokenizer.mask in side for side in sides):
@@ -37,6 +34,11 @@ def fill_masks(
             backbone, head, tokenizer, Packing(examples, backbone.device, budget), wanted, top_k
         ),
     )
+
+
+def with_own_mask(item: Input, tokenizer: SubwordTokenizer) -> Input:
+    mask = tokenizer.roles["mask_token"]
+    return Input(item.text.replace("[MASK]", mask), item.pair and item.pair.replace("[MASK]", mask))
 
 
 def _fill(

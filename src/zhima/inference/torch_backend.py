@@ -1,7 +1,7 @@
 """A checkpoint on a device, ready for inference."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +9,25 @@ import torch
 from numpy.typing import NDArray
 
 from zhima.checkpoints.checkpoint import Checkpoint
+from zhima.checkpoints.pair_head import trained_pair_head
 from zhima.errors import DataError, ModelError, SettingsError
 from zhima.inference.backend import Backend
 from zhima.inference.encode import encode
 from zhima.inference.fill_mask import fill_masks
 from zhima.inference.generate import TextGenerator
 from zhima.inference.memory import within_memory
+from zhima.inference.next_sentence import score_pairs
 from zhima.inference.packing import Packing, piece_vectors, rows_and_summaries, text_vectors
 from zhima.inference.translating import translate
 from zhima.nn.backbone import Backbone
 from zhima.nn.elmo import Elmo
 from zhima.nn.encoder_decoder import EncoderDecoder
 from zhima.nn.gpt import Gpt
+from zhima.nn.heads import Classifier
 from zhima.nn.int8 import Int8Gpt
 from zhima.nn.kernels import prepack
 from zhima.tasks.pair_tokens import PairTokenizer
-from zhima.tasks.results import Encoding, FilledMasks
+from zhima.tasks.results import Encoding, FilledMasks, PairScore
 from zhima.tasks.task import Decoding, Logits, Options, Piece
 from zhima.tasks.topic import Topic, Vectors
 from zhima.text.inputs import Input
@@ -51,9 +54,14 @@ class TorchBackend(Backend):
             "predict": self.manifest.task,
             "embed": True,
             "fill-mask": speaks and backbone.fills_masks and getattr(tokenizer, "mask", None) is not None,
+            "next-sentence": self.pair_head,
             "generate": speaks and isinstance(backbone, Gpt),
         }
         return {name for name, can in able.items() if can}
+
+    @cached_property
+    def pair_head(self) -> Classifier | None:
+        return trained_pair_head(self.checkpoint)
 
     @property
     def topic(self) -> Topic | None:
@@ -115,6 +123,16 @@ class TorchBackend(Backend):
             raise self.lacks("masked-language-model head", "Try google-bert/bert-base-uncased.")
         assert head and isinstance(tokenizer, SubwordTokenizer)
         return fill_masks(backbone, head, tokenizer, inputs, top_k)
+
+    @torch.inference_mode()
+    def next_sentence(self, inputs: Sequence[Input], truncate: int | None) -> list[PairScore]:
+        if self.pair_head is None:
+            stale = "Fine-tuning leaves that head stale. " if self.manifest.task else ""
+            raise self.lacks(
+                "trained next-sentence or sentence-order head",
+                f"{stale}Try google-bert/bert-base-uncased, or pretrain a bert, ernie or albert.",
+            )
+        return score_pairs(self.network.eval().backbone, self.pair_head, self.windower, inputs, truncate)
 
     def writer(self, how: Decoding) -> TextGenerator:
         backbone, head = self.network.eval().backbone, self.network.predictor

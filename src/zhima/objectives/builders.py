@@ -23,6 +23,10 @@ class Builder(Part):
     mixes_documents: ClassVar[bool] = False
     ends_documents: ClassVar[bool] = False  # with the tokenizer's end token
 
+    def label_names(self) -> tuple[str, ...]:
+        """What each pair label means, in the order of their numbers."""
+        return ("label 0", "label 1") if self.labels_pairs else ()
+
     @abstractmethod
     def count(self, source: CorpusView) -> int:
         """The examples in an epoch."""
@@ -95,6 +99,9 @@ class NextSentence(Pairs):
 
     true_label: Literal[0, 1] = 0
 
+    def label_names(self) -> tuple[str, ...]:
+        return ("NotNext", "IsNext") if self.true_label else ("IsNext", "NotNext")
+
     def pair(
         self, source: CorpusView, index: int, a: Passage, b: Passage, wanted: int, rng: Generator
     ) -> tuple[list[Passage], int | None]:
@@ -118,6 +125,9 @@ class NextSentence(Pairs):
 
 class SentenceOrder(Pairs):
     """Half the time the sides are swapped, which is label 1 (ALBERT, section 3.1)."""
+
+    def label_names(self) -> tuple[str, ...]:
+        return "in order", "swapped"
 
     def pair(
         self, source: CorpusView, index: int, a: Passage, b: Passage, wanted: int, rng: Generator

@@ -10,14 +10,14 @@ from numpy.random import Generator
 from pydantic import Field, NonNegativeFloat, model_validator
 from torch import Tensor, nn
 
+from zhima.checkpoints.pair_head import new_pair_head
 from zhima.errors import SettingsError
 from zhima.nn.backbone import Backbone
-from zhima.nn.heads import Classifier, Network
+from zhima.nn.heads import Network
 from zhima.nn.layout import Batch
 from zhima.objectives.example import CorpusView, Example
 from zhima.objectives.maskers import Masker
 from zhima.objectives.objective import Objective, Step, choose, collate
-from zhima.storage.manifest import ClassifierInfo
 
 
 class MaskedLm(Objective):
@@ -40,8 +40,7 @@ class MaskedLm(Objective):
         return backbone.fills_masks
 
     def heads(self, backbone: Backbone, classes: int, pairs: bool) -> dict[str, nn.Module]:
-        info = ClassifierInfo(pooling="first", dense="tanh")
-        return {"pair": Classifier(backbone.width, "01", info)} if pairs else {}
+        return {"pair": new_pair_head(backbone.width)} if pairs else {}
 
     def hide(
         self, example: Example, masker: Masker | None, source: CorpusView, rng: Generator, scoring: bool

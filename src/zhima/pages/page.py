@@ -22,7 +22,7 @@ from zhima.storage.permissions import Audience
 from zhima.storage.runs import is_someone_elses
 
 _SCRIPTS = {
-    "inspect": ("drawings", "figures", "attention", "steps", "orders", "words", "inspect"),
+    "inspect": ("drawings", "figures", "attention", "steps", "orders", "words", "heads", "inspect"),
     "preview": ("preview",),
     "report": ("drawings", "figures", "charts", "tables", "report"),
 }

@@ -73,6 +73,16 @@ def routes_of(model: Model, max_error: float | None = None) -> dict[str, Route]:
             results.FilledMasks,
             lambda options: partial(model.fill_mask, **options),
         ),
+        "next-sentence": Route(
+            "Give the chance that text_pair follows text",
+            _request(
+                "NextSentence",
+                {"truncate": takes["truncate"]},
+                {"text": "It rained.", "text_pair": "I got wet."},
+            ),
+            results.PairScore,
+            lambda options: partial(model.next_sentence, **options),
+        ),
         "generate": Route(
             "Continue prompts",
             _request("Generate", Decoding.model_fields, "It"),

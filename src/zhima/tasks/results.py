@@ -81,6 +81,11 @@ class FilledMasks:
 
 
 @dataclass(frozen=True)
+class PairScore:
+    score: float  # the chance that the second text follows the first
+
+
+@dataclass(frozen=True)
 class Generation:
     text: str  # the continuation alone
     ids: list[int]

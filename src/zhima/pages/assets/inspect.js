@@ -54,6 +54,7 @@ mount(
   heading("inspect", [...data.texts, ...(data.translation ? [`→ ${data.translation}`] : [])]
     .map((text) => passage("text", html("p", {}, text)))),
   data.prediction && predictionCards(data.prediction),
+  headCards(data),
   data.order && orderCards(data.order, data.attention[0].keys),
   data.elmo && elmoCards(data.elmo),
   data.attention && attentionCards());

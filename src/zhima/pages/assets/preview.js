@@ -14,6 +14,10 @@ const WORDINGS = {
   entity: "Whole words, phrases and entities.",
   SpanBoundary: "Each is also predicted from the two tokens that bound it.",
   PermutationLm: "Nothing is masked: the targets are predicted in the numbered order.",
+  IsNext: "The second text follows the first in the corpus.",
+  NotNext: "The second text is from elsewhere in the corpus.",
+  "in order": "The two texts are adjacent, and in the corpus's order.",
+  swapped: "The two texts are adjacent, and the later one is fed first.",
   CausalLm: "Every token is predicted from those before it.",
   BidirectionalLm: "Every word is predicted from those before it, and again from those after.",
 };
@@ -43,12 +47,21 @@ function recipeCard({ recipe, stage, masker, objective }, text, { targets, bound
     html("div", { class: "tokens" }, tokens));
 }
 
+function pairCard({ recipe, draws }, draw) {
+  const { label, text } = draws[draw % draws.length], title = `${PAPERS[recipe] ?? recipe}, a pair`;
+  return html("section", { "aria-label": title },
+    html("div", { class: "bar" }, html("h2", {}, title), html("strong", {}, label)),
+    note(WORDINGS[label]),
+    html("div", { class: "tokens" }, text.map(({ name, special, starts }) => token(name, "", special && "special", starts))));
+}
+
 const openings = data.texts.map((text) => clipped(text.filter((x) => !x.special).map((x) => x.name).join(" "), 200));
-const list = chooser("Text", show), cards = columns(), draws = data.cards[0].draws[0].length;
+const list = chooser("Text", show), cards = columns(), pairs = columns(), draws = data.cards[0].draws[0].length;
 
 function show() {
   const text = list.offer(openings), draw = chosen("draw", draws);
   cards.replaceChildren(...data.cards.map((card) => recipeCard(card, data.texts[text], card.draws[text][draw])));
+  pairs.replaceChildren(...data.pairs.filter((x) => x.draws.length).map((x) => pairCard(x, draw)));
 }
 
 function drawAgain() {
@@ -66,4 +79,4 @@ mount(
       token("span's edge", "boundary", "boundary"), token("phrase", "", "phrase"), token("entity", "", "entity"))),
   html("section", { class: "sticky" },
     html("div", { class: "controls" }, list, html("button", { click: drawAgain }, "Draw again"))),
-  cards);
+  cards, pairs);

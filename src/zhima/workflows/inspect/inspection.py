@@ -27,6 +27,7 @@ from zhima.workflows.inspect.attention import Maps, recorded
 from zhima.workflows.inspect.attribution import attribution
 from zhima.workflows.inspect.fitting import MOST_TOKENS, fitted, windows
 from zhima.workflows.inspect.orders import two_streams
+from zhima.workflows.inspect.pretraining_heads import as_fed, head_outputs
 
 _MOST_WORKED_NUMBERS = 600_000  # 3 MB; within it every head can be worked through on the page
 
@@ -38,7 +39,7 @@ def inspect(
     backbone, item = model.network.eval().backbone, replace(item, tokens=None)
     if order is not None and not isinstance(backbone, Xlnet):
         raise SettingsError(f"Only XLNet has a factorisation order, and {model.name} is not one.")
-    item = fitted(model, item, truncate or model.manifest.truncate)
+    item = fitted(model, as_fed(model, item), truncate or model.manifest.truncate)
     data: dict[str, Any] = {
         "title": model.name,
         "texts": [x for x in (item.text, item.pair) if x is not None],
@@ -67,6 +68,8 @@ def inspect(
             maps += streams
         if model.manifest.task:
             data["prediction"] = attribution(model, item)
+        else:
+            data |= head_outputs(model, item)
     return make_page("inspect", data | _attention(model, maps, layer, head))
 
 

@@ -38,9 +38,7 @@ def feed_for(plan: Plan, corpus: Corpus, encoder: Encoder) -> Feed:
             )
             warn(f"The corpus has no unit for the {stage} stage, which will hide smaller ones. {remedy}")
     if recipe.examples.labels_pairs:
-        trial = replace(feed, seed=0)
-        labels = Counter(trial.draw(row, 0).pair_label for row in range(_PAIRS_TRIED))
-        if min(labels[0], labels[1]) < _RAREST_LABEL * _PAIRS_TRIED:
+        if not makes_fair_pairs(feed):
             warn(
                 "The corpus has too few documents of several sentences to make fair pairs, so examples are "
                 "single segments with no pair loss. If its lines belong together, --set documents=files."
@@ -49,6 +47,12 @@ def feed_for(plan: Plan, corpus: Corpus, encoder: Encoder) -> Feed:
         if info.documents == 1 and recipe.examples.mixes_documents:
             note("The corpus is one document, so a false next sentence comes from a distant part of it.")
     return feed
+
+
+def makes_fair_pairs(feed: Feed) -> bool:
+    trial = replace(feed, seed=0)
+    labels = Counter(trial.draw(row, 0).pair_label for row in range(_PAIRS_TRIED))
+    return min(labels[0], labels[1]) >= _RAREST_LABEL * _PAIRS_TRIED
 
 
 def held_out(

@@ -56,8 +56,10 @@ def assemble(plan: Plan, feed: Feed) -> Checkpoint:
 
 
 def put_away_heads(checkpoint: Checkpoint, feed: Feed) -> None:
-    """Only the token predictor has a use after pretraining. The others are saved for more of it."""
+    """Only the token predictor stays in the network. The others are saved beside it."""
     _swap_pair_labels(checkpoint.network, feed)
+    if "pair" in checkpoint.network.heads and feed.objective.weights().get("pair") == 0:
+        del checkpoint.network.heads["pair"]  # it was not trained, and once saved it would seem so
     for name in [name for name in checkpoint.network.heads if name != "predictor"]:
         checkpoint.carry(name)
 

@@ -38,6 +38,7 @@ def preview(plan: Plan, count: int, stage: str | None) -> dict[str, Any]:
         "recipe": plan.recipe.name,
         "stage": names[chosen] or None,
         "examples": [_described(example, feed.source) for example in examples[:count]],
+        "pair_labels": list(feed.builder.label_names()),
         "measured_on": len(examples),
         "rates": _rates(examples, feed.source, isinstance(feed.objective, MaskedLm), feed.masker is not None),
     }

@@ -9,8 +9,9 @@ from numpy.random import Generator
 
 from zhima.errors import SettingsError
 from zhima.objectives.boundary import SpanBoundary
-from zhima.objectives.builders import Sentences
+from zhima.objectives.builders import Builder, Sentences
 from zhima.objectives.example import CorpusView, Example
+from zhima.objectives.feed import Feed
 from zhima.objectives.masked import MaskedLm
 from zhima.objectives.maskers import Masker
 from zhima.objectives.objective import Objective
@@ -19,6 +20,7 @@ from zhima.text.encoders import Numbers
 from zhima.text.marks import IN_ENTITY, IN_PHRASE, SPECIAL, Level
 from zhima.text.readable import readable
 from zhima.text.subwords import SubwordTokenizer
+from zhima.workflows.pretrain.feeds import makes_fair_pairs
 from zhima.workflows.pretrain.plan import Plan
 from zhima.workflows.pretrain.preview import sample_for
 
@@ -46,7 +48,24 @@ def side_by_side(plans: Sequence[Plan], count: int, stage: str | None) -> Page:
             parts = {"masker": masker and type(masker).__name__, "objective": type(recipe.objective).__name__}
             cards.append({"recipe": recipe.name, "stage": name, **parts, "draws": draws})
     data = {"title": lead.documents.name, "texts": [_text(source, text) for text in texts], "cards": cards}
-    return make_page("preview", data | {"guessed": not lead.terms})
+    pairs = [
+        {"recipe": recipe.name, "draws": _pairs(recipe.examples, source, rng)}
+        for recipe in (plan.recipe for plan in plans)
+        if recipe.examples.labels_pairs
+        and makes_fair_pairs(Feed(source, recipe.examples, recipe.masker, recipe.objective, 0))
+    ]
+    return make_page("preview", data | {"guessed": not lead.terms, "pairs": pairs})
+
+
+def _pairs(builder: Builder, source: CorpusView, rng: Generator) -> list[dict[str, Any]]:
+    """Labelled pairs from anywhere in the corpus. A lone sentence may have no label, and is left out."""
+    shown = []
+    for index in rng.integers(builder.count(source), size=_DRAWS).tolist():
+        example = builder.build(source, index, rng)
+        if example.pair_label is not None:
+            label = builder.label_names()[example.pair_label]
+            shown.append({"label": label, "text": _text(source, example)})
+    return shown
 
 
 def _needs(plan: Plan) -> tuple[bool, ...]:
