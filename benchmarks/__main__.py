@@ -32,6 +32,8 @@ NAMES = (
     "calibration",
     "tasks",
     "translation",
+    "t5",
+    "t5_tuning",
     "task_defaults",
     "runtimes",
     "compression",

@@ -64,8 +64,9 @@ def _flan(folder):
 
 
 @torch.no_grad()
-def save(kind, folder):
-    tokenizer, config, rules = {"marian": _marian, "bart": _bart, "t5": _t5, "flan": _flan}[kind](folder)
+def save(kind, folder, **shape):
+    make = {"marian": _marian, "bart": _bart, "t5": _t5, "flan": _flan}[kind]
+    tokenizer, config, rules = make(folder, **shape)
     torch.manual_seed(0)
     model = hf.AutoModelForSeq2SeqLM.from_config(config)
     if kind == "flan":

@@ -112,6 +112,13 @@ def _model(name, out):
         zhima.train(rows(name), out, model="inputs/base", epochs=0)
     elif name == "topic":
         assert zhima.train(rows("classify"), out, model="inputs/base", epochs=0)._backend.topic
+    elif name == "t5":
+        import published
+
+        Path("t5-base").mkdir()
+        published.save("t5", Path("t5-base"), d_model=8, d_ff=8, d_kv=4, num_heads=2, num_layers=1)
+        pairs = [{"source": text, "target": text.upper()} for text in published.SOURCES]
+        zhima.train(pairs, out, model="t5-base", prefix="good", **_STEPS)
     elif name == "bare-elmo":
         torch.manual_seed(0)
         zhima.from_backbone(zhima.nn.Elmo(zhima.nn.ElmoConfig(**_ELMO))).save(out)

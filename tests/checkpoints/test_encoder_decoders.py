@@ -77,9 +77,11 @@ def assert_same_as_transformers(name, spoil=lambda backbone: None, lengths=(150,
         parameter.data = parameter.grad
     gradients = extract(ours, checkpoint.family.names)
     floor = 0.01 * max(float(x.abs().max()) for x in expected.values())  # a key's bias has only rounding
-    assert set(gradients) - {"final_logits_bias"} == set(expected)
-    for key, gradient in expected.items():
-        assert_close(gradients[key], gradient, 10 * tolerance, max(float(gradient.abs().max()), floor))
+    assert set(gradients) - {"final_logits_bias"} == set(expected) - set(checkpoint.family.constants)
+    for key in gradients.keys() & expected.keys():
+        assert_close(
+            gradients[key], expected[key], 10 * tolerance, max(float(expected[key].abs().max()), floor)
+        )
 
 
 @each_kind
@@ -146,17 +148,19 @@ def converted(folder, out, texts):
     ctranslate2.converters.TransformersConverter(str(folder)).convert(str(out))
     tokenizer = hf.AutoTokenizer.from_pretrained(folder)
     tokens = [tokenizer.convert_ids_to_tokens(tokenizer.encode(text)) for text in texts]
-    results = ctranslate2.Translator(str(out)).translate_batch(tokens, beam_size=1, max_decoding_length=60)
+    longest = hf.GenerationConfig.from_pretrained(folder).max_length - 1
+    translator = ctranslate2.Translator(str(out))
+    results = translator.translate_batch(tokens, beam_size=1, max_decoding_length=longest)
     ids = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
     return [text.strip() for text in tokenizer.batch_decode(ids, skip_special_tokens=True)]
 
 
 @each_kind
 def test_a_fine_tuned_model_runs_in_transformers_and_ctranslate2(folder_of, tmp_path, kind):
-    rows = [{"text": text, "first": text.split()[0].upper()} for text in SOURCES]
-    how = {"prefix": "summarize:", "steps": 70, "lr": 0.01, "keep": "last", "precision": "fp32"}
+    rows = [{"text": text, "first": f"THE {text.split()[0].upper()}"} for text in SOURCES]
+    how = {"prefix": "good", "steps": 100, "lr": 0.005, "keep": "last", "precision": "fp32"}
     model = zhima.train(rows, out := tmp_path / "model", model=folder_of(kind), **how)
-    ours, told = written(out, TEXTS), [f"summarize: {text}" for text in TEXTS]
+    ours, told = written(out, TEXTS), [f"good {text}" for text in TEXTS]
     assert (
         model.task == "translate" and ours != written(folder_of(kind), told) and all(map(str.isupper, ours))
     )

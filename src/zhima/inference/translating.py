@@ -38,7 +38,7 @@ def translate(
 
     written: list[list[int]] = [[] for _ in sources]
     # A step reads all the decoder's weights for one token of each beam, so it needs many beams to pay.
-    for run in by_budget([len(ids) + 8 * search.beams for ids in sources], 4 * budget):
+    for run in by_budget([len(ids) + 12 * search.beams for ids in sources], 2 * budget):
         cache = backbone.remember(Batch.of([sources[i] for i in run], None, backbone.device))
         decoder = Decoder(step, Batch.of([[tokenizer.start]] * len(run), None, backbone.device), cache)
         own = [limits[i] for i in run]

@@ -88,7 +88,7 @@ class BeamCache:
 
     def set_source(self, layer: nn.Module, k: Tensor, v: Tensor, layout: Layout) -> None:
         """Store cross-attention's keys and values, which do not change."""
-        self._source[layer] = [layout.pad(x).transpose(1, 2).contiguous() for x in (k, v)]
+        self._source[layer] = [layout.pad(x).transpose(1, 2) for x in (k, v)]
 
     def extend(self) -> None:
         """Begin a step, in which each beam also sees its own new token."""
@@ -104,7 +104,7 @@ class BeamCache:
         new = [self.beams.pad(x).transpose(1, 2) for x in (k, v)]
         past = self._past.get(layer) or [x[:, :, :0] for x in new]
         if past[0].shape[2] < used:
-            past = self._past[layer] = [F.pad(x, (0, 0, 0, max(used, 16 * beams))) for x in past]
+            past = self._past[layer] = [_with_room(x, 2 * used + 14 * beams) for x in past]
         for stored, x in zip(past, new, strict=True):
             stored[:, :, used - beams : used] = x
 
@@ -140,3 +140,10 @@ class BeamCache:
         return Layout(
             (beams,) * sources, upload(np.tile(np.arange(beams), sources), self._device), (sources,)
         )
+
+
+def _with_room(x: Tensor, capacity: int) -> Tensor:
+    """[S, H, K, D] -> [S, H, capacity, D]. The added places are written before they are read."""
+    larger = x.new_empty(*x.shape[:2], capacity, x.shape[3])
+    larger[:, :, : x.shape[2]] = x
+    return larger

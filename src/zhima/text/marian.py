@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 from sentencepiece import SentencePieceProcessor
+from sentencepiece.sentencepiece_pb2 import SentencePieceText
 
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
@@ -51,9 +52,12 @@ class MarianTokenizer(SubwordTokenizer):
     def tokens(self, item: Input) -> list[list[Token]]:
         sides = []
         for code, text in (_without_code(x) for x in (item.text, item.pair) if x is not None):
-            pieces, at = self.source.encode(text, out_type="immutable_proto").pieces, len(code)
-            tokens = [Token(x.piece, at + x.begin, at + x.end) for x in pieces]
-            sides.append([Token(code, 0, at)] * bool(code) + tokens)
+            tokens, raw = [Token(code, 0, len(code))] if code else [], text.encode()
+            found = SentencePieceText.FromString(self.source.encode(text, out_type="serialized_proto"))
+            for piece in found.pieces:
+                start = len(code) + len(raw[: piece.begin].decode())  # SentencePiece counts bytes
+                tokens.append(Token(piece.piece, start, start + len(piece.surface)))
+            sides.append(tokens)
         return sides
 
     locate = Tokenizer.locate
