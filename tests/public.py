@@ -27,6 +27,7 @@ _LEGEND = """\
 # A flag with = takes a value, and with =... it can be repeated. In a key, <label> stands for the user's own.
 """
 _NO_RESULTS = {
+    "PairTokenizer",
     "Answers",
     "Claim",
     "Context",

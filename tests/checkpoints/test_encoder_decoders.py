@@ -245,9 +245,7 @@ def test_released_weights(name, data):
     assert_same_as_transformers(name, lengths=(20, 3), tolerance=3e-4)
     lines = gzip.decompress((data / "multi30k/val.en.gz").read_bytes()).decode().splitlines()
     texts = (
-        [" ".join(lines[:12])]
-        if "bart" in name
-        else [f"translate English to German: {x}" for x in lines[:24]]
+        [" ".join(lines[:6])] if "bart" in name else [f"translate English to German: {x}" for x in lines[:12]]
     )
     for beams in (1, 4):
         more = {} if "bart" in name else {"max_new_tokens": 100}

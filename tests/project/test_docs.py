@@ -32,7 +32,8 @@ def read(path):
 
 
 def prose(page):
-    return re.sub(r"```.*?```", "", read(page), flags=re.S)
+    """Without the blocks of code, and without examples of marked entities, which look like links."""
+    return re.sub(r"```.*?```|`[^`\n]*\]\([^`\n]*\)[^`\n,]{0,20}`(?![\]\w])", "", read(page), flags=re.S)
 
 
 def links(page):
