@@ -37,7 +37,6 @@ NAMES = (
     "task_defaults",
     "runtimes",
     "compression",
-    "minilm_student",
     "static_student",
     "start_up",
     "serving",

@@ -98,7 +98,8 @@ def labelled(path: Path) -> tuple[list[str], list[str]]:
 
 def command(*arguments: object) -> tuple[float, Any]:
     """The seconds that a whole `zhima` command takes, and the JSON that it prints."""
-    line = [sys.executable, "-m", "zhima", *map(str, arguments), "--device", "cpu", "--json"]
+    line = [sys.executable, "-m", "zhima", *map(str, arguments), "--json"]
+    line += [] if arguments[0] == "export" else ["--device", "cpu"]
     seconds, done = timed(lambda: subprocess.run(line, capture_output=True, encoding="utf-8", check=False))
     if done.returncode:
         sys.exit(done.stderr)

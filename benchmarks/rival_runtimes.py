@@ -1,13 +1,12 @@
-"""A published DistilBERT classifier in the dedicated runtimes, in fp32 and int8, each at its best."""
+"""A published model in transformers and in the dedicated runtimes, each at its best."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import product
+from copy import deepcopy
+from functools import cached_property, partial
 from pathlib import Path
 
-import ctranslate2
 import nncf
 import numpy as np
 import onnx
@@ -17,109 +16,148 @@ import torch
 import transformers as hf
 from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.transformers.optimizer import optimize_model
-from scipy.special import softmax
 
 from benchmarks.measuring import timed
 
 Feed = dict[str, np.ndarray]
-Logits = Callable[[list[Feed]], list[np.ndarray]]
-Scores = Callable[[], np.ndarray]
+Runtime = Callable[[list[Feed]], list[np.ndarray]]
+Work = Callable[[Sequence[str]], np.ndarray]
 INPUTS = ["input_ids", "attention_mask"]
-BATCHES, SAMPLE = (8, 16, 32), 64
+BATCHES, SAMPLE = (16, 32), 64
 
 
-def convert(name: str, typical: Sequence[str], scratch: Path) -> None:
-    """Write each runtime's files. OpenVINO's int8 takes its scales from `typical` texts."""
-    model = hf.AutoModelForSequenceClassification.from_pretrained(name, attn_implementation="eager")
-    tokenizer, graph, fused = (
-        hf.AutoTokenizer.from_pretrained(name),
-        scratch / "peer.onnx",
-        scratch / "fused.onnx",
-    )
-    to_onnx(model, tokenizer, graph)
-    optimize_model(
-        str(graph), "bert", model.config.n_heads, model.config.dim, opt_level=0
-    ).save_model_to_file(str(fused))
-    floats = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-    quantize_dynamic(fused, scratch / "int8.onnx", per_channel=True, extra_options=floats)
-    rows = nncf.Dataset([padded(tokenizer, [ids]) for ids in tokenizer(list(typical)).input_ids])
-    int8 = nncf.quantize(openvino.Core().read_model(graph), rows, model_type=nncf.ModelType.TRANSFORMER)
-    openvino.save_model(int8, scratch / "int8.xml", compress_to_fp16=False)
-    ctranslate2.converters.TransformersConverter(name).convert(str(scratch / "ct2"), force=True)
+class Outputs(torch.nn.Module):
+    """A classifier's probabilities, or else the mean of the states."""
 
+    def __init__(self, model: hf.PreTrainedModel) -> None:
+        super().__init__()
+        self.model = model
 
-def fastest_forms(name: str, texts: Sequence[str], scratch: Path, int8: bool) -> dict[str, Scores]:
-    """Class probabilities of `texts` by each runtime, in the form and batch size that win on a sample."""
-    tokenizer, threads = hf.AutoTokenizer.from_pretrained(name), torch.get_num_threads()
-    graphs = ["int8.onnx"] if int8 else ["peer.onnx", "fused.onnx"]
-    runtimes = {
-        "ONNX Runtime": [(onnx_runtime, scratch / graph) for graph in graphs],
-        "OpenVINO": [(open_vino, scratch / ("int8.xml" if int8 else "peer.onnx"))],
-    } | ({} if int8 else {"CTranslate2": [(partial(c_translate, name), scratch / "ct2")]})
-    sample = sorted(texts, key=len)[len(texts) // 2 - SAMPLE // 2 :][:SAMPLE]
-
-    def places(some: Sequence[str], batch: int) -> int:
-        lengths = sorted(map(len, tokenizer(list(some)).input_ids))
-        return sum(len(x) * x[-1] for x in np.split(lengths, range(batch, len(some), batch)))
-
-    def tried(runtime: str) -> Iterator[tuple[float, str, Scores]]:
-        """The seconds are of all the texts, with the padding that they would have."""
-        for (start, path), streams in product(runtimes[runtime], {1, threads}):
-            logits = start(path, streams, threads // streams)
-            for batch in BATCHES:
-                run = partial(by_length, logits, tokenizer, batch)
-                least = min(timed(partial(run, sample))[0] for _ in range(2))
-                form = f"{runtime}, {path.name}, {streams} × {batch} rows"
-                yield least * places(texts, batch) / places(sample, batch), form, partial(run, texts)
-
-    return dict(min(tried(runtime))[1:] for runtime in runtimes)
-
-
-def by_length(
-    logits: Logits, tokenizer: hf.PreTrainedTokenizerBase, batch: int, texts: Sequence[str]
-) -> np.ndarray:
-    ids = tokenizer(list(texts)).input_ids
-    order = np.argsort([len(x) for x in ids])
-    batches = np.split(order, range(batch, len(ids), batch))
-    found = logits([padded(tokenizer, [ids[i] for i in rows]) for rows in batches])
-    return softmax(np.concatenate(found), 1)[np.argsort(order)]
-
-
-def padded(tokenizer: hf.PreTrainedTokenizerBase, ids: list[list[int]]) -> Feed:
-    return dict(tokenizer.pad({"input_ids": ids}, return_tensors="np"))
-
-
-def to_onnx(model: hf.PreTrainedModel, tokenizer: hf.PreTrainedTokenizerBase, path: Path) -> None:
-    example = tokenizer(["a b c", "a"], padding=True, return_tensors="pt")
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            model,
-            tuple(example[x] for x in INPUTS),
-            path,
-            input_names=INPUTS,
-            output_names=["logits"],
-            dynamic_axes={x: {0: "batch", 1: "length"} for x in INPUTS} | {"logits": {0: "batch"}},
-            dynamo=False,
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        output = self.model(input_ids, attention_mask)
+        if "logits" in output:
+            return output.logits.float().softmax(-1)
+        return (output.last_hidden_state * attention_mask[..., None]).sum(1) / attention_mask.sum(
+            1, keepdim=True
         )
 
 
-def onnx_runtime(graph: Path, streams: int, threads: int) -> Logits:
+class Rivals:
+    """Each runtime's files are written when first needed. OpenVINO's int8 takes its scales from `typical`."""
+
+    def __init__(self, name: str, classifies: bool, typical: Sequence[str], scratch: Path) -> None:
+        kind = hf.AutoModelForSequenceClassification if classifies else hf.AutoModel
+        self.model, self.tokenizer = kind.from_pretrained(name), hf.AutoTokenizer.from_pretrained(name)
+        self.typical, self.scratch, self.threads = typical, scratch, torch.get_num_threads()
+
+    @cached_property
+    def graph(self) -> Path:
+        model = deepcopy(self.model)
+        model.set_attn_implementation("eager")
+        example = self.tokenizer(["a b c", "a"], padding=True, return_tensors="pt")
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                Outputs(model).eval(),
+                tuple(example[x] for x in INPUTS),
+                path := self.scratch / "peer.onnx",
+                input_names=INPUTS,
+                output_names=["outputs"],
+                dynamic_axes={x: {0: "batch", 1: "length"} for x in INPUTS} | {"outputs": {0: "batch"}},
+                dynamo=False,
+            )
+        return path
+
+    @cached_property
+    def fused(self) -> Path:
+        shape = self.model.config.num_attention_heads, self.model.config.hidden_size
+        optimized = optimize_model(str(self.graph), "bert", *shape, opt_level=0)
+        optimized.save_model_to_file(str(path := self.scratch / "fused.onnx"))
+        return path
+
+    @cached_property
+    def onnx_int8(self) -> Path:
+        floats = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+        quantize_dynamic(
+            self.fused, path := self.scratch / "int8.onnx", per_channel=True, extra_options=floats
+        )
+        return path
+
+    @cached_property
+    def openvino_int8(self) -> Path:
+        rows = nncf.Dataset([self.padded([ids]) for ids in self.tokenizer(list(self.typical)).input_ids])
+        int8 = nncf.quantize(
+            openvino.Core().read_model(self.graph), rows, model_type=nncf.ModelType.TRANSFORMER
+        )
+        openvino.save_model(int8, path := self.scratch / "int8.xml", compress_to_fp16=False)
+        return path
+
+    def forms(self, runtime: str, precision: str, streams: set[int]) -> Iterator[Runtime]:
+        if runtime == "transformers":
+            yield in_transformers(self.model, torch.bfloat16 if precision == "bf16" else torch.float32)
+            return
+        for count in streams:
+            if runtime == "OpenVINO":
+                path = self.openvino_int8 if precision == "int8" else self.graph
+                yield in_openvino(path, count, self.threads // count, exact=precision == "fp32")
+            else:
+                for path in [self.onnx_int8] if precision == "int8" else [self.graph, self.fused]:
+                    yield in_onnx_runtime(path, count, self.threads // count)
+
+    def fastest(
+        self, runtime: str, precision: str, texts: Sequence[str], one_at_a_time: bool = False
+    ) -> Work:
+        """The runtime in the form, and with the batch size, that win on a sample."""
+        sample = sorted(texts, key=len)[len(texts) // 2 - SAMPLE // 2 :][: 8 if one_at_a_time else SAMPLE]
+        forms = self.forms(runtime, precision, {1} if one_at_a_time else {1, self.threads})
+        sizes = (1,) if one_at_a_time else BATCHES
+        works = [partial(self.by_length, form, size) for form in forms for size in sizes]
+        return min(works, key=lambda work: min(timed(partial(work, sample))[0] for _ in range(2)))
+
+    def by_length(self, runtime: Runtime, batch: int, texts: Sequence[str]) -> np.ndarray:
+        ids = self.tokenizer(list(texts)).input_ids
+        order = np.argsort([len(x) for x in ids])
+        batches = np.split(order, range(batch, len(ids), batch))
+        found = runtime([self.padded([ids[i] for i in rows]) for rows in batches])
+        return np.concatenate(found)[np.argsort(order)]
+
+    def padded(self, ids: list[list[int]]) -> Feed:
+        real = np.arange(max(map(len, ids))) < np.array([[len(x)] for x in ids])
+        padded = np.full(real.shape, self.tokenizer.pad_token_id)
+        padded[real] = np.concatenate(ids)
+        return {"input_ids": padded, "attention_mask": real.astype(np.int64)}
+
+
+def in_transformers(model: hf.PreTrainedModel, dtype: torch.dtype) -> Runtime:
+    outputs = Outputs(deepcopy(model).to(dtype))
+
+    @torch.inference_mode()
+    def run(feeds: list[Feed]) -> list[np.ndarray]:
+        return [outputs(*(torch.from_numpy(feed[x]) for x in INPUTS)).float().numpy() for feed in feeds]
+
+    return run
+
+
+def in_onnx_runtime(graph: Path, streams: int, threads: int) -> Runtime:
     """It runs `streams` batches at once, each on `threads` threads."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session, pool = onnxruntime.InferenceSession(graph, options), ThreadPoolExecutor(streams)
-    return lambda feeds: list(pool.map(lambda feed: session.run(None, feed)[0], feeds))
+    session = onnxruntime.InferenceSession(graph, options)
+    each = ThreadPoolExecutor(streams).map if streams > 1 else map
+    return lambda feeds: list(each(lambda feed: session.run(None, feed)[0], feeds))
 
 
-def open_vino(graph: Path, streams: int, threads: int) -> Logits:
-    how = {
-        "INFERENCE_NUM_THREADS": streams * threads,
-        "NUM_STREAMS": streams,
-        "INFERENCE_PRECISION_HINT": "f32",
-    }
-    queue = openvino.AsyncInferQueue(openvino.Core().compile_model(graph, "CPU", how), streams)
+def in_openvino(graph: Path, streams: int, threads: int, exact: bool) -> Runtime:
+    """Unless told to be `exact`, it uses bf16 wherever the CPU has it."""
+    how = {"INFERENCE_NUM_THREADS": streams * threads, "NUM_STREAMS": streams}
+    compiled = openvino.Core().compile_model(
+        graph, "CPU", how | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {})
+    )
+    if streams == 1:
+        request = compiled.create_infer_request()
+        return lambda feeds: [request.infer(feed)[0] for feed in feeds]
+    queue = openvino.AsyncInferQueue(compiled, streams)
 
-    def logits(feeds: list[Feed]) -> list[np.ndarray]:
+    def run(feeds: list[Feed]) -> list[np.ndarray]:
         found = {}
         queue.set_callback(lambda request, i: found.update({i: request.get_output_tensor().data.copy()}))
         for i, feed in enumerate(feeds):
@@ -127,23 +165,4 @@ def open_vino(graph: Path, streams: int, threads: int) -> Logits:
         queue.wait_all()
         return [found[i] for i in range(len(feeds))]
 
-    return logits
-
-
-def c_translate(name: str, folder: Path, streams: int, threads: int) -> Logits:
-    """It runs the encoder alone, so the head is applied here."""
-    model, pool = hf.AutoModelForSequenceClassification.from_pretrained(name), ThreadPoolExecutor(streams)
-    encoder = ctranslate2.Encoder(
-        str(folder), compute_type="float32", inter_threads=streams, intra_threads=threads
-    )
-
-    def first_states(feed: Feed) -> np.ndarray:
-        rows = [ids[:n].tolist() for ids, n in zip(feed[INPUTS[0]], feed[INPUTS[1]].sum(1), strict=True)]
-        return np.array(encoder.forward_batch(rows).last_hidden_state)[:, 0]
-
-    @torch.inference_mode()
-    def logits(feeds: list[Feed]) -> list[np.ndarray]:
-        first = torch.tensor(np.concatenate(list(pool.map(first_states, feeds))))
-        return [model.classifier(model.pre_classifier(first).relu()).numpy()]
-
-    return logits
+    return run

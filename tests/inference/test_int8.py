@@ -12,7 +12,8 @@ import zhima
 from zhima.nn import Batch
 from zhima.nn.cache import Cache
 from zhima.nn.decoding import Decoder
-from zhima.nn.int8 import MOST_SEQUENCES, Int8Gpt, Int8Product
+from zhima.nn.int8_decoding import MOST_SEQUENCES, Int8Gpt, WeightOnlyProduct
+from zhima.nn.products import onednn_works
 
 
 @pytest.fixture(params=["gpt2", "openai-gpt"])
@@ -33,7 +34,7 @@ def test_a_product_is_within_its_bound_even_beside_outliers(rows, outputs):
     layers, x = [torch.nn.Linear(48, n, bias=n != 60) for n in outputs], torch.randn(rows, 48)
     layers[0].weight[0] *= 1000
     layers[0].weight[1] = 0
-    product, exact = Int8Product(*layers), torch.cat([layer(x) for layer in layers], 1)
+    product, exact = WeightOnlyProduct(*layers), torch.cat([layer(x) for layer in layers], 1)
     error = (product(x) - exact).abs()
     assert (error <= product.most_error(x) + 1e-6).all()
     assert error[:, 1:].max() < 0.02
@@ -43,7 +44,7 @@ def test_a_product_is_within_its_bound_even_beside_outliers(rows, outputs):
 def test_the_bound_holds_for_the_worst_input_and_is_not_loose():
     torch.manual_seed(0)
     layer = torch.nn.Linear(64, 128, bias=False)
-    product = Int8Product(layer)
+    product = WeightOnlyProduct(layer)
     worst = (product(torch.eye(64)).T - layer.weight).sign().contiguous()  # row i is the worst for output i
     share = ((product(worst) - layer(worst)) / product.most_error(worst)).diagonal()
     assert 0.5 < share.max() <= 1
@@ -71,7 +72,9 @@ def test_the_contenders_are_few_and_hold_the_fp32_winner_of_a_near_tie(folder):
     states = torch.randn(50, weight.shape[1])
     exact, found = int8.head(states)[:, :vocabulary], [int8.contenders(x[None], vocabulary) for x in states]
     assert torch.equal(torch.cat(found).argmax(1), exact.argmax(1))
-    assert not torch.equal(Int8Product(int8.head.output)(states)[:, :vocabulary].argmax(1), exact.argmax(1))
+    assert not torch.equal(
+        WeightOnlyProduct(int8.head.output)(states)[:, :vocabulary].argmax(1), exact.argmax(1)
+    )
     assert torch.cat(found).isfinite().sum(1).max() < 12
 
 
@@ -84,7 +87,7 @@ def test_one_greedy_prompt_is_shortlisted_and_gets_the_same_text(folder, monkeyp
         model.generate("two ten", max_new_tokens=2, **how)
     assert not calls
     assert model.generate("two ten", max_new_tokens=9) == expected
-    assert len(calls) == 9 * model._torch_backend.network.predictor.output.prepacks
+    assert len(calls) == 9 * onednn_works()
 
 
 def test_many_prompts_go_a_few_at_a_time(folder_of, monkeypatch):
@@ -102,9 +105,9 @@ def test_rounded_weights_do_not_go_stale(folder_of, tmp_path):
     assert before != model.generate("two", **how) == zhima.load(tmp_path).generate("two", **how)
 
 
-def test_the_flag_reaches_the_model_and_needs_a_cpu(folder_of, run):
+def test_the_flag_reaches_the_model_and_is_only_for_a_cpu(folder_of, run):
     command = "generate", folder_of("gpt2"), "--text", "two", "--int8"
     (expected,) = zhima.load(folder_of("gpt2")).generate("two", int8=True)
     assert json.loads(run(*command))["text"] == expected.text
     with fake_device("cuda"):
-        assert "needs the CPU" in run(*command, "--device", "cuda", status=2)
+        assert run(*command, "--device", "cuda") == run(*(x for x in command if x != "--int8"))

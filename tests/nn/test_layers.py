@@ -63,7 +63,7 @@ def test_prepacked_weights_give_the_same_product_and_do_not_go_stale(rows):
         layer.weight.data.mul_(2)
 
 
-@pytest.mark.skipif(not kernels._HAS_ONEDNN, reason="this CPU has no oneDNN kernels")
+@pytest.mark.skipif(not kernels.HAS_ONEDNN, reason="this CPU has no oneDNN kernels")
 @pytest.mark.parametrize("biased", [True, False])
 @pytest.mark.parametrize("strided", [True, False])
 def test_learning_by_onednn_gives_torchs_outputs_and_gradients(monkeypatch, biased, strided):
@@ -71,7 +71,7 @@ def test_learning_by_onednn_gives_torchs_outputs_and_gradients(monkeypatch, bias
     torch.manual_seed(0)
     layer, whole = Linear(128, 72, biased), torch.randn(301, 256, requires_grad=True)
     x, change = whole[:, :128] if strided else whole[:, :128].contiguous(), torch.randn(72, 301).T
-    with kernels.learning(layer):
+    with kernels.onednn_training(layer):
         ours, theirs = layer(x), F.linear(x, layer.weight, layer.bias)
     assert type(ours.grad_fn) is not type(theirs.grad_fn)
     assert type(layer(x).grad_fn) is type(theirs.grad_fn)

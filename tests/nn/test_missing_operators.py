@@ -8,7 +8,7 @@ import tiny
 import torch
 
 import zhima
-from zhima.nn import int8, kernels
+from zhima.nn import int8_decoding, kernels, products
 
 
 def absent(*_):
@@ -18,11 +18,15 @@ def absent(*_):
 @pytest.fixture
 def replace_operators(monkeypatch):
     def forget():
-        kernels._onednn_works.cache_clear()
-        int8._int8_works.cache_clear()
+        products.onednn_works.cache_clear()
+        products.int8_levels.cache_clear()
+        int8_decoding._int8_works.cache_clear()
 
     def replace(library, **operators):
-        monkeypatch.setattr(torch.ops, library, SimpleNamespace(**operators))
+        overloaded = {
+            name: SimpleNamespace(default=x) for name, x in operators.items() if "pointwise" in name
+        }
+        monkeypatch.setattr(torch.ops, library, SimpleNamespace(**operators | overloaded))
         forget()
 
     yield replace
@@ -57,6 +61,12 @@ def test_generation_falls_back_to_fp32(folder_of, monkeypatch, replace_operators
     assert capsys.readouterr().err.count("runs in fp32") == 1
 
 
-@pytest.mark.skipif(not kernels._HAS_ONEDNN, reason="this CPU has no oneDNN kernels")
+def test_int8_falls_back_to_fp32(bert, replace_operators, capsys):
+    replace_operators("onednn")
+    assert (zhima.load(bert, precision="int8").embed("good") == zhima.load(bert).embed("good")).all()
+    assert "no fast int8" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not products.HAS_ONEDNN, reason="this CPU has no oneDNN kernels")
 def test_the_tested_torch_passes_the_trial():
-    assert kernels._onednn_works() and int8._int8_works()
+    assert products.onednn_works() and products.int8_levels() and int8_decoding._int8_works()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ from zhima.storage.manifest import without_path
 from zhima.storage.runs import Record, keep_beside
 from zhima.tasks.label_types import typed_evaluation, typed_labels, typed_result
 from zhima.tasks.results import Encoding, FilledMasks, Generation, PairScore
-from zhima.tasks.task import Decoding, Options
+from zhima.tasks.task import Decoding, Options, Precision
 from zhima.text.inputs import Input, portions
 from zhima.workflows.evaluate import evaluate
 
@@ -38,10 +38,21 @@ if TYPE_CHECKING:
 Checked = TypeVar("Checked", bound=BaseModel)
 
 
-def load(model: str | PathLike[str], *, device: str | None = None, threads: int | None = None) -> Model:
-    """Open a folder or a hub model. An export opens without torch."""
+def load(
+    model: str | PathLike[str],
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    precision: Precision | None = None,
+) -> Model:
+    """Open a folder or a hub model. An export opens without torch.
+
+    `precision` is "fp32", the default, or the faster "bf16" or "int8".
+    """
+    if precision not in (None, *get_args(Precision)):
+        raise SettingsError(f"precision is fp32, bf16 or int8, not {precision!r}.")
     source = find(model_name(model))
-    return Model(open_backend(source, device, threads), source.record(), device, threads)
+    return Model(open_backend(source, device, threads, precision), source.record(), device, threads)
 
 
 def from_backbone(backbone: Backbone, tokenizer: str | PathLike[str] | None = None) -> Model:
@@ -91,6 +102,7 @@ class Model:
             "files": files,
             "name": without_path(self._backend.name),
             "how": (self._record, self._device, self._threads),
+            "precision": None if self._manifest.export else self._backend.precision,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -99,7 +111,8 @@ class Model:
         for name, content in state["files"].items():
             Path(folder.name, name).write_bytes(content)
         record, device, threads = state["how"]
-        vars(self).update(vars(load(Path(folder.name), device=device, threads=threads)), _record=record)
+        model = load(Path(folder.name), device=device, threads=threads, precision=state.get("precision"))
+        vars(self).update(vars(model), _record=record)
         self._backend.name = state["name"]
 
     def __repr__(self) -> str:
@@ -251,7 +264,8 @@ class Model:
 
         from zhima.workflows.inspect.inspection import inspect
 
-        return inspect(backend, inputs[0], layer, head, order, truncate)
+        with backend.in_fp32():
+            return inspect(backend, inputs[0], layer, head, order, truncate)
 
     def warm_up(self, inputs: Inputs) -> None:
         """ELMo only: start every later text from the mean state after these. `save` keeps it."""

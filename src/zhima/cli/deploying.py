@@ -94,6 +94,7 @@ def serve(
     queue_tokens: Annotated[int, Option(min=1, help="Tokens that may wait, before 503.")] = 16384,
     max_body: Annotated[int, Option(min=1, help="Bytes in a request, before 413.")] = 1 << 20,
     max_error: options.MaxError = None,
+    precision: options.Precision = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -116,6 +117,10 @@ def serve(
 
     with bind(host, port) as socket:
         app = make_app(
-            load(model, device=device, threads=threads), api_key, queue_tokens, max_body, max_error
+            load(model, device=device, threads=threads, precision=precision),
+            api_key,
+            queue_tokens,
+            max_body,
+            max_error,
         )
         listen(app, socket, guarded=api_key is not None)

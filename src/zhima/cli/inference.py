@@ -44,6 +44,7 @@ def predict(
     header: options.Header = None,
     sheet: options.Sheet = None,
     truncate: options.Truncate = None,
+    precision: options.Precision = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -55,14 +56,15 @@ def predict(
     texts = [*(texts or ()), *(questions or ())]
     pairs = [*(pairs or ()), *(contexts * len(texts) if contexts and len(contexts) == 1 else contexts or ())]
     job = Job(file, texts, pairs, out, options.reading(context), choices, resume, overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads)._with_string_labels()
+    loaded = load(model, device=device, threads=threads, precision=precision)._with_string_labels()
     names = "top_k", "truncate", "threshold", "no_answer", "beams", "length_penalty"
     asked = {name: context.params[name] for name in names}  # None too: --resume compares them all
     asked |= options.given(context, "max_error", "max_new_tokens", "prefix")
     loaded.predict([], **asked)  # refuses a model with no task, or another task's flag, before any reading
     manifest = loaded._manifest
     keys = [field.name for field in fields(TASKS[manifest.task or ""].returns)]
-    job.run(lambda x: map(vars, loaded.predict(x, **asked)), keys, manifest, model, **asked)
+    rounded = {} if loaded._backend.precision == "fp32" else {"precision": precision}
+    job.run(lambda x: map(vars, loaded.predict(x, **asked)), keys, manifest, model, **asked, **rounded)
 
 
 def embed(
@@ -78,6 +80,7 @@ def embed(
     header: options.Header = None,
     sheet: options.Sheet = None,
     truncate: options.Truncate = None,
+    precision: options.Precision = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -86,7 +89,7 @@ def embed(
     from zhima.cli.streaming import Job
 
     job = Job(file, texts, None, out, options.reading(context), vectors=True, overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads)
+    loaded = load(model, device=device, threads=threads, precision=precision)
     job.run(
         lambda x: ({"embedding": row} for row in loaded.embed(x, truncate=truncate).tolist()), ["embedding"]
     )
@@ -104,6 +107,7 @@ def fill_mask(
     encoding: options.Encoding = None,
     header: options.Header = None,
     sheet: options.Sheet = None,
+    precision: options.Precision = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -112,7 +116,7 @@ def fill_mask(
     from zhima.cli.streaming import Job
 
     job = Job(file, texts, None, out, options.reading(context), overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads)
+    loaded = load(model, device=device, threads=threads, precision=precision)
     job.run(lambda chunk: map(asdict, loaded.fill_mask(chunk, top_k=top_k)), ["masks"])
 
 
@@ -132,6 +136,7 @@ def next_sentence(
     truncate: Annotated[
         int | None, Option(min=1, help="Cut each pair to N tokens, around the place where its texts meet.")
     ] = None,
+    precision: options.Precision = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -141,7 +146,7 @@ def next_sentence(
     from zhima.cli.streaming import Job
 
     job = Job(file, texts, pairs, out, options.reading(context), overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads)
+    loaded = load(model, device=device, threads=threads, precision=precision)
     loaded.next_sentence([])  # refuses a model without the head, before any reading
     job.run(lambda chunk: map(asdict, loaded.next_sentence(chunk, truncate=truncate)), ["score"], ANY_PAIR)
 
@@ -160,7 +165,7 @@ def generate(
     top_p: Annotated[float | None, Option(help="Sample from the likeliest tokens with this total.")] = None,
     seed: options.Seed = None,
     truncate: Annotated[int | None, Option(min=1, help="Keep only a prompt's last N tokens.")] = None,
-    int8: Annotated[bool, Option("--int8", help="Write faster on a CPU, with rounded weights.")] = False,
+    int8: Annotated[bool, Option("--int8", help="The same as --precision int8.")] = False,
     stream: Annotated[
         bool | None,
         Option(
@@ -171,6 +176,7 @@ def generate(
     encoding: options.Encoding = None,
     header: options.Header = None,
     sheet: options.Sheet = None,
+    precision: options.Precision = None,
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -184,7 +190,9 @@ def generate(
         raise SettingsError("--stream prints as it goes, so it takes no --out.")
     job = Job(file, texts, None, out, options.reading(context), overwrite=overwrite)
     names = "max_new_tokens", "beams", "temperature", "top_k", "top_p", "seed", "truncate", "int8"
-    writer = load(model, device=device, threads=threads)._writer({x: context.params[x] for x in names})
+    writer = load(model, device=device, threads=threads, precision=precision)._writer(
+        {x: context.params[x] for x in names}
+    )
     if stream is None:
         stream = bool(texts) and not out and sys.stdout.isatty()
     if not stream:

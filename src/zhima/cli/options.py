@@ -91,6 +91,10 @@ Assignments = Annotated[
 ]
 
 Truncate = Annotated[int | None, Option(min=1, help="Cut each input to N tokens, and do not window it.")]
+Precision = Annotated[
+    Literal["fp32", "bf16", "int8"] | None,
+    Option(help="bf16 and int8 are faster, and round more. Default: fp32."),
+]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: cuda if present, else cpu.")]
 Threads = Annotated[
     int | None,

@@ -38,6 +38,7 @@ def evaluate(
     header: options.Header = None,
     sheet: options.Sheet = None,
     truncate: options.Truncate = None,
+    precision: options.Precision = None,
     device: options.Device = None,
     threads: options.Threads = None,
     as_json: options.AsJson = False,
@@ -50,7 +51,7 @@ def evaluate(
         context, "target", "truncate", "threshold", "max_error", "no_answer", "beams", "length_penalty"
     )
     asked |= options.given(context, "max_new_tokens", "prefix")
-    loaded = load(model, device=device, threads=threads)._with_string_labels()
+    loaded = load(model, device=device, threads=threads, precision=precision)._with_string_labels()
     result = loaded.evaluate(file, report=report, stride=stride, **options.reading(context), **asked)
     print_result(asdict(result), as_json, print_evaluation if loaded.task else print_perplexity)
 

@@ -9,11 +9,10 @@ from torch import Tensor, nn
 from zhima.exporting.graph import FLOAT, Value
 from zhima.exporting.operators import Layers
 from zhima.nn.config import Activation
+from zhima.nn.products import LEVELS, LEVELS_WITHOUT_VNNI, excess, rounded
 
 Peaks = Mapping[nn.Module, Tensor]  # the largest output of each norm, for each channel
 
-# Without VNNI a CPU adds two products in 16 bits, and 2 × 255 × 63 is the most that fits.
-_WEIGHT_LEVELS = 63
 _LOWEST = {"gelu": -0.171, "gelu_tanh": -0.171, "relu": -1e-9}  # of the activations that are seldom negative
 _LEVELS_BELOW_ZERO = 16  # for those
 
@@ -52,8 +51,8 @@ class Int8(Layers):
         return y if layer.bias is None else y + self.weight(layer.bias)
 
     def look_up(self, table: nn.Embedding, ids: Value) -> Value:
-        whole, scale = map(self.g.constant, _quantised(table.weight, 127))
-        return whole[ids].to(FLOAT) * scale[ids]
+        whole, scale = rounded(table.weight.detach(), LEVELS)
+        return self.g.constant(whole.numpy())[ids].to(FLOAT) * self.g.constant(scale[:, None].numpy())[ids]
 
     def norm(self, norm: nn.Module | None, x: Value) -> Value:
         x = super().norm(norm, x)
@@ -67,16 +66,11 @@ class Int8(Layers):
             self._lowest[x] = _LOWEST[name]
         return x
 
-    def _excess(self, norm: nn.Module) -> Tensor:
-        """A few channels dwarf the rest, so the weights take on half of that (Xiao et al. 2023)."""
-        peaks = self.peaks[norm]
-        return (peaks / peaks.median().clamp(min=1e-6)).clamp(min=1).sqrt()
-
     def _quantise_input(self, x: Value) -> tuple[Value, np.uint8, Value]:
         """Its bytes, the byte that stands for 0, and each row's scale."""
         g, lowest = self.g, self._lowest.get(x)
         if x in self._norms:
-            x = x * (1 / self._excess(self._norms[x])).numpy()
+            x = x * (1 / excess(self.peaks[self._norms[x]])).numpy()
         zero = _LEVELS_BELOW_ZERO if lowest else 128
         below = -lowest / zero if lowest else g.ReduceMin(x, [1], keepdims=0) / -128.0
         scale = g.Max(g.ReduceMax(x, [1], keepdims=0) / (255.0 - zero), below, 1e-30)
@@ -85,12 +79,6 @@ class Int8(Layers):
 
     def _quantise_weight(self, weight: Tensor, norm: nn.Module | None) -> tuple[Value, Value]:
         weight = weight.detach()
-        whole, scale = _quantised(weight if norm is None else weight * self._excess(norm), _WEIGHT_LEVELS)
-        return self.g.constant(whole.T), self.g.constant(scale.T[0])
-
-
-def _quantised(weight: Tensor, levels: int) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers, and a scale for each row."""
-    x = weight.detach().numpy()
-    scale = np.maximum(np.abs(x).max(1, keepdims=True) / levels, 1e-30)
-    return np.rint(x / scale).astype(np.int8), scale
+        weight = weight if norm is None else weight * excess(self.peaks[norm])
+        whole, scale = rounded(weight, LEVELS_WITHOUT_VNNI)  # an export may be run on any CPU
+        return self.g.constant(whole.numpy().T), self.g.constant(scale.numpy())

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from zhima.errors import ModelError, SettingsError
 from zhima.storage.manifest import Manifest
 from zhima.tasks.pair_tokens import PairTokenizer
 from zhima.tasks.registry import TASKS, head_task_named
-from zhima.tasks.task import HeadTask, Logits, Options, Piece, Task, check_numbers
+from zhima.tasks.task import HeadTask, Logits, Options, Piece, Precision, Task, check_numbers
 from zhima.tasks.topic import Topic, Vectors
 from zhima.text.inputs import Input
 from zhima.text.tokenizer import Ids
@@ -28,6 +29,11 @@ class Backend(ABC):
     manifest: Manifest
     windower: Windower
     reads_last: bool  # whether the token that sums up a text is its last
+    precision: Precision = "fp32"  # an export counts as exact, since it has thresholds of its own
+
+    def in_fp32(self) -> AbstractContextManager[None]:
+        """Within it, this thread runs the network in fp32."""
+        return nullcontext()
 
     @property
     def translates(self) -> bool:

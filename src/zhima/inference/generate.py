@@ -14,8 +14,10 @@ from zhima.inference.memory import within_memory
 from zhima.nn.beams import Search, beam_search
 from zhima.nn.cache import Cache
 from zhima.nn.decoding import Choose, Decoder, Sampler, greedy, unroll
-from zhima.nn.int8 import MOST_SEQUENCES, Int8Gpt
+from zhima.nn.int8_decoding import MOST_SEQUENCES, Int8Gpt
+from zhima.nn.kernels import full_precision
 from zhima.nn.layout import Batch
+from zhima.nn.products import onednn_works
 from zhima.tasks.results import Generation
 from zhima.tasks.task import Decoding
 from zhima.text.inputs import Input
@@ -94,12 +96,14 @@ class TextGenerator:
         vocabulary = self.tokenizer.backend.get_vocab_size()  # a table may have rows that no token uses
         output, one_greedy = self.head.output, len(prompts) == how.beams == 1 and not how.samples
         # Packing is on where the CPU is x86, whose kernels for bytes are quick, and the weights stay fixed.
-        shortlists = one_greedy and output.prepacks and output.weight.numel() >= _LARGE_PROJECTION
+        is_exact = output.precision == "fp32" and output.weight.is_cpu and onednn_works()
+        shortlists = one_greedy and is_exact and output.weight.numel() >= _LARGE_PROJECTION
 
         def step(batch: Batch, cache: Cache) -> torch.Tensor:
             check_wanted()
             if how.int8:
-                return self.int8.logits(batch, cache)[:, :vocabulary]
+                with full_precision():
+                    return self.int8.logits(batch, cache)[:, :vocabulary]
             states = self.backbone.step(batch, cache)
             return (
                 self.int8.contenders(states, vocabulary) if shortlists else self.head(states)[:, :vocabulary]

@@ -12,11 +12,13 @@ from torch import Tensor, nn
 
 from zhima.nn.cache import BeamCache, Cache
 from zhima.nn.config import StackConfig
-from zhima.nn.kernels import Linear, dropout
+from zhima.nn.kernels import FAST_AT_BF16, Linear, dropout
 from zhima.nn.layout import Layout, hide_unless
 from zhima.nn.varlen import CAUSAL, EVERYTHING, Band, attend_unpadded, can_attend_unpadded
+from zhima.tasks.task import Precision
 
 _FEW_KEYS = 64
+_MOST_KEYS_ROUNDED, _SHORTEST_VECTOR = 512, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,22 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float = 0) -
     return F.scaled_dot_product_attention(q, k, v, bias, p).transpose(1, 2)
 
 
+def attend_rounded(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+    """`attend`, for inference on a CPU in bf16 or int8. Plain bf16 products beat the fused kernel."""
+    keys = k.shape[1]
+    if keys > _MOST_KEYS_ROUNDED or not FAST_AT_BF16:
+        return attend(q.float(), k.float(), v.float(), bias)
+    q, k, v = (x.transpose(1, 2).to(torch.bfloat16, memory_format=torch.contiguous_format) for x in (q, k, v))
+    scores = (q @ k.mT).float().mul_(1 / math.sqrt(q.shape[-1]))
+    if bias is not None:
+        scores += bias
+    if keys < _SHORTEST_VECTOR:  # a shorter row's softmax takes one number at a time
+        weights = F.pad(scores, (0, _SHORTEST_VECTOR - keys), value=-math.inf).softmax(-1)[..., :keys]
+    else:
+        weights = scores.softmax(-1)
+    return (weights.bfloat16() @ v).transpose(1, 2)
+
+
 class Attention(nn.Module):
     def __init__(self, config: StackConfig, bias: bool = True) -> None:
         super().__init__()
@@ -74,21 +92,36 @@ class Attention(nn.Module):
         """[T, W] -> [T, H, D]."""
         return torch.unflatten(x, -1, (self.heads, -1))
 
-    def queries(self, x: Tensor) -> Tensor:
-        return self.by_head(self.query(x))
-
     def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.by_head(self.key(x)), self.by_head(self.value(x))
 
+    def precision(self) -> Precision | None:
+        """That of the prepared weights, if they are in use."""
+        query = self.query
+        return query.precision_now() if isinstance(query, Linear) else None
+
+    def project(self, x: Tensor, view: View) -> tuple[Tensor, ...]:
+        """The queries, and then the keys and values unless a cache has them all: [T, H, D] each."""
+        if view.cache is not None and not view.causal:
+            return (self.by_head(self.query(x)),)
+        of_the_same_rows = view.source is None and view.queries.rows is None
+        if (
+            of_the_same_rows
+            and self.precision()
+            and (together := self.query.product(x, self.key, self.value))
+        ):
+            return together(x).view(len(x), 3, self.heads, -1).unbind(1)
+        q = self.by_head(self.query(view.queries.take(x)))
+        return q, *self.keys_and_values(x if view.source is None else view.source)
+
     def forward(self, x: Tensor, view: View) -> Tensor:
-        q = self.queries(view.queries.take(x))
+        q, *new = self.project(x, view)
         if view.cache is None:
-            k, v = self.keys_and_values(x if view.source is None else view.source)
-            mixed = self.mix(q, k, v, view)
+            mixed = self.mix(q, new[0], new[1], view)
         else:
-            if view.causal:
-                view.cache.append(self, *self.keys_and_values(x), view.keys)
-            mixed = self.mix_cached(q, view.cache, view)
+            if new:
+                view.cache.append(self, new[0].float(), new[1].float(), view.keys)
+            mixed = self.mix_cached(q.float(), view.cache, view)
         y: Tensor = self.output(mixed.flatten(1))
         return y
 
@@ -100,6 +133,8 @@ class Attention(nn.Module):
             return attend_unpadded(q, k, v, view.queries, view.keys, band)
         padded = view.queries.pad_parts(q), view.keys.pad_parts(k), view.keys.pad_parts(v)
         groups = zip(*padded, self.biases(q, view), strict=True)
+        if q.is_cpu and self.precision() in ("bf16", "int8"):
+            return view.queries.unpad_parts([attend_rounded(*group) for group in groups])
         return view.queries.unpad_parts([attend(*group, p) for group in groups])
 
     def mix_cached(self, q: Tensor, cache: Cache | BeamCache, view: View) -> Tensor:

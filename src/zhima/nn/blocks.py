@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from zhima.nn.attention import Attention, View
 from zhima.nn.config import StackConfig
-from zhima.nn.kernels import ACTIVATIONS, Dropout, Linear
+from zhima.nn.kernels import Dropout, Linear, activated
+from zhima.nn.products import ACTIVATIONS
 
 
 class FeedForward(nn.Module):
@@ -18,14 +19,14 @@ class FeedForward(nn.Module):
         super().__init__()
         self.gated = config.gated
         self.up = Linear(config.width, (1 + config.gated) * config.feed_forward, config.biased)
-        self.activation = ACTIVATIONS[config.activation]
+        self.activation = config.activation
         self.down = Linear(config.feed_forward, config.width, config.biased)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.gated:
             a, b = self.up(x).chunk(2, -1)
-            return cast(Tensor, self.down(self.activation(a) * b))
-        y: Tensor = self.down(self.activation(self.up(x)))
+            return cast(Tensor, self.down(ACTIVATIONS[self.activation](a) * b))
+        y: Tensor = self.down(activated(self.up, x, self.activation))
         return y
 
 

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from zhima.nn.backbone import Backbone, table
 from zhima.nn.config import Config, Layers, Probability, Width
-from zhima.nn.kernels import ACTIVATIONS, Dropout, Linear, dropout
+from zhima.nn.kernels import Dropout, Linear, dropout
 from zhima.nn.layout import Batch, Layout
 from zhima.nn.lstm import ProjectedLstm, State, Timeline
+from zhima.nn.products import ACTIVATIONS
 from zhima.storage import limits
 from zhima.text.characters import CHARACTER_IDS, SENTENCE_END, SENTENCE_START, spell
 

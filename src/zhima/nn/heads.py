@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.config import Activation
-from zhima.nn.kernels import ACTIVATIONS, Linear
+from zhima.nn.kernels import Linear
 from zhima.nn.layout import Batch, Layout
+from zhima.nn.products import ACTIVATIONS
 from zhima.nn.softmax import softmax_loss
 from zhima.storage.manifest import ClassifierInfo, MaskPooling, Pooling
 

@@ -1,8 +1,10 @@
 """Linear and dropout layers that compute what torch's do, faster on a CPU."""
 
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from contextvars import ContextVar
 from typing import Any, cast
 
 import torch
@@ -10,107 +12,113 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from zhima.nn.config import Activation
-
-ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
-    "gelu": F.gelu,
-    "gelu_tanh": partial(F.gelu, approximate="tanh"),
-    "relu": F.relu,
-    "silu": F.silu,
-    "tanh": torch.tanh,
-}
-
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in (
-    "AVX2",
-    "AVX512",
+from zhima.nn.devices import fast_at_bf16
+from zhima.nn.products import (
+    ACTIVATIONS,
+    HAS_ONEDNN,
+    CastProduct,
+    Int8Product,
+    PackedProduct,
+    Product,
+    int8_levels,
+    onednn_linear,
+    onednn_works,
 )
+from zhima.tasks.task import Precision
+
 # torch multiplies with MKL, which leaves an AMD chip's AVX-512 unused. Anywhere else it is the faster.
 _LEARNS_WITH_ONEDNN = (
-    _HAS_ONEDNN
+    HAS_ONEDNN
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
     and hasattr(torch.cpu, "get_capabilities")
     and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 )
+FAST_AT_BF16 = fast_at_bf16(torch.device("cpu"))  # of the CPU
 _FEWEST_NUMBERS = 1 << 15  # under this, setting a product up takes longer than it saves
+_in_fp32 = ContextVar("in_fp32", default=False)
 
 
 class Linear(nn.Linear):
-    """After `prepack`, inference uses a copy of the weight in oneDNN's blocked order.
+    """After `prepack`, inference uses a prepared copy of the weight, which is made when first needed."""
 
-    The plain product reorders the weight on every call, which is most of the time when rows are few.
-    """
-
-    prepacks = learns_with_onednn = False
-    _packed: Tensor | None = None
+    learns_with_onednn = False
+    precision: Precision | None = None  # of the copies
+    peaks: Tensor | None = None  # the usual size of each channel of the input, which int8 allows for
+    _products: dict[tuple[Precision, int], Product | None] | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_packed": None}  # oneDNN's tensors cannot be copied or pickled
+        return {**self.__dict__, "_products": None}  # oneDNN's tensors cannot be copied or pickled
 
     def forward(self, x: Tensor) -> Tensor:
+        if product := self.product(x):
+            return product(x).float()
         if x.ndim == 2 and x.is_cpu and torch.is_autocast_enabled("cpu"):
             x, rows = in_few_shapes(x.to(torch.get_autocast_dtype("cpu"))), len(x)
             return F.linear(x, self.weight, self.bias)[:rows]
         if self.learns_with_onednn and torch.is_grad_enabled() and _suits_onednn(x):
-            return cast(Tensor, _Product.apply(x, self.weight, self.bias))  # type: ignore[no-untyped-call]
-        if not (self.prepacks and torch.is_inference_mode_enabled() and len(x)):
-            return F.linear(x, self.weight, self.bias)
-        if self._packed is None:
-            self._packed = _pack(self.weight)
-        return _linear(x, self._packed, self.bias)
+            return cast(Tensor, _OneDnnLinear.apply(x, self.weight, self.bias))  # type: ignore[no-untyped-call]
+        return F.linear(x, self.weight, self.bias)
+
+    def precision_now(self) -> Precision | None:
+        if self.precision is None or not torch.is_inference_mode_enabled():
+            return None
+        if self.precision == "fp32":
+            return "bf16" if torch.is_autocast_enabled("cpu") and FAST_AT_BF16 else "fp32"
+        return "fp32" if _in_fp32.get() else self.precision
+
+    def product(self, x: Tensor, *beside: Linear) -> Product | None:
+        """The prepared product, if it is to be used. It also gives the outputs of the layers `beside`."""
+        if not (precision := self.precision_now()) or not x.numel():
+            return None
+        if precision == "fp32" and torch.is_autocast_enabled("cpu"):
+            return None
+        if self._products is None:
+            self._products = {}
+        if (key := (precision, len(beside))) not in self._products:
+            self._products[key] = _prepared([self, *beside], precision)
+        return self._products[key]
 
 
-def _pack(weight: Tensor) -> Tensor:
-    return cast(Tensor, torch.ops.mkldnn._reorder_linear_weight(weight, 256))
+def activated(layer: nn.Module, x: Tensor, activation: Activation) -> Tensor:
+    """f(layer(x)), for another `Linear` to read. A user may have put a module of their own in its place."""
+    product = layer.product(x) if isinstance(layer, Linear) else None
+    return product(x, activation) if product else ACTIVATIONS[activation](layer(x))
 
 
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], ""))
-
-
-def agrees_with_torch(product: Callable[[Tensor, Tensor, Tensor], Tensor], tolerance: float) -> bool:
-    """Try a product of input, weight and bias against `F.linear`.
-
-    The fast products are private operators, which any release of torch may drop or change.
-    """
-    random = partial(torch.randn, generator=torch.Generator().manual_seed(0), device="cpu")
-    x, weight, bias = (random(shape, dtype=torch.float32) for shape in ((3, 16), (8, 16), (8,)))
-    with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        try:
-            return torch.allclose(product(x, weight, bias), F.linear(x, weight, bias), atol=tolerance)
-        except Exception:  # there is no telling how a changed operator fails
-            return False
-
-
-@cache
-def _onednn_works() -> bool:
-    """Whether oneDNN multiplies packed weights, as inference has, and transposed ones, as gradients have."""
-    return (
-        _HAS_ONEDNN
-        and agrees_with_torch(lambda x, weight, bias: _linear(x, _pack(weight), bias), 1e-4)
-        and agrees_with_torch(lambda x, weight, bias: _linear(x, weight.T.contiguous().T, bias), 1e-4)
-    )
+def _prepared(layers: list[Linear], precision: Precision) -> Product | None:
+    weight = layers[0].weight.detach()
+    bias: Tensor | None = layers[0].bias
+    if len(layers) > 1:
+        weight = torch.cat([layer.weight for layer in layers])
+        bias = None if bias is None else torch.cat([layer.bias for layer in layers])
+    if precision == "int8" and (levels := int8_levels()):
+        return Int8Product(weight, bias, layers[0].peaks, levels)
+    if weight.is_cpu and onednn_works():
+        return PackedProduct(weight, bias, torch.bfloat16 if precision == "bf16" else torch.float32)
+    return CastProduct(weight, bias) if precision == "bf16" else None
 
 
 def _suits_onednn(x: Tensor) -> bool:
     return x.is_cpu and x.dtype == torch.float32 and x.ndim == 2 and x.numel() >= _FEWEST_NUMBERS
 
 
-class _Product(torch.autograd.Function):
+class _OneDnnLinear(torch.autograd.Function):
     """x Wᵀ + b and its gradients, all by oneDNN."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _linear(x, weight, bias)
+        return onednn_linear(x, weight, bias)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, change: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
-        change = change.contiguous()
+        grad_output = grad_output.contiguous()
         return (
-            _linear(change, weight.T) if for_x else None,
-            _linear(change.T, x.contiguous().T) if for_weight else None,
-            change.sum(0) if for_bias else None,
+            onednn_linear(grad_output, weight.T) if for_x else None,
+            onednn_linear(grad_output.T, x.contiguous().T) if for_weight else None,
+            grad_output.sum(0) if for_bias else None,
         )
 
 
@@ -121,14 +129,22 @@ def in_few_shapes(x: Tensor) -> Tensor:
     return F.pad(x, (0, 0, 0, spare)) if spare and x.is_cpu and x.dtype == torch.bfloat16 else x
 
 
-def prepack(module: nn.Module, on: bool = True) -> None:
-    """Turn packing on where it applies. The copies go stale if weights change, so turn it off before that."""
+def prepack(module: nn.Module, on: bool = True, precision: Precision = "fp32") -> None:
+    """Let inference use prepared weights. They go stale if the weights change, so turn it off before that."""
     for layer in module.modules():
         if isinstance(layer, Linear):
-            layer.prepacks = (
-                on and layer.weight.is_cpu and layer.weight.dtype == torch.float32 and _onednn_works()
-            )
-            layer._packed = None
+            layer.precision = precision if on and layer.weight.dtype == torch.float32 else None
+            layer._products = None
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Run in fp32 whatever was prepared in bf16 or int8. Other threads are not affected."""
+    token = _in_fp32.set(True)
+    try:
+        yield
+    finally:
+        _in_fp32.reset(token)
 
 
 @contextmanager
@@ -143,11 +159,11 @@ def inference(module: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def learning(module: nn.Module) -> Iterator[None]:
+def onednn_training(module: nn.Module) -> Iterator[None]:
     """Fast products in training. They give only first derivatives, so other code keeps torch's."""
     layers = [layer for layer in module.modules() if isinstance(layer, Linear)]
     for layer in layers:
-        layer.learns_with_onednn = _LEARNS_WITH_ONEDNN and _onednn_works()
+        layer.learns_with_onednn = _LEARNS_WITH_ONEDNN and onednn_works()
     try:
         yield
     finally:

@@ -14,7 +14,7 @@ from zhima.nn.cache import BeamCache
 from zhima.nn.config import Activation, Width
 from zhima.nn.distances import BUCKETS, BiasedAttention, BiasedView, buckets
 from zhima.nn.encoder_decoder import EncoderDecoder, EncoderDecoderConfig, TiedOutput
-from zhima.nn.kernels import ACTIVATIONS, Linear
+from zhima.nn.kernels import Linear, activated
 from zhima.nn.layout import Batch, Layout
 
 _LONGEST_SOURCE = 2048  # distances set no limit, but the scores' memory grows with the square
@@ -42,9 +42,9 @@ class T5Config(EncoderDecoderConfig):
 class UnscaledAttention(Attention):
     """score = q·k. The queries are enlarged by the √D that the kernel divides by."""
 
-    def queries(self, x: Tensor) -> Tensor:
-        q = super().queries(x)
-        return q * math.sqrt(q.shape[-1])
+    def project(self, x: Tensor, view: View) -> tuple[Tensor, ...]:
+        q, *others = super().project(x, view)
+        return q * math.sqrt(q.shape[-1]), *others
 
 
 class T5SelfAttention(UnscaledAttention, BiasedAttention):
@@ -58,11 +58,11 @@ class GatedFeedForward(nn.Module):
         super().__init__()
         self.gate = Linear(config.width, config.feed_forward, bias=False)
         self.linear = Linear(config.width, config.feed_forward, bias=False)
-        self.activation = ACTIVATIONS[config.activation]
+        self.activation = config.activation
         self.down = Linear(config.feed_forward, config.width, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.down(self.activation(self.gate(x)) * self.linear(x))
+        y: Tensor = self.down(activated(self.gate, x, self.activation) * self.linear(x))
         return y
 
 

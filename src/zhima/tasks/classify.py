@@ -24,6 +24,7 @@ from zhima.text.copies import groups
 from zhima.text.inputs import Input
 
 _SKEW = 3  # the commonest label against the mean of the others
+_ROUNDING_ODDS = 3  # bf16 and int8 seldom change a label's odds by so large a factor
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,18 @@ class Classify(RankingTask[str, Classification]):
     @classmethod
     def defaults(cls, data: Labelled[str]) -> dict[str, Any]:
         return {"metric": "macro_f1" if data.labels and is_skewed(data.labels) else "accuracy"}
+
+    def predict(self, inputs: Sequence[Input]) -> list[Classification]:
+        """The thresholds of `max_error` were measured in fp32, so fp32 decides the rows that are near one."""
+        results = super().predict(inputs)
+        if self.options.max_error and self.backend.precision != "fp32":
+            low = _with_odds_times(self.least_score, 1 / _ROUNDING_ODDS)
+            high = _with_odds_times(max(self.least_score, 0.5), _ROUNDING_ODDS)  # under 0.5, a tie may turn
+            near = [row for row, result in enumerate(results) if low <= result.score <= high]
+            with self.backend.in_fp32():
+                for row, result in zip(near, super().predict([inputs[row] for row in near]), strict=True):
+                    results[row] = result
+        return results
 
     def ranking(self, logits: Logits) -> Iterator[Classification]:
         for labels, scores in self.ranked(softmax(logits), 1 if self.scoring else self.options.top_k):
@@ -139,6 +152,10 @@ class Classify(RankingTask[str, Classification]):
 
     def claims(self, result: Classification) -> list[Claim]:
         return [label_claim(result, label := self.as_label(result), label)]
+
+
+def _with_odds_times(chance: float, factor: float) -> float:
+    return chance * factor / (chance * factor + 1 - chance)
 
 
 def is_skewed(labels: Sequence[str]) -> bool:

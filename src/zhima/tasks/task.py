@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain
@@ -38,6 +39,8 @@ Extra = TypeVar("Extra")
 Logits = NDArray[np.float32]  # [vectors, the head's outputs]
 # A softmax over the outputs, a sigmoid of each, the outputs as they are, or a softmax over a row's vectors.
 LossName = Literal["cross_entropy", "binary_cross_entropy", "squared_error", "pointer"]
+
+Precision = Literal["fp32", "bf16", "int8"]  # of inference
 
 _SCORES_AT_ONCE = 1 << 16
 
@@ -114,6 +117,9 @@ class Runner(Protocol):
 
     windower: Windower
     reads_last: bool
+    precision: Precision
+
+    def in_fp32(self) -> AbstractContextManager[None]: ...
 
     @property
     def topic(self) -> Topic | None: ...

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from zhima.console import note, progress
 from zhima.errors import Interrupted
 from zhima.inference.memory import halving
-from zhima.nn.kernels import learning
+from zhima.nn.kernels import onednn_training
 from zhima.trainer.distributed import Strategy, distributed
 from zhima.trainer.optimizers import optimizer_for
 from zhima.trainer.run_folder import RunFolder, Saved
@@ -106,7 +106,7 @@ class Trainer:
             if saved:
                 self._restore(saved[1])
             del saved
-            with learning(self.network):
+            with onednn_training(self.network):
                 self._loop(score, stop)
             if self.state.averaged > 1:
                 self._set(self.mean)

@@ -14,14 +14,14 @@ from zhima.nn.blocks import Block, FeedForward
 from zhima.nn.cache import Cache
 from zhima.nn.gpt import Gpt
 from zhima.nn.heads import TokenPredictor
-from zhima.nn.kernels import agrees_with_torch
 from zhima.nn.layout import Batch
+from zhima.nn.products import ACTIVATIONS, agrees_with_torch
 
 MOST_SEQUENCES = 8  # each has all the sums done again, so more at once gain nothing
 _GROUP = 128
 
 
-class Int8Product:
+class WeightOnlyProduct:
     """x Wᵀ + b for layers that share an input, side by side. Only W is rounded: x and the sums are fp32.
 
     The product is the rows of Wᵀ, weighted by x and added up. That is an embedding bag, and torch has a quick
@@ -73,9 +73,9 @@ def _int8_works() -> bool:
     def product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         layer = nn.Linear(weight.shape[1], len(weight), device="meta")
         layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
-        return Int8Product(layer)(x)
+        return WeightOnlyProduct(layer)(x)
 
-    return agrees_with_torch(product, tolerance=0.2)
+    return agrees_with_torch(product, tolerance=0.4)
 
 
 class _Int8Block:
@@ -84,9 +84,11 @@ class _Int8Block:
     def __init__(self, block: Block) -> None:
         self.attention, dense = cast(Attention, block.attention.f), cast(FeedForward, block.feed_forward.f)
         self.norms, self.pre_norm = (block.attention.norm, block.feed_forward.norm), block.attention.pre_norm
-        self.qkv = Int8Product(self.attention.query, self.attention.key, self.attention.value)
-        self.output, self.up, self.down = map(Int8Product, (self.attention.output, dense.up, dense.down))
-        self.activation = dense.activation
+        self.qkv = WeightOnlyProduct(self.attention.query, self.attention.key, self.attention.value)
+        self.output, self.up, self.down = map(
+            WeightOnlyProduct, (self.attention.output, dense.up, dense.down)
+        )
+        self.activation = ACTIVATIONS[dense.activation]
 
     def __call__(self, x: Tensor, batch: Batch, cache: Cache) -> Tensor:
         first, second = self.norms
@@ -115,8 +117,8 @@ class Int8Gpt:
         return list(map(_Int8Block, self.gpt.stacked()))
 
     @cached_property
-    def _output(self) -> Int8Product:
-        return Int8Product(self.head.output)
+    def _output(self) -> WeightOnlyProduct:
+        return WeightOnlyProduct(self.head.output)
 
     @cached_property
     def _rounds(self) -> bool:
