@@ -162,6 +162,7 @@ def test_many_texts_are_tokenised_as_each_would_be_alone(added):
     rng = np.random.default_rng(0)
     texts = ["".join(parts[i] for i in rng.integers(len(parts), size=n % 12)) for n in range(600)]
     found = tokenizer.split([Input(text, pair) for text, pair in zip(texts[::2], texts[1::2], strict=True)])
-    assert [side.tolist() for sides in found for side in sides] == [
-        tokenizer.backend.encode(text, add_special_tokens=False).ids for text in texts
-    ]
+    expected = [tokenizer.backend.encode(text, add_special_tokens=False).ids for text in texts]
+    assert [side.tolist() for sides in found for side in sides] == expected
+    # By now the words are cached.
+    assert [ids.tolist() for ids in tokenizer.split_texts(list(map(Input, texts))).sequences()] == expected

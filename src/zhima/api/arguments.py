@@ -12,7 +12,7 @@ from zhima.readers.reading import Reading
 from zhima.readers.table import Places
 from zhima.storage.manifest import Columns, Manifest
 from zhima.tasks.examples import as_input, read_inputs
-from zhima.text.inputs import Input, is_null
+from zhima.text.inputs import Input, PlainTexts, is_null
 
 Inputs = str | PathLike[str] | Mapping[str, Any] | Iterable[Any]
 READING_KEYWORDS = Reading.model_fields.keys() - {"task"}  # the task is the model's
@@ -29,6 +29,8 @@ def as_inputs(
         task, columns = (manifest.task, manifest.columns) if manifest else (None, None)
         table = [inputs] if isinstance(inputs, Mapping) else inputs
         return list(read_inputs(table, validated(Reading, {**asked, "task": task}), columns))
+    if isinstance(inputs, list | tuple) and (texts := PlainTexts.of(inputs)):
+        return texts
     single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
     items, missing = [], Places("row")
     for row, given in enumerate([inputs] if single else inputs, 1):

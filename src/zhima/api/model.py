@@ -24,7 +24,7 @@ from zhima.readers.reading import Reading, TextReading
 from zhima.storage.folder import check_destination, writing
 from zhima.storage.manifest import without_path
 from zhima.storage.runs import Record, keep_beside
-from zhima.tasks.label_types import typed_evaluation, typed_labels, typed_result
+from zhima.tasks.label_types import typed_evaluation, typed_labels
 from zhima.tasks.results import Encoding, FilledMasks, Generation, PairScore
 from zhima.tasks.task import Decoding, Options, Precision
 from zhima.text.inputs import Input, portions
@@ -155,10 +155,10 @@ class Model:
         reading = {key: options.pop(key) for key in options.keys() & READING_KEYWORDS}
         task = self._backend.task(_options(Options, {"top_k": top_k, "truncate": truncate, **options}))
         items = as_inputs(inputs, self._manifest, reading)
-        for row, item in enumerate(items, 1):
-            task.refuse_blank(item, row if len(items) > 1 else None)
-        results = task.predict(items)
-        return results if self._label_type == "str" else [typed_result(x, self._label_type) for x in results]
+        task.refuse_blanks(items)
+        if self._label_type != "str":
+            task.labels = tuple(self.labels)
+        return task.predict(items)
 
     def off_topic_scores(self, inputs: Inputs, **reading: Any) -> NDArray[np.float32]:
         """How unlike the training texts each input is. `predict` says `off_topic` for a score above 0."""

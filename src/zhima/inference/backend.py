@@ -16,11 +16,10 @@ from zhima.tasks.pair_tokens import PairTokenizer
 from zhima.tasks.registry import TASKS, head_task_named
 from zhima.tasks.task import HeadTask, Logits, Options, Piece, Precision, Task, check_numbers
 from zhima.tasks.topic import Topic, Vectors
-from zhima.text.inputs import Input
+from zhima.text.inputs import Input, portions
 from zhima.text.tokenizer import Ids
 from zhima.text.windows import Example, Windower
 
-_INPUTS_AT_ONCE = 2048
 _CHARACTERS_COUNTED = 2000
 
 
@@ -100,8 +99,7 @@ class Backend(ABC):
         encoder, truncate = self.manifest.encoder, truncate or self.manifest.truncate
         if encoder.prompt:
             inputs = [replace(item, text=encoder.prompt + item.text, tokens=None) for item in inputs]
-        starts = range(0, max(len(inputs), 1), _INPUTS_AT_ONCE)
-        parts = (self.windower.examples(inputs[i : i + _INPUTS_AT_ONCE], truncate) for i in starts)
+        parts = (self.windower.packed(portion, truncate) for portion in list(portions(inputs)) or [inputs])
         return check_numbers(np.concatenate([self.vectors(x)[:, : encoder.truncate_dim] for x in parts]))
 
     def count_tokens(self, item: Input) -> int:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zhima.text.atoms import Indices
-from zhima.text.windows import Example
+from zhima.text.packed import Example, PackedExamples, Window
 
 CPU_BUDGET = 2048  # a CPU is fastest while a batch's activations stay in its cache
 
@@ -33,15 +35,15 @@ class _Runs(list[list[int]]):
             yield run
 
 
-def by_budget(sizes: Sequence[int], budget: int) -> list[list[int]]:
+def by_budget(sizes: Sequence[int] | Indices, budget: int) -> list[list[int]]:
     """Indices from the shortest up, in runs whose sizes fit the budget. A larger one is alone."""
-    runs, filled = _Runs(), 0
-    for i in sorted(range(len(sizes)), key=sizes.__getitem__):
-        if not runs or filled + sizes[i] > budget:
-            runs.append([])
-            filled = 0
-        runs[-1].append(i)
-        filled += sizes[i]
+    order = np.argsort(lengths := np.asarray(sizes, np.int64), kind="stable")
+    totals, runs, start = lengths[order].cumsum(), _Runs(), 0
+    while start < len(order):
+        limit = budget + (totals[start - 1] if start else 0)
+        stop = max(int(totals.searchsorted(limit, "right")), start + 1)
+        runs.append(order[start:stop].tolist())
+        start = stop
     return runs
 
 
@@ -51,14 +53,17 @@ def size(example: Example) -> int:
 
 class Batching:
     def __init__(self, examples: Sequence[Example], budget: int) -> None:
-        self.count = len(examples)
-        self.windows = [window for example in examples for window in example]
-        self.owners = [i for i, example in enumerate(examples) for _ in example]
-        self.runs = by_budget([len(window.ids) for window in self.windows], budget)
-        self.order = [i for run in self.runs for i in run]  # of the windows, as the batches hold them
+        self.examples, self.packed, self.count = examples, PackedExamples.of(examples), len(examples)
+        self.owners = np.arange(self.count).repeat(self.packed.counts)
+        self.runs = by_budget(self.packed.lengths, budget)
+        self.order = list(chain.from_iterable(self.runs))  # of the windows, as the batches hold them
+
+    @cached_property
+    def windows(self) -> list[Window]:
+        return [window for example in self.examples for window in example]
 
     def shares(self) -> tuple[Indices, NDArray[np.float32]]:
         """For each window in `order`: its example, and its part of that example's tokens."""
-        owners = np.array([self.owners[i] for i in self.order], np.int64)
-        tokens = np.array([max(len(self.windows[i].ids), 1) for i in self.order])
+        order = np.array(self.order, np.int64)
+        owners, tokens = self.owners[order], np.maximum(self.packed.lengths[order], 1)
         return owners, (tokens / np.bincount(owners, tokens)[owners]).astype(np.float32)

@@ -9,10 +9,12 @@ import torch
 from zhima.console import note
 from zhima.inference.batching import CPU_BUDGET
 from zhima.nn.backbone import Backbone
+from zhima.nn.static import Static
 
 T = TypeVar("T")
 _FEWEST, _MOST = 128, 65536
 _SHARDED = 16384
+_STATIC_BUDGET = 1 << 15  # it keeps no state for each token
 _fitted: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
 
@@ -20,7 +22,7 @@ def token_budget(backbone: Backbone, training: bool = False) -> int:
     """On an accelerator, an estimate of what half the free memory holds. It is a power of two, so that
     small changes in that memory leave the batches as they were."""
     if backbone.device.type == "cpu":
-        return CPU_BUDGET
+        return _STATIC_BUDGET if isinstance(backbone, Static) and not training else CPU_BUDGET
     if _is_sharded(backbone):
         return _SHARDED
     free = _free_bytes(backbone.device)

@@ -24,9 +24,9 @@ from zhima.inference.held_files import HeldFiles
 from zhima.storage.checksums import checksum
 from zhima.storage.folder import GRAPH, HEAD, TOPIC, WEIGHTS, staging
 from zhima.storage.manifest import Manifest
-from zhima.tasks.task import Logits, Piece
+from zhima.tasks.task import Logits, Piece, examples_of
 from zhima.tasks.topic import Topic, Vectors, unit
-from zhima.text.tokenizer import Window
+from zhima.text.packed import PackedExamples
 from zhima.text.windows import Example, Windower
 
 _TOKENS_A_THREAD = 384  # so that a batch stays in the cache between operators
@@ -117,18 +117,21 @@ class OnnxBackend(Backend):
 
     def logits(self, pieces: Sequence[Piece]) -> Logits:
         assert self.manifest.classifier
-        if self.manifest.classifier.pooling and all(len(piece.windows) == 1 for piece in pieces):
-            return self._by_example([piece.windows for piece in pieces], "logits")
+        if self.manifest.classifier.pooling:
+            examples = PackedExamples.of(examples_of(pieces))
+            if len(examples.lengths) == len(examples):
+                return self._by_example(examples, "logits")
         return self.logits_and_vectors(pieces)[0]
 
     def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]:
         assert self.manifest.classifier
         if self.manifest.classifier.pooling:
-            x = self._features(self._by_example([piece.windows for piece in pieces], "pooled"))
+            x = self._features(self._by_example(examples_of(pieces), "pooled"))
             return x @ self._head_weights["output.weight"].T + self._head_weights.get("output.bias", 0), x
         found: dict[int, Logits] = {}
         vectors = np.empty((len(pieces), self.widths["pooled"]), np.float32)
-        for run, (logits, pooled) in self._runs([x.windows[0] for x in pieces], ["logits", "pooled"]):
+        windows = PackedExamples.of([piece.windows[:1] for piece in pieces])
+        for run, (logits, pooled) in self._runs(windows, ["logits", "pooled"]):
             found |= {i: own[pieces[i].rows] for i, own in zip(run, logits, strict=True)}
             vectors[run] = pooled
         return np.concatenate([self._none("logits"), *(found[i] for i in range(len(pieces)))]), vectors
@@ -143,24 +146,21 @@ class OnnxBackend(Backend):
 
     def _by_example(self, examples: Sequence[Example], output: str) -> Vectors:
         """The mean of each one's windows, weighted by their tokens."""
-        windows = [window for example in examples for window in example]
-        each = np.empty((len(windows), self.widths[output]), np.float32)
-        for run, (found,) in self._runs(windows, [output]):
+        packed = PackedExamples.of(examples)
+        each = np.empty((len(packed.lengths), self.widths[output]), np.float32)
+        for run, (found,) in self._runs(packed, [output]):
             each[run] = found
-        if len(windows) == len(examples):
+        if len(each) == len(examples):
             return each
-        tokens = np.array([[len(window.ids)] for window in windows], np.float32)
-        starts = np.cumsum([0, *map(len, examples[:-1])])
+        tokens, starts = packed.lengths[:, None].astype(np.float32), packed.counts.cumsum() - packed.counts
         return np.asarray(np.add.reduceat(each * tokens, starts) / np.add.reduceat(tokens, starts))
 
     def _none(self, output: str) -> Vectors:
         return np.zeros((0, self.widths[output]), np.float32)
 
-    def _runs(
-        self, windows: Sequence[Window], outputs: list[str]
-    ) -> Iterator[tuple[list[int], list[Vectors]]]:
+    def _runs(self, windows: PackedExamples, outputs: list[str]) -> Iterator[tuple[list[int], list[Vectors]]]:
         """Threads share a batch, but int8's operators are brief, so with much to do each takes its own."""
-        lengths = [len(window.ids) for window in windows]
+        lengths = windows.lengths.tolist()
         enough = sum(lengths) >= _BATCHES_A_THREAD * _TOKENS_A_THREAD * self.threads
         short = max(lengths, default=0) <= 2 * _TOKENS_A_THREAD  # several long ones would take much memory
         narrow = self.widths["pooled"] <= _NARROW
@@ -180,14 +180,14 @@ class OnnxBackend(Backend):
                 pool.shutdown(cancel_futures=True)
 
     def _run(
-        self, session: Any, windows: Sequence[Window], outputs: list[str], run: list[int]
+        self, session: Any, windows: PackedExamples, outputs: list[str], run: list[int]
     ) -> tuple[list[int], list[Vectors]]:
-        ids, segments = zip(*(windows[i] for i in run), strict=True)
-        real = np.arange(len(ids[-1])) < np.array(list(map(len, ids)))[:, None]
+        ids, segments, lengths = windows.take(run)
+        real = np.arange(lengths[-1]) < lengths[:, None]
         padded = np.zeros((3, *real.shape), np.int64)
-        padded[0][real], padded[1] = np.concatenate(ids), real
+        padded[0][real], padded[1] = ids, real
         if len(self.inputs) > 2:
-            padded[2][real] = np.concatenate(segments)
+            padded[2][real] = segments
         return run, session.run(outputs, dict(zip(self.inputs, padded, strict=False)))
 
     def _features(self, x: Vectors) -> Vectors:
@@ -223,8 +223,8 @@ class OnnxBackend(Backend):
 def _batches(lengths: list[int], budget: int) -> Iterator[list[int]]:
     """From the shortest up, and split where padding would cost attention much time or memory."""
     for run in by_budget(lengths, budget):
-        start = 0
-        for end, i in enumerate(run):
+        start, fits = 0, len(run) * lengths[run[-1]] <= 2 * budget
+        for end, i in enumerate(() if fits else run):
             if (end + 1 - start) * lengths[i] > 2 * budget and end > start:
                 yield run[start:end]
                 start = end

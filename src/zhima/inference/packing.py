@@ -14,9 +14,9 @@ from zhima.inference.memory import within_memory
 from zhima.nn.backbone import Backbone
 from zhima.nn.devices import upload
 from zhima.nn.heads import pool, rows_read, summarise
-from zhima.nn.layout import Batch
+from zhima.nn.layout import Batch, Layout
 from zhima.storage.manifest import Pooling, TextPooling
-from zhima.tasks.task import Piece
+from zhima.tasks.task import Piece, examples_of
 from zhima.text.windows import Example
 
 
@@ -27,11 +27,14 @@ class Packing(Batching):
 
     def batches(self) -> Iterator[Batch]:
         for run in self.runs:
-            ids, segments = zip(*(self.windows[i] for i in run), strict=True)
-            yield Batch.of(ids, segments, self.device)
+            ids, segments, lengths = self.packed.take(run)
+            layout = Layout.of(lengths.tolist(), self.device)
+            yield Batch(upload(ids, self.device), upload(segments, self.device), layout)
 
     def average(self, vectors: Tensor) -> Tensor:
         """A vector for each window -> one for each example, its windows weighted by their tokens."""
+        if len(vectors) == self.count == 1:  # one short text, where every call shows
+            return vectors
         owners, shares = self.shares()
         weighted = vectors * upload(shares, self.device, np.float32)[:, None]
         return vectors.new_zeros(self.count, vectors.shape[1]).index_add(
@@ -62,7 +65,7 @@ def piece_vectors(
 ) -> Tensor:
     """What a head reads of the pieces, in their order. `then` shrinks each batch's vectors as they come."""
     if pooling or not pieces:
-        return then(text_vectors(backbone, [piece.windows for piece in pieces], pooling or "mean"))
+        return then(text_vectors(backbone, examples_of(pieces), pooling or "mean"))
     return within_memory(backbone, partial(rows_and_summaries, backbone, pieces, then, None))[0]
 
 

@@ -12,6 +12,7 @@ from zhima.nn.kernels import Linear
 from zhima.nn.layout import Batch, Layout
 from zhima.nn.products import ACTIVATIONS
 from zhima.nn.softmax import softmax_loss
+from zhima.nn.static import Static
 from zhima.storage.manifest import ClassifierInfo, MaskPooling, Pooling
 
 
@@ -32,6 +33,8 @@ def pool(x: Tensor, layout: Layout, pooling: Pooling) -> Tensor:
 
 def summarise(backbone: Backbone, batch: Batch, pooling: Pooling) -> Tensor:
     """One vector for each sequence, [B, W]."""
+    if isinstance(backbone, Static) and pooling == "mean" and backbone.reads_tables_directly():
+        return backbone.mean(batch)
     if isinstance(pooling, MaskPooling):
         masks = batch.ids.eq(pooling.token).nonzero().squeeze(1).cpu()
         return pool(backbone(batch, masks), batch.layout.select(masks), "mean")

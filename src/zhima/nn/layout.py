@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 import torch
@@ -39,7 +39,8 @@ class Layout:
 
     @classmethod
     def of(cls, lengths: Sequence[int], device: torch.device | str = "cpu") -> Layout:
-        positions = upload(np.concatenate([np.arange(n) for n in lengths]), device)
+        counts = np.asarray(lengths, np.int64)
+        positions = upload(np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts), device)
         spare = _SPARE_SCORES_CPU if positions.is_cpu else _SPARE_SCORES_ACCELERATOR
         return cls(tuple(lengths), positions, _group(lengths, spare))
 
@@ -148,13 +149,15 @@ def hide_unless(seen: Tensor) -> Tensor:
 def _group(lengths: Sequence[int], spare: int) -> tuple[int, ...]:
     groups: list[int] = []
     longest = needed = 0
-    for n in lengths:
-        if groups and (groups[-1] + 1) * max(longest, n) ** 2 - (needed + n * n) <= spare:
-            groups[-1] += 1
-            longest, needed = max(longest, n), needed + n * n
-        else:
-            groups.append(1)
-            longest, needed = n, n * n
+    for n, equals in groupby(lengths):
+        left = len(list(equals))
+        while left:
+            if not groups or (groups[-1] + 1) * max(longest, n) ** 2 - (needed + n * n) > spare:
+                groups.append(0)
+                longest = needed = 0
+            joining = left if n >= longest else 1  # more of the longest add no padding
+            groups[-1] += joining
+            longest, needed, left = max(longest, n), needed + joining * n * n, left - joining
     return tuple(groups)
 
 

@@ -1,9 +1,12 @@
 """A bag of token and bigram vectors, as in fastText (Joulin et al. 2017). It is the fastest student."""
 
 from collections.abc import Iterator
+from functools import partial
 
+import torch
+import torch.nn.functional as F
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from zhima.nn.backbone import Backbone, table
 from zhima.nn.config import Config, Width
@@ -37,6 +40,20 @@ class Static(Backbone):
         )
 
     def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
-        before = batch.ids.roll(1) * (batch.layout.positions > 0)
-        x = self.words(batch.ids) + self.bigrams((before * PRIME + batch.ids) % self.config.buckets)
+        x = self.words(batch.ids) + self.bigrams(self._bigram_ids(batch))
         yield x if rows is None else x[rows]
+
+    def reads_tables_directly(self) -> bool:
+        """Whether `mean` may. Training stands another module in for `words`, and attribution hooks it."""
+        return torch.is_inference_mode_enabled() and type(self.words) is nn.Embedding
+
+    def mean(self, batch: Batch) -> Tensor:
+        """The mean of each sequence's states, [B, W], found without writing them out."""
+        add_up = partial(F.embedding_bag, offsets=batch.layout.first, mode="sum")
+        sums = add_up(batch.ids, self.words.weight) + add_up(self._bigram_ids(batch), self.bigrams.weight)
+        return sums / batch.layout.counts.clamp(min=1)[:, None]
+
+    def _bigram_ids(self, batch: Batch) -> Tensor:
+        before = batch.ids.roll(1) * (batch.layout.positions > 0)
+        hashes, buckets = before * PRIME + batch.ids, self.config.buckets
+        return hashes % buckets if buckets.bit_count() > 1 else hashes & (buckets - 1)  # division is slow

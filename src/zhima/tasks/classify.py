@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress, repeat
 from statistics import fmean, mean
 from typing import Any
 
@@ -16,6 +17,7 @@ from zhima.tasks.abstention import coverage_curve, measured_again, threshold_for
 from zhima.tasks.claims import Claim, label_claim
 from zhima.tasks.layouts.classes import ClassReader
 from zhima.tasks.metrics import evaluate_labels
+from zhima.tasks.ranking import LazyScores, Ranking, set_field
 from zhima.tasks.reader import Labelled, Origin
 from zhima.tasks.results import Evaluation
 from zhima.tasks.review import Verdict
@@ -28,7 +30,7 @@ _ROUNDING_ODDS = 3  # bf16 and int8 seldom change a label's odds by so large a f
 
 
 @dataclass(frozen=True)
-class Classification:
+class Classification(LazyScores):
     label: str | None  # None declines, under `max_error`
     score: float
     scores: dict[str, float]  # likeliest first
@@ -87,14 +89,18 @@ class Classify(RankingTask[str, Classification]):
                     results[row] = result
         return results
 
-    def ranking(self, logits: Logits) -> Iterator[Classification]:
-        for labels, scores in self.ranked(softmax(logits), 1 if self.scoring else self.options.top_k):
-            label = labels[0] if scores[0] >= self.least_score else None
-            yield Classification(label, scores[0], dict(zip(labels, scores, strict=True)))
+    def ranking(self, logits: Logits) -> list[Classification]:
+        chances = softmax(logits)
+        best = chances.argmax(1)
+        labels, scores = np.array(self.labels, object)[best], chances[np.arange(len(best)), best]
+        labels[scores < self.least_score] = None
+        ranking = Ranking(self.labels, chances, 1 if self.scoring else self.options.top_k)
+        return Classification.from_ranking(ranking, len(logits), label=labels.tolist(), score=scores.tolist())
 
-    def flagged(self, result: Classification, off_topic: bool) -> Classification:
-        declined = off_topic and self.options.max_error
-        return Classification(None if declined else result.label, result.score, result.scores, off_topic)
+    def flagged(self, results: list[Classification], off_topic: list[bool]) -> list[Classification]:
+        if self.options.max_error:
+            set_field(compress(results, off_topic), "label", repeat(None))
+        return super().flagged(results, off_topic)
 
     def label_names_in(self, label: str) -> list[str]:
         return [label]

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from zhima.storage.manifest import LabelType
-from zhima.tasks.classify import Classification
-from zhima.tasks.multilabel import Labelling
 from zhima.tasks.reader import Labelled
 
 _IN_MEMORY = "the data"  # a table's name, if it is no file
@@ -44,14 +42,6 @@ def _all_parse(names: Sequence[str], kind: LabelType) -> bool:
 
 def typed_labels(names: Iterable[str], kind: LabelType) -> list[Any]:
     return list(map(_PARSERS[kind], names))
-
-
-def typed_result(result: Classification | Labelling, kind: LabelType) -> Any:
-    parse = _PARSERS[kind]
-    scores = {parse(name): score for name, score in result.scores.items()}
-    if isinstance(result, Labelling):
-        return replace(result, labels=typed_labels(result.labels, kind), scores=scores)
-    return replace(result, label=None if result.label is None else parse(result.label), scores=scores)
 
 
 def typed_evaluation(evaluation: Any, kind: LabelType) -> Any:

@@ -12,6 +12,7 @@ from zhima.tasks.claims import Claim, label_claim
 from zhima.tasks.classify import model_names
 from zhima.tasks.layouts.label_sets import Labels, LabelsReader
 from zhima.tasks.metrics import evaluate_sets
+from zhima.tasks.ranking import LazyScores, Ranking
 from zhima.tasks.reader import Labelled
 from zhima.tasks.results import SetEvaluation
 from zhima.tasks.review import NOTHING, Verdict
@@ -21,7 +22,7 @@ from zhima.text.inputs import Input
 
 
 @dataclass(frozen=True)
-class Labelling:
+class Labelling(LazyScores):
     labels: list[str]  # likeliest first
     scores: dict[str, float]
     off_topic: bool | None = None  # None if the model cannot tell
@@ -45,14 +46,17 @@ class Multilabel(RankingTask[Labels, Labelling]):
                 f"{MOST_DECISIONS // count:,} rows."
             )
 
-    def ranking(self, logits: Logits) -> Iterator[Labelling]:
+    def ranking(self, logits: Logits) -> list[Labelling]:
         chances = np.exp(-np.logaddexp(0, -logits, dtype=np.float64))
         threshold = self.manifest.threshold if self.options.threshold is None else self.options.threshold
         counts = (chances > threshold).sum(1).tolist()
-        ranked = self.ranked(chances, max(counts, default=0) if self.scoring else None)
-        for count, (labels, scores) in zip(counts, ranked, strict=True):
-            shown = labels[: count if self.scoring else None][: self.options.top_k]
-            yield Labelling(labels[:count], dict(zip(shown, scores, strict=False)))
+        likeliest = Ranking(self.labels, chances, max(counts, default=0))
+        given = [labels[:n] for labels, n in zip(likeliest.columns()[0].tolist(), counts, strict=True)]
+        if not self.scoring:
+            ranking = Ranking(self.labels, chances, self.options.top_k)
+            return Labelling.from_ranking(ranking, len(given), labels=given)
+        scores = likeliest.columns()[1][:, : self.options.top_k].tolist()
+        return [Labelling(x, dict(zip(x, own, strict=False))) for x, own in zip(given, scores, strict=True)]
 
     def label_names_in(self, label: Labels) -> Labels:
         return label

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
@@ -25,11 +25,13 @@ from zhima.readers.reading import Reading
 from zhima.storage.manifest import Manifest, MaskPooling
 from zhima.tasks.claims import MOST_RIVALS, Claim
 from zhima.tasks.pair_tokens import PairTokenizer
+from zhima.tasks.ranking import set_field
 from zhima.tasks.reader import Label, Labelled, Origin, Reader
 from zhima.tasks.review import Verdict, review
 from zhima.tasks.topic import Topic, Vectors
 from zhima.text.atoms import Indices
-from zhima.text.inputs import Input, is_empty_text, portions
+from zhima.text.inputs import Input, has_pairs, is_empty_text, portions, texts_of
+from zhima.text.packed import PackedExamples
 from zhima.text.prompts import with_template
 from zhima.text.tokenizer import Ids, Tokenizer
 from zhima.text.windows import Example, Windower
@@ -93,6 +95,24 @@ class Piece(NamedTuple):
     @property
     def vectors(self) -> int:
         return 1 if self.rows is None else len(self.rows)
+
+
+@dataclass(frozen=True)
+class PooledPieces(Sequence[Piece]):
+    """A piece for each example, which a backend can run without unpacking them."""
+
+    examples: PackedExamples
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self.examples[index]
+        return list(map(Piece, found)) if isinstance(index, slice) else Piece(found)
+
+
+def examples_of(pieces: Sequence[Piece]) -> Sequence[Example]:
+    return pieces.examples if isinstance(pieces, PooledPieces) else [piece.windows for piece in pieces]
 
 
 @dataclass(frozen=True)
@@ -237,8 +257,15 @@ class Task(ABC, Generic[Label, Result]):
             where = f"row {row} (counting from 1)" if row else "this input"
             raise DataError(f"The {which} of {where} is missing or empty. Fill it in, or leave it out.")
 
+    @classmethod
+    def refuse_blanks(cls, inputs: Sequence[Input]) -> None:
+        pairs = has_pairs(inputs)
+        for row, text in enumerate(texts_of(inputs)):
+            if pairs or not text[:1].isalnum():  # which spares most texts the call
+                cls.refuse_blank(inputs[row], row + 1 if len(inputs) > 1 else None)
+
     def refuse_pairs(self, inputs: Sequence[Input]) -> None:
-        if any(item.pair is not None for item in inputs):
+        if has_pairs(inputs):
             raise DataError("This model was trained on single texts, and was given a pair.")
 
 
@@ -308,21 +335,26 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         for portion in portions(inputs):
             if topic := self.backend.topic:
                 found, excess = self.against_topic(portion, topic)
-                results += map(self.flagged, found, (excess > 0).tolist())
+                results += self.flagged(list(found), (excess > 0).tolist())
             else:
-                reads = self.read(portion)
-                logits = self.backend.logits([piece for read in reads for piece in read.pieces])
-                results += self._results(reads, logits)
+                results += self._run(portion, with_vectors=False)[0]
         return results
 
-    def against_topic(self, inputs: Sequence[Input], topic: Topic) -> tuple[Iterator[Result], Vectors]:
+    def _run(self, inputs: Sequence[Input], with_vectors: bool) -> tuple[Iterable[Result], Any]:
+        """The results, and each input's vector if that is asked for."""
+        reads = self.read(inputs)
+        if with_vectors:
+            logits, vectors = self.logits_and_vectors(reads)
+        else:
+            logits, vectors = self.backend.logits([piece for read in reads for piece in read.pieces]), None
+        return self._results(reads, logits), vectors
+
+    def against_topic(self, inputs: Sequence[Input], topic: Topic) -> tuple[Iterable[Result], Vectors]:
         """Find the results, and how far each input lies beyond the topic's limit."""
-        reads = self.read(inputs if self.by_token else list(map(topic.readable, inputs)))
-        logits, vectors = self.logits_and_vectors(reads)
-        excess = topic.distances(vectors) - topic.farthest
+        results, vectors = self._run(inputs if self.by_token else topic.readable(inputs), with_vectors=True)
+        excess, unrelated = topic.distances(vectors) - topic.farthest, topic.past_the_boundary(vectors)
         if not self.by_token:
-            excess[list(map(topic.misleads, inputs))] = np.inf
-        results, unrelated = self._results(reads, logits), topic.past_the_boundary(vectors)
+            excess[topic.misleading(inputs)] = np.inf
         if topic.boundary is not None:
             results = (self.emptied(x) if far > 0 else x for x, far in zip(results, unrelated, strict=True))
         return results, np.maximum(excess, unrelated)
@@ -331,9 +363,10 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         """The result for a text on one of the other topics that training saw."""
         return result
 
-    def flagged(self, result: Any, off_topic: bool) -> Result:
-        marked: Result = replace(result, off_topic=off_topic)
-        return marked
+    def flagged(self, results: list[Result], off_topic: list[bool]) -> list[Result]:
+        """Complete new results, in place."""
+        set_field(results, "off_topic", off_topic)
+        return results
 
     def logits_and_vectors(self, reads: Sequence[Read[Extra]]) -> tuple[Logits, Vectors]:
         """Run the network. An input's vector is the sum of those of its pieces."""
@@ -358,13 +391,16 @@ class TextTask(HeadTask[Label, Result, None]):
     settings: ClassVar[tuple[str, ...]] = ("cross_validate", "template")
 
     def read(self, inputs: Sequence[Input]) -> list[Read[None]]:
+        self._check_pairs(inputs)
+        examples = self.windower.examples(inputs, self.truncate)
+        return [Read(item, [Piece(example)], None) for item, example in zip(inputs, examples, strict=True)]
+
+    def _check_pairs(self, inputs: Sequence[Input]) -> None:
         if columns := self.manifest.columns:
             if not columns.pair:
                 self.refuse_pairs(inputs)
             elif any(item.pair is None for item in inputs):
                 raise DataError("This model was trained on pairs, so each input needs a 'text_pair'.")
-        examples = self.windower.examples(inputs, self.truncate)
-        return [Read(item, [Piece(example)], None) for item, example in zip(inputs, examples, strict=True)]
 
 
 class RankingTask(TextTask[Label, Result]):
@@ -373,23 +409,27 @@ class RankingTask(TextTask[Label, Result]):
     has_topic = True
 
     @abstractmethod
-    def ranking(self, logits: Logits) -> Iterator[Result]:
+    def ranking(self, logits: Logits) -> list[Result]:
         """A result for each row."""
 
     def result(self, read: Read[None], logits: Logits) -> Result:
-        return next(self.ranking(logits))
+        return self.ranking(logits)[0]
 
     def _results(self, reads: Sequence[Read[None]], logits: Logits) -> Iterator[Result]:
-        parts = np.array_split(check_numbers(logits), logits.size // _SCORES_AT_ONCE + 1)
-        return chain.from_iterable(map(self.ranking, parts))
+        return self._ranked_in_blocks(logits)
 
-    def ranked(
-        self, scores: NDArray[np.float64], most: int | None
-    ) -> Iterator[tuple[list[str], list[float]]]:
-        """Each row's `most` likeliest labels and their scores."""
-        order = scores.argmax(1)[:, None] if most == 1 else np.argsort(-scores, kind="stable")[:, :most]
-        labels = np.array(self.labels, object)[order]
-        return zip(labels.tolist(), np.take_along_axis(scores, order, 1).tolist(), strict=True)
+    def _run(self, inputs: Sequence[Input], with_vectors: bool) -> tuple[Iterable[Result], Any]:
+        """Its results need only the logits, so the inputs stay packed."""
+        self._check_pairs(inputs)
+        pieces, backend = PooledPieces(self.windower.packed(inputs, self.truncate)), self.backend
+        logits, vectors = (
+            backend.logits_and_vectors(pieces) if with_vectors else (backend.logits(pieces), None)
+        )
+        return self._ranked_in_blocks(logits), vectors
+
+    def _ranked_in_blocks(self, logits: Logits) -> Iterator[Result]:
+        rows = max(_SCORES_AT_ONCE // check_numbers(logits).shape[1], 1)
+        return chain.from_iterable(self.ranking(logits[i : i + rows]) for i in range(0, len(logits), rows))
 
 
 def no_labels(problem: str) -> DataError:
@@ -409,4 +449,4 @@ def apart(logits: NDArray[Any], groups: Sequence[Sequence[Piece]]) -> list[NDArr
 
 def softmax(logits: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
     odds = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
-    return np.asarray(odds / odds.sum(-1, keepdims=True))
+    return np.asarray(np.divide(odds, odds.sum(-1, keepdims=True), out=odds))

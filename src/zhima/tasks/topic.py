@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from zhima.errors import ModelError
 from zhima.text.atoms import Indices
-from zhima.text.inputs import Input
-from zhima.text.markup import is_html, quotes_a_message, shown_text
+from zhima.text.inputs import Input, texts_of
+from zhima.text.markup import is_html, quotes_a_message, rows_that_quote, shown_text
 
 Vectors = NDArray[np.float32]
 
@@ -59,8 +59,9 @@ class Topic:
     def distances(self, vectors: Vectors) -> Vectors:
         """[N, W] -> [N]."""
         z = self._whitened(unit(vectors))
-        nearest = (np.square(self.centres).sum(1) - 2 * z @ self.centres.T).min(1)
-        return np.asarray(nearest + np.square(z).sum(1) / 2)
+        gaps = -2 * self.centres @ z.T  # [C, N], since numpy reduces faster down columns
+        gaps += np.square(self.centres).sum(1, keepdims=True)
+        return np.asarray(gaps.min(0) + np.einsum("nw,nw->n", z, z) / 2)
 
     def past_the_boundary(self, vectors: Vectors) -> Vectors:
         """[N, W] -> [N]: above 0 for a text on one of the other topics that training saw."""
@@ -70,7 +71,8 @@ class Topic:
 
     def _whitened(self, x: Vectors) -> Vectors:
         x = x - self.mean
-        return np.asarray(x - (x @ self.directions.T * self.damping) @ self.directions)
+        x -= x @ (self.directions.T * self.damping) @ self.directions
+        return x
 
     def calibrated(self, distances: Vectors, inputs: Sequence[Input]) -> Self:
         """Set the limit by the `distances` of texts that are on topic, and that the Gaussians did not see."""
@@ -82,15 +84,15 @@ class Topic:
             knows_quotes=sum(quotes_a_message(x.text) for x in inputs) >= _USUAL * len(inputs),
         )
 
-    def readable(self, item: Input) -> Input:
-        """Take off the HTML around a text, if the model was trained without any."""
-        if self.knows_html or not is_html(item.text):
-            return item
-        return replace(item, text=shown_text(item.text) or item.text, tokens=None)
+    def readable(self, inputs: Sequence[Input]) -> Sequence[Input]:
+        """Take off the HTML around each text, if the model was trained without any."""
+        if self.knows_html or "<" not in "".join(texts_of(inputs)):
+            return inputs
+        return [_shown(x) if is_html(x.text) else x for x in inputs]
 
-    def misleads(self, item: Input) -> bool:
-        """Whether it quotes another message, which the model has not learned to tell from the text itself."""
-        return not self.knows_quotes and quotes_a_message(item.text)
+    def misleading(self, inputs: Sequence[Input]) -> list[int]:
+        """The rows that quote another message, which the model has not learned to tell from the text."""
+        return [] if self.knows_quotes else rows_that_quote(texts_of(inputs))
 
     def write(self, path: Path) -> None:
         np.savez(path, **{name: x for name, x in vars(self).items() if x is not None})
@@ -104,6 +106,10 @@ class Topic:
             raise ModelError(f"{path} is damaged. Get a fresh copy of the model.") from None
 
 
+def _shown(item: Input) -> Input:
+    return replace(item, text=shown_text(item.text) or item.text, tokens=None)
+
+
 def out_of_fold_distances(vectors: Vectors, groups: Indices, copies: Indices) -> Vectors:
     """Measure each text by Gaussians that saw neither it nor its `copies`, of which there must be several."""
     distances, folds = np.zeros(len(vectors), np.float32), np.unique(copies, return_inverse=True)[1] % _FOLDS
@@ -114,4 +120,4 @@ def out_of_fold_distances(vectors: Vectors, groups: Indices, copies: Indices) ->
 
 
 def unit(x: Vectors) -> Vectors:
-    return np.asarray(x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12))
+    return np.asarray(x / np.maximum(np.sqrt(np.einsum("nw,nw->n", x, x)), 1e-12)[:, None])

@@ -1,9 +1,13 @@
 """One input to a model. Python, JSON Lines and the command line all arrive at this."""
 
 import unicodedata
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, filterfalse
 from numbers import Real
+from typing import Any
 
 from zhima.errors import DataError
 
@@ -65,16 +69,50 @@ class Input:
         )
 
 
+@dataclass(frozen=True)
+class PlainTexts(Sequence[Input]):
+    """Inputs that are strings and no more. Making an `Input` of each would slow a static model by a fifth."""
+
+    texts: Sequence[str]
+
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> "PlainTexts | None":
+        """None if any value is no string, or is one that `Input.of` refuses."""
+        if set(map(type, values)) != {str} or max(map(len, values)) > LONGEST_INPUT:
+            return None
+        try:
+            deque(map(str.encode, filterfalse(str.isascii, values)), maxlen=0)
+        except UnicodeEncodeError:
+            return None
+        return cls(values)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __iter__(self) -> Iterator[Input]:
+        return map(Input, self.texts)
+
+    def __getitem__(self, index: Any) -> Any:
+        return PlainTexts(self.texts[index]) if isinstance(index, slice) else Input(self.texts[index])
+
+
+def texts_of(inputs: Sequence[Input]) -> Sequence[str]:
+    return inputs.texts if isinstance(inputs, PlainTexts) else [item.text for item in inputs]
+
+
 def portions(inputs: Sequence[Input]) -> Iterator[Sequence[Input]]:
     """The inputs in order, as many at a time as a tokenizer can hold."""
-    start = characters = 0
-    for i, item in enumerate(inputs):
-        characters += item.characters
-        if i - start == _INPUTS_AT_ONCE or (characters > _CHARACTERS_AT_ONCE and i > start):
-            yield inputs[start:i]
-            start, characters = i, item.characters
-    if inputs:
-        yield inputs[start:]
+    start = 0
+    while some := inputs[start : start + _INPUTS_AT_ONCE]:
+        sizes = list(map(len, some.texts) if isinstance(some, PlainTexts) else (x.characters for x in some))
+        if sum(sizes) > _CHARACTERS_AT_ONCE:
+            some = some[: max(bisect_right(list(accumulate(sizes)), _CHARACTERS_AT_ONCE), 1)]
+        yield some
+        start += len(some)
+
+
+def has_pairs(inputs: Sequence[Input]) -> bool:
+    return not isinstance(inputs, PlainTexts) and any(item.pair is not None for item in inputs)
 
 
 def is_null(value: object) -> bool:

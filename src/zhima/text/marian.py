@@ -12,6 +12,7 @@ from sentencepiece import SentencePieceProcessor
 from sentencepiece.sentencepiece_pb2 import SentencePieceText
 
 from zhima.text.inputs import Input
+from zhima.text.packed import Ragged
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.tokenizer import Ids, Token, Tokenizer
 
@@ -36,8 +37,8 @@ class MarianTokenizer(SubwordTokenizer):
         )
         super().__init__(backend, {"eos_token": "</s>"})
 
-    def _ids(self, texts: list[str], **how: bool) -> list[Ids]:
-        return self._cut(self.source, texts)
+    def _ids(self, texts: list[str]) -> Ragged:
+        return Ragged.of(self._cut(self.source, texts))
 
     def target_ids(self, texts: Sequence[str]) -> list[Ids]:
         return self._cut(self.target, texts)

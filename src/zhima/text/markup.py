@@ -1,6 +1,7 @@
 """HTML and quoted replies, which mail programs put around what a person wrote."""
 
 import re
+from collections.abc import Sequence
 from html.parser import HTMLParser
 
 _HTML = re.compile(
@@ -27,6 +28,13 @@ def quotes_a_message(text: str) -> bool:
     if is_html(text):
         return "<blockquote" in text.lower() or quotes_a_message(shown_text(text).replace("<", " "))
     return ("\n" in text or ">" in text) and bool(_QUOTE.search(text))
+
+
+def rows_that_quote(texts: Sequence[str]) -> list[int]:
+    """A quote needs a line break or an angle bracket, so one search can rule out many texts."""
+    if not any(map("".join(texts).__contains__, "\n<>")):
+        return []
+    return [row for row, text in enumerate(texts) if quotes_a_message(text)]
 
 
 def shown_text(html: str) -> str:

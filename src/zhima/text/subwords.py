@@ -3,6 +3,7 @@
 import json
 from array import array
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from tokenizers.normalizers import BertNormalizer
 from tokenizers.pre_tokenizers import BertPreTokenizer
 from tokenizers.processors import TemplateProcessing
 
-from zhima.text.inputs import Input
+from zhima.text.inputs import Input, texts_of
+from zhima.text.packed import Ragged, lengths_of
 from zhima.text.tokenizer import Ids, Located, Special, Template, Token, Tokenizer
 
 # The usual spellings of each role, for a tokenizer whose config does not name them.
@@ -27,7 +29,7 @@ USUAL_SPECIALS = {
     "eos_token": ("<|endoftext|>",),
 }
 _TASK_TOKENS = "<|start|>", "<|delimiter|>", "<|classify|>"
-_TEXTS_SHARING_WORDS = 128  # fewer have too few in common
+_MOST_WORDS_CACHED, _LONGEST_WORD_CACHED = 100_000, 24  # about 15 MB
 
 
 class SubwordTokenizer(Tokenizer):
@@ -49,27 +51,54 @@ class SubwordTokenizer(Tokenizer):
         cleans = (named or {}).get("clean_up_tokenization_spaces")
         self.cleans_spaces = bool(cleans) and not isinstance(backend.model, tokenizers.models.BPE)
         self._find_templates()
+        self._word_cache: dict[str, bytes] = {}
 
     def __len__(self) -> int:
         return int(max(self.backend.get_vocab().values())) + 1
 
     def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
-        return _by_input(self._ids, inputs)
+        return _by_input(lambda texts, **_: self._ids(texts).sequences(), inputs)
+
+    def split_texts(self, inputs: Sequence[Input]) -> Ragged:
+        return self._ids(list(texts_of(inputs)))
 
     def target_ids(self, texts: Sequence[str]) -> list[Ids]:
         """The ids of texts that a decoder is to write."""
-        return self._ids(list(texts), add_special_tokens=False)
+        return self._ids(list(texts)).sequences()
 
-    def _ids(self, texts: list[str], **how: bool) -> list[Ids]:
-        """In many texts most words are repeats, so each is tokenised once where that gives the same."""
-        if len(texts) < _TEXTS_SHARING_WORDS or not self._stops_at_spaces():
-            return [np.array(x.ids, np.int32) for x in self.backend.encode_batch_fast(texts, **how)]
-        split = [text.split(" ") for text in texts]
-        words = list(set(chain.from_iterable(split)))
-        encoded = zip(words, self.backend.encode_batch_fast(words, **how), strict=True)
-        ids_of = {word: array("i", x.ids).tobytes() for word, x in encoded}.__getitem__
-        return [np.frombuffer(bytearray().join(map(ids_of, own)), np.int32) for own in split]
+    def _ids(self, texts: list[str]) -> Ragged:
+        encoded = self._encode_by_word(texts) if self._stops_at_spaces else self._encode(texts)
+        return Ragged(np.frombuffer(bytearray().join(encoded), np.int32), lengths_of(encoded) // 4)
 
+    def _encode(self, texts: list[str]) -> list[bytes]:
+        """Each text's ids as the bytes of int32, which are quicker to join than arrays are."""
+        encoded = self.backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [array("i", x.ids).tobytes() for x in encoded]
+
+    def _encode_by_word(self, texts: list[str]) -> list[bytes]:
+        """Most words are repeats, so each is tokenised once."""
+        if len(self._word_cache) > _MOST_WORDS_CACHED:
+            self._word_cache = {}  # a new one, since another thread may be reading the old
+        cache, join = self._word_cache, b"".join
+        encoded, missed, cached = list[bytes](), dict[int, list[str]](), cache.__getitem__
+        for text in texts:
+            try:
+                encoded.append(join(map(cached, words := text.split(" "))))
+            except KeyError:
+                missed[len(encoded)] = words
+                encoded.append(b"")
+        if missed:
+            found = {word: cache.get(word) for word in set(chain.from_iterable(missed.values()))}
+            new = [word for word, ids in found.items() if ids is None]
+            for word, ids in zip(new, self._encode(new), strict=True):
+                found[word] = ids
+                if len(word) <= _LONGEST_WORD_CACHED:
+                    cache[word] = ids
+            for row, words in missed.items():
+                encoded[row] = join(map(found.__getitem__, words))  # type: ignore[arg-type]
+        return encoded
+
+    @cached_property
     def _stops_at_spaces(self) -> bool:
         """BERT's rules never look past a space, unless an added token has one."""
         normalizer, added = self.backend.normalizer, self.backend.get_added_tokens_decoder().values()
@@ -107,6 +136,7 @@ class SubwordTokenizer(Tokenizer):
             special_tokens=[(name, self.backend.token_to_id(name)) for name in _TASK_TOKENS],
         )
         self._find_templates()
+        self._word_cache = {}
 
     def save(self, folder: Path, window: int, **options: object) -> None:
         (folder / "tokenizer.json").write_text(self.backend.to_str(), encoding="utf-8")

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zhima.text.inputs import Input
-
-Ids = NDArray[np.int32]  # [tokens], or [tokens, characters] for ELMo
+from zhima.text.packed import Ids as Ids
+from zhima.text.packed import PackedExamples, Ragged, ranges
+from zhima.text.packed import Window as Window
 
 
 class Token(NamedTuple):
@@ -30,13 +31,6 @@ class Located(NamedTuple):
 class Special(NamedTuple):
     text: str
     ids: Ids  # of length one
-
-
-class Window(NamedTuple):
-    """One sequence, as a backbone reads it."""
-
-    ids: Ids
-    segments: Ids
 
 
 @dataclass(frozen=True)
@@ -56,6 +50,19 @@ class Template:
     def fill(self, sides: Sequence[Ids]) -> Window:
         pieces = [part.ids if isinstance(part, Special) else sides[part] for part, _ in self.parts]
         return Window(np.concatenate(pieces), _segments(self._kinds, *map(len, pieces)))
+
+    def fill_each(self, texts: Ragged) -> PackedExamples:
+        """`fill` for many single texts at once. Each takes the place of the text in an empty window."""
+        empty, start, count = self.fill([texts.ids[:0]]), self.start(0), len(texts.lengths)
+        lengths = texts.lengths + self.specials
+        starts = lengths.cumsum() - lengths
+        specials = starts[:, None] + np.arange(self.specials)
+        specials[:, start:] += texts.lengths[:, None]
+        ids = np.empty((len(texts.ids) + specials.size, *texts.ids.shape[1:]), np.int32)
+        ids[specials], ids[ranges(starts + start, texts.lengths)] = empty.ids, texts.ids
+        segments = np.full(len(ids), self._kinds[start], np.int32)
+        segments[specials] = empty.segments
+        return PackedExamples(ids, segments, lengths, np.ones(count, np.int64))
 
     def start(self, side: int, before: int = 0) -> int:
         """The row of a side's first token, where the other side has `before` tokens."""
@@ -84,6 +91,10 @@ class Tokenizer(ABC):
     @abstractmethod
     def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
         """For each input, the ids of its one or two sides, with no special tokens."""
+
+    def split_texts(self, inputs: Sequence[Input]) -> Ragged:
+        """`split` for inputs that are no pairs."""
+        return Ragged.of([ids for (ids,) in self.split(inputs)])
 
     @abstractmethod
     def tokens(self, item: Input) -> list[list[Token]]:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-import numpy as np
-
 from zhima.console import warn
 from zhima.errors import SettingsError
-from zhima.text.inputs import Input, portions
-from zhima.text.tokenizer import Ids, Token, Tokenizer, Window
+from zhima.text.inputs import Input, has_pairs, portions
+from zhima.text.packed import Example as Example
+from zhima.text.packed import PackedExamples
+from zhima.text.tokenizer import Ids, Token, Tokenizer
 
 Side = TypeVar("Side", Ids, list[Token])
-Example = list[Window]  # all the windows of one input
 
 _UNKNOWN_SHARE = 0.1
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -27,16 +26,33 @@ class Windower:
         self._warned = False
 
     def examples(self, inputs: Sequence[Input], truncate: int | None = None) -> list[Example]:
-        examples, longest = [], min(self.size, truncate or self.size)
-        for portion in portions(inputs):
-            for sides in self.tokenizer.split(portion):
-                template = self.tokenizer.templates[len(sides) - 1]
-                if self.tokenizer.filler and not template.specials and not any(map(len, sides)):
-                    sides[0] = self.tokenizer.filler.ids
-                fits = sum(map(len, sides), template.specials + len(sides)) <= longest
-                examples.append(list(map(template.fill, [sides] if fits else self._cut(sides, truncate))))
+        sides = (own for portion in portions(inputs) for own in self.tokenizer.split(portion))
+        examples = [self._windows(own, truncate) for own in sides]
         self.check(examples)
         return examples
+
+    def packed(self, portion: Sequence[Input], truncate: int | None = None) -> PackedExamples:
+        """`examples` for one of `portions`, with no work for each input if all are short single texts."""
+        if not portion or has_pairs(portion):
+            return PackedExamples.of(self.examples(portion, truncate))
+        texts, template = self.tokenizer.split_texts(portion), self.tokenizer.templates[0]
+        if (template.specials or texts.lengths.all()) and self._fits(texts.lengths.max(), 1, truncate):
+            examples = template.fill_each(texts)
+        else:
+            examples = PackedExamples.of([self._windows([ids], truncate) for ids in texts.sequences()])
+        self.check(examples)
+        return examples
+
+    def _windows(self, sides: list[Ids], truncate: int | None) -> Example:
+        template = self.tokenizer.templates[len(sides) - 1]
+        if self.tokenizer.filler and not template.specials and not any(map(len, sides)):
+            sides[0] = self.tokenizer.filler.ids
+        fits = self._fits(sum(map(len, sides)), len(sides), truncate)
+        return list(map(template.fill, [sides] if fits else self._cut(sides, truncate)))
+
+    def _fits(self, tokens: int, sides: int, truncate: int | None) -> bool:
+        specials = self.tokenizer.templates[sides - 1].specials
+        return tokens + specials + sides <= min(self.size, truncate or self.size)
 
     def tokens(self, item: Input, truncate: int | None = None) -> list[Token]:
         """The tokens of an input's windows, end to end."""
@@ -64,7 +80,7 @@ class Windower:
         """Warn, once, if the vocabulary does not suit the text."""
         if self._warned or self.tokenizer.unknown is None or not examples:
             return
-        ids = np.concatenate([window.ids for example in examples for window in example])
+        ids = PackedExamples.of(examples).ids
         unknown = int((ids == self.tokenizer.unknown).sum())
         self._warned = check_unknown(unknown, len(ids) - self.tokenizer.templates[0].specials * len(examples))
 
