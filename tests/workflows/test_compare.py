@@ -15,10 +15,11 @@ from zhima.cli import main
 from zhima.storage.runs import read_record
 from zhima.text.inputs import Input
 from zhima.text.learned import rows_in
+from zhima.workflows.control_rate import descend
 from zhima.workflows.downstream import Downstream
 from zhima.workflows.tfidf import tfidf_labels
 
-SMALL = "--steps=3", "--task-set=steps=2", "--set=dev_tokens=64", "--batch-size=4"
+SMALL = "--steps=3", "--task-set=steps=2", "--task-set=lr=0.005", "--set=dev_tokens=64", "--batch-size=4"
 
 
 @pytest.fixture
@@ -107,13 +108,32 @@ def test_python_takes_a_custom_recipe_and_scores_rows_that_no_run_saw(corpus, tm
     stored = tomllib.loads((tmp_path / "mine/pretrained.run/run.toml").read_text())
     assert stored["masker"]["kind"] == type(own.masker).__name__
     runs = [f"mine/{x}" for x in ("pretrained", "pretrained-seed-0", "control", "control-seed-0")]
-    assert list(dict.fromkeys(x["run"] for x in records)) == runs
+    trials = [name for name in dict.fromkeys(x["run"] for x in records) if "control-rates" in name]
+    assert list(dict.fromkeys(x["run"] for x in records)) == [*runs[:3], *trials, runs[3]]
+
+    (row,) = result["results"]
+    used = tomllib.loads((tmp_path / "mine/control-seed-0.run/run.toml").read_text())["lr"]
+    errors = {x["lr"]: x["brier"] for x in row["control_rates"]}
+    assert len(errors) == len(trials) >= 3
+    assert used == row["control_lr"] and errors[used] == min(errors.values())
+    task = Downstream(rows, None, {"label_column": "kind"})
+    inner = task.for_validation()
+    assert {*inner.inputs, *(x for x, _ in inner.learned)} == {x for x, _ in task.learned}
+    assert not {*inner.inputs} & {*task.inputs, *(x for x, _ in inner.learned)}
 
     scored, model = Downstream(rows, None, {"label_column": "kind"}).inputs, tmp_path / runs[1]
     learned = read_record(model, json.loads((model / "zhima.json").read_text())["run"]).learned
     assert result["scored_rows"] == len(scored) == 12 and len(learned) and not rows_in(scored, learned)
     with pytest.raises(zhima.ZhimaError, match="its folder"):
         zhima.compare(corpus, tmp_path / "b", recipes=replace(own, name="../up"), **settings)
+
+
+@pytest.mark.parametrize(("best", "tried"), [(9, [9, 27, 3]), (27, [9, 27, 81]), (0.1, [9, 27, 3, 1])])
+def test_the_search_for_a_rate_follows_the_error_down(best, tried):
+    def error_at(lr):
+        return abs(np.log(lr / best))
+
+    assert list(descend(9, error_at(9), error_at)) == tried
 
 
 def test_the_interval_of_a_gain_is_paired():

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from zhima.storage.folder import check_destination, writing
 from zhima.storage.json_files import check_version, read_json
 from zhima.storage.runs import REPORT, is_someone_elses
 from zhima.trainer.settings import BUDGETS, Launch, data_settings
+from zhima.workflows.control_rate import Errors, try_rates
 from zhima.workflows.downstream import Downstream
 from zhima.workflows.pretrain.main import dev_documents, plan_for, run_pretraining
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 COMPARISON_VERSION = 2
 _RESULT, _STEPS = "compare.json", 1000
 _MODELS = "pretrained", "control"
+_RATES = "control-rates"  # the folder of the runs that choose a control's rate
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def run_comparison(
         )
 
     def begin(name: str) -> Launch:
-        note(f"Run {names.index(name) + 1} of {len(names)}: {name}")
+        note(f"Run {names.index(name) + 1} of {len(names)}: {name}" if name in names else f"Trying {name}")
         tell = launch.callback
         callback = tell and (lambda record: tell({"run": name, **record}))
         return replace(launch, out=out / name, callback=callback, started=time.monotonic())
@@ -72,16 +74,20 @@ def run_comparison(
             with only_new_warnings(warned):
                 control = model == "control"
                 summaries[model] = run_pretraining(corpus, dev, arm.config, arm.settings, first, control)
+            rates = _control_rates(task, arm, launch, begin, warned) if control else {}
+            lr = min(rates, key=rates.__getitem__, default=None)
             for seed in range(seeds):
                 second = begin(f"{arm.name}/{model}-seed-{seed}")
                 with only_new_warnings(warned):
-                    answers[model].append(task.fine_tuned(first.out, seed, second))
+                    answers[model].append(task.fine_tuned(first.out, seed, second, lr))
         rows.append(
             {
                 "name": arm.name,
                 **{x: summaries["pretrained"][x] for x in ("steps", "tokens", "dev_loss", "unigram_loss")},
                 **task.scores(answers["pretrained"]),
                 "control": task.scores(answers["control"]),
+                "control_lr": lr,
+                "control_rates": [{"lr": rate, "brier": rates[rate]} for rate in sorted(rates)],
                 "gain": task.gain(answers["pretrained"], answers["control"]),
                 "over_tfidf": task.gain(answers["pretrained"], baseline),
             }
@@ -101,6 +107,18 @@ def run_comparison(
             write_whole(out / _RESULT, json.dumps(result, indent=2))
             leave_report(out, comparison_report(out, task.name, result, command))
     return result
+
+
+def _control_rates(
+    task: Downstream, arm: Arm, launch: Launch, begin: Callable[[str], Launch], warned: set[str]
+) -> Errors:
+    from zhima.trainer.run_folder import stored_settings
+
+    folder = launch.out / arm.name
+    begun = launch.resume and not launch.overwrite and stored_settings(folder / "control-seed-0")
+    if begun and not (folder / _RATES).exists():  # it began at the shared rate, and must keep that
+        return {}
+    return try_rates(task, folder / "control", lambda name: begin(f"{arm.name}/{_RATES}/{name}"), warned)
 
 
 def arms_of(recipes: Sequence[str | Recipe], configs: Sequence[Path], given: Mapping[str, Any]) -> list[Arm]:

@@ -1,9 +1,10 @@
 """The task that `compare` judges by: rows to learn, rows to score, and the gain of one model over another."""
 
+import copy
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,10 +45,17 @@ class Downstream:
         check_labels(rows)
         self.name, self.data, self.settings = rows.name, data, settings
         self.asked = {"data": data, "test": test, "settings": settings}  # before any rows are set aside
-        self.learned = list(zip(rows.inputs, rows.labels, strict=True))
+        self.learned, self.unlabelled = list(zip(rows.inputs, rows.labels, strict=True)), rows.unlabelled
         reading = reading.filled(task=rows.task, minus_one="class" if "-1" in rows.labels else "unlabelled")
         if test is None:
-            self.scored_by, scored = "held-out rows", self._set_aside(rows.unlabelled)
+            self.scored_by, scored = "held-out rows", self._set_aside()
+            if not scored:
+                raise DataError(
+                    f"{self.name} has too few different texts to set any aside. Give --task-test."
+                )
+            note(
+                f"Setting aside {len(scored):,} of the {len(rows.labels):,} rows of {self.name} to score on."
+            )
         else:
             given = read_labelled(test, reading, rows.columns)
             for warning in given.warnings:
@@ -60,28 +68,47 @@ class Downstream:
                 warn(f"Not scoring {len(seen):,} of the rows of {given.name}, as they are trained on too.")
             self.scored_by = given.name
             scored = [(x, names[given.labels[i]]) for i, x in enumerate(given.inputs) if i not in seen]
+        self._score_on(scored)
+
+    def for_validation(self) -> Self | None:
+        """The same task within the rows to learn, so that a choice made on it never sees a scored row."""
+        inner = copy.copy(self)
+        inner._score_on(inner._set_aside())
+        # These files are read by the columns of the user's own, which the rows have now lost.
+        inner.settings = {key: x for key, x in inner.settings.items() if key not in ("dev", "unlabelled")}
+        return inner if inner.inputs else None
+
+    def _score_on(self, scored: Sequence[tuple[Input, str]]) -> None:
         self.inputs, self.labels = [x for x, _ in scored], [label for _, label in scored]
         self.groups = groups(self.inputs)
 
-    def _set_aside(self, unlabelled: Sequence[Input]) -> list[tuple[Input, str]]:
+    def _set_aside(self) -> list[tuple[Input, str]]:
         rows = self.learned
         held = set(hold_out([x for x, _ in rows], [label for _, label in rows], _SET_ASIDE, 0))
-        if not held:
-            raise DataError(f"{self.name} has too few different texts to set any aside. Give --task-test.")
-        note(f"Setting aside {len(held):,} of the {len(rows):,} rows of {self.name} to score on.")
         self.learned = [row for i, row in enumerate(rows) if i not in held]
         self.data = [
             {"text": x.text, **({} if x.pair is None else {"text_pair": x.pair}), "label": label}
-            for x, label in (*self.learned, *((x, "") for x in unlabelled))
+            for x, label in (*self.learned, *((x, "") for x in self.unlabelled))
         ]
         self.settings = {key: x for key, x in self.settings.items() if key not in Reading.model_fields}
         self.settings |= {"task": "classify", "minus_one": "class"}
         return [rows[i] for i in sorted(held)]
 
-    def fine_tuned(self, model: Path, seed: int, launch: Launch) -> list[str]:
-        run_training(self.data, None, None, {**self.settings, "model": model, "seed": seed}, launch)
+    def fine_tuned(self, model: Path, seed: int, launch: Launch, lr: float | None = None) -> list[str]:
+        return [result.label for result in self.predictions(model, seed, launch, lr)]
+
+    def predictions(self, model: Path, seed: int, launch: Launch, lr: float | None = None) -> list[Any]:
+        settings = {**self.settings, "model": model, "seed": seed} | ({"lr": lr} if lr else {})
+        run_training(self.data, None, None, settings, launch)
         task = open_backend(find(launch.out), launch.device, launch.threads).task(Options()).for_scoring()
-        return [result.label for result in task.predict(self.inputs)]
+        return list(task.predict(self.inputs))
+
+    def brier(self, predictions: Sequence[Any]) -> float:
+        """The squared error of the probabilities. On few rows it is steadier than accuracy."""
+        return statistics.fmean(
+            sum(p * p for p in result.scores.values()) - 2 * result.scores.get(label, 0) + 1
+            for result, label in zip(predictions, self.labels, strict=True)
+        )
 
     def tfidf(self) -> list[str]:
         return tfidf_labels([x for x, _ in self.learned], [label for _, label in self.learned], self.inputs)
