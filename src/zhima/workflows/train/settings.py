@@ -29,6 +29,7 @@ class Settings(RunSettings, Reading):
     dropout: Share | None = None  # in this run, in place of the backbone's
     adversarial: NonNegativeFloat | None = None  # how far token vectors are moved, for their length
     tune_bilm: bool | None = None  # and not only ELMo's mix
+    task_network: bool | None = None  # between ELMo's mix and the head
     frozen_layers: NonNegativeInt | None = None
     refit: Share | None = None  # of the run
 
