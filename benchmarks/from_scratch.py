@@ -45,7 +45,28 @@ def compare(train: Rows, few: Rows, test: Rows, out: Path, recipe: str, **settin
     print(f"  in {seconds / 60:.1f} min", flush=True)
 
 
+def slots(data: Path, out: Path, steps: int = 300) -> None:
+    """Tag SNIPS's slots from 100 sentences. The dev file picks the control's rate."""
+
+    def tagged(part: str) -> list[dict[str, list[str]]]:
+        sides = ((data / "snips" / part / x).read_text("utf-8").splitlines() for x in ("seq.in", "seq.out"))
+        return [{"tokens": a.split(), "tags": b.split()} for a, b in zip(*sides, strict=True)]
+
+    train = tagged("train")
+    texts = [{"text": " ".join(row["tokens"])} for row in random.Random(0).sample(train, len(train))]
+    few = random.Random(0).sample(train, 100)
+    for name, budget, rates in (("pretrained", steps, [None]), ("control", 0, [0.0017, 0.005, 0.015])):
+        if not (out / name).exists():
+            zhima.pretrain(texts, out / name, recipe="elmo", steps=budget, device="cpu")
+        models = [
+            zhima.train(few, out / f"{name}-{lr}", model=out / name, lr=lr, device="cpu") for lr in rates
+        ]
+        best = max(models, key=lambda model: model.evaluate(tagged("dev")).f1 or 0)
+        print(f"SNIPS slots, {name}: F1 {best.evaluate(tagged('test')).f1:.1%}", flush=True)
+
+
 def run(data: Path, scratch: Path) -> None:
     for rows, budgets in ((banking, BANKING), (chinese, CHINESE)):
         for recipe, steps in budgets.items():
             compare(*rows(data), scratch / rows.__name__ / recipe, recipe, steps=steps)
+    slots(data, scratch / "slots")

@@ -119,6 +119,15 @@ def _model(name, out):
         published.save("t5", Path("t5-base"), d_model=8, d_ff=8, d_kv=4, num_heads=2, num_layers=1)
         pairs = [{"source": text, "target": text.upper()} for text in published.SOURCES]
         zhima.train(pairs, out, model="t5-base", prefix="good", **_STEPS)
+    elif name == "task-network":
+        train("elmo", "bilm")
+        small = {"task_network": {"buckets": 17, "word_width": 4, "cell": 4, "projection": 2}}
+        elmo = zhima.load("bilm").backbone
+        elmo.set_task_network(zhima.nn.ElmoConfig(**small).task_network)
+        with torch.no_grad():
+            elmo.norm.fit(elmo.bilm(zhima.nn.Batch.of([x.ids for x in zhima.load("bilm").encode(TEXTS)]))[0])
+        zhima.from_backbone(elmo).save("small")
+        zhima.train(rows("classify"), out, model="small", **_STEPS)
     elif name == "bare-elmo":
         torch.manual_seed(0)
         zhima.from_backbone(zhima.nn.Elmo(zhima.nn.ElmoConfig(**_ELMO))).save(out)

@@ -121,15 +121,6 @@ def test_settings_that_cannot_apply_are_refused(bert, folder_of, tmp_path):
         zhima.train(tiny.rows(40), tmp_path / "m", model=folder_of("elmo"), adversarial=0.1)
 
 
-def test_only_a_small_elmo_from_scratch_has_its_lstms_tuned(corpus, tmp_path):
-    base = zhima.pretrain(corpus, tmp_path / "base", **corpora.small("elmo", steps=0)).backbone
-    for name, how, changed in (("whole", {}, True), ("mix", {"tune_bilm": False}, False)):
-        tuned = zhima.train(
-            tiny.rows(40), tmp_path / name, model=tmp_path / "base", steps=3, keep="last", **how
-        )
-        assert tuned.backbone.lstms[0].input.weight.equal(base.lstms[0].input.weight) != changed
-
-
 @pytest.mark.parametrize(("recipe", "expected"), [("bert", "bf16"), ("elmo", "fp32")])
 def test_a_cpu_with_fast_bf16_uses_it_for_all_but_elmo(corpus, tmp_path, monkeypatch, recipe, expected):
     monkeypatch.setattr("zhima.nn.backbone.fast_at_bf16", lambda device: True)

@@ -14,6 +14,7 @@ from zhima.nn.kernels import Dropout, Linear, dropout
 from zhima.nn.layout import Batch, Layout
 from zhima.nn.lstm import ProjectedLstm, State, Timeline
 from zhima.nn.products import ACTIVATIONS
+from zhima.nn.task_network import TaskNetwork, TaskNetworkConfig
 from zhima.storage import limits
 from zhima.text.characters import CHARACTER_IDS, SENTENCE_END, SENTENCE_START, spell
 
@@ -39,6 +40,7 @@ class ElmoConfig(Config):
     skip_connections: bool = True
     mix: Literal["layers", "vectors"] = "layers"  # L + 1 weights, or 2L + 1
     dropout: Probability = 0.5  # on the mix
+    task_network: TaskNetworkConfig | None = None  # without one, a head reads the mix itself
 
     def weights(self) -> int:
         convolutions = self.character_width * sum(span * count for span, count in self.filters)
@@ -86,6 +88,29 @@ class CharacterCnn(nn.Module):
         return y
 
 
+class Standardise(nn.Module):
+    """Each feature of the 2L + 1 vectors to mean 0 and variance 1, by statistics that are measured once.
+
+    A layer norm would leave in the large part that all words share, which hides how they differ.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, config: ElmoConfig) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(2 * config.layers + 1, 1, config.projection))
+        self.register_buffer("std", torch.ones(2 * config.layers + 1, 1, config.projection))
+
+    def fit(self, vectors: Tensor) -> None:
+        std, self.mean = torch.std_mean(vectors, 1, correction=0, keepdim=True)
+        # A feature that hardly varies in the sample must not be magnified in other texts.
+        self.std = torch.where(std > 1e-5, std.maximum(0.1 * std.mean(-1, keepdim=True)), 1)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.mean) / self.std
+
+
 class Mix(nn.Module):
     """γ Σ softmax(s)ⱼ hⱼ (equation 1). Forward vectors fill the result's left half, backward its right."""
 
@@ -114,15 +139,24 @@ class Elmo(Backbone):
     def __init__(self, config: ElmoConfig) -> None:
         super().__init__()
         self.config = config
-        self.width = 2 * config.projection
         self.window = 512
-        self.cost = 2 * config.layers * 9 * config.cell * config.projection
         self.fine_tuning_rate = 2e-3
         self.spelling = CharacterCnn(config)
         shape = config.projection, config.cell, config.cell_clip, config.projection_clip
         # Forward then backward, layer by layer: the order of `vectors`.
         self.lstms = nn.ModuleList(ProjectedLstm(*shape) for _ in range(2 * config.layers))
         self.mix = Mix(config)
+        self.set_task_network(config.task_network)
+
+    def set_task_network(self, task: TaskNetworkConfig | None) -> None:
+        """Put a new task network between the mix and the head, or with None take it away."""
+        self.config = config = self.config.model_copy(update={"task_network": task})
+        self.width = 2 * config.projection
+        self.cost = 2 * config.layers * 9 * config.cell * config.projection
+        self.norm = Standardise(config) if task else None
+        self.task_network = TaskNetwork(task, self.width).train(self.training) if task else None
+        if self.task_network:
+            self.width, self.cost = self.task_network.width, self.cost + self.task_network.cost
 
     def bilm(self, batch: Batch, states: Sequence[State] | None = None) -> tuple[Tensor, list[State]]:
         """All 2L + 1 vectors [2L + 1, T, P]: the word's own, then forward and backward for each layer.
@@ -157,12 +191,19 @@ class Elmo(Backbone):
         return torch.unflatten(torch.cat([vectors[:1], vectors]), 0, (-1, 2)).transpose(1, 2).flatten(2)
 
     def last_states(self, batch: Batch, rows: Tensor | None = None) -> Tensor:
+        if self.task_network and self.norm:
+            ids, layout, words = self._with_markers(batch)
+            elmo = self.mix(self.norm(torch.stack(self.read(batch)[0])))
+            states: Tensor = self.task_network(ids, elmo, layout)
+            return states[words if rows is None else words[rows]]
         vectors = self.bilm(batch)[0]
         mixed: Tensor = self.mix(vectors if rows is None else vectors[:, rows])
         return mixed
 
     def task_parameters(self) -> Iterator[nn.Parameter]:
-        return self.mix.parameters()
+        yield from self.mix.parameters()
+        if self.task_network:
+            yield from self.task_network.parameters()
 
     def fastest_precision(self) -> Literal["bf16", "fp32"]:
         # One step's products are too small for a CPU to gain from bf16, and each shape of them is compiled.

@@ -30,17 +30,24 @@ class ProjectedLstm(nn.Module):
     start_output: Tensor
     start_cell: Tensor
 
-    def __init__(self, width: int, cell: int, cell_clip: float | None, projection_clip: float | None) -> None:
+    def __init__(
+        self,
+        width: int,
+        cell: int,
+        cell_clip: float | None,
+        projection_clip: float | None,
+        inputs: int | None = None,
+    ) -> None:
         super().__init__()
         self.cell_clip, self.projection_clip = cell_clip, projection_clip
-        self.input = Linear(width, 4 * cell)
+        self.input = Linear(inputs or width, 4 * cell)
         self.recurrent = Linear(width, 4 * cell, bias=False)
         self.project = Linear(cell, width, bias=False)
         self.register_buffer("start_output", torch.zeros(width))
         self.register_buffer("start_cell", torch.zeros(cell))
 
     def forward(self, x: Tensor, timeline: Timeline, state: State | None = None) -> tuple[Tensor, State]:
-        """[T, P] -> [T, P], and each sequence's last state."""
+        """[T, inputs] -> [T, P], and each sequence's last state."""
         if state is None:
             h, c = (
                 start.expand(len(timeline.sequences), -1) for start in (self.start_output, self.start_cell)

@@ -9,6 +9,7 @@ CHARACTER_IDS = 262  # id 0 is never used
 SENTENCE_START, SENTENCE_END = "<S>", "</S>"
 _MARKERS = {SENTENCE_START: [256], SENTENCE_END: [257]}
 _WORD_START, _WORD_END, _FILLER = 258, 259, 260
+FILLER_ID = _FILLER + 1
 
 
 def spell(words: Sequence[str], slots: int) -> NDArray[np.int32]:

@@ -22,6 +22,7 @@ class Advice(BaseModel, frozen=True):
     in_a_long_run: dict[str, Any]
     on_short_texts: dict[str, Any] = {}  # these two are for a head that reads whole texts
     in_a_long_run_on_long_texts: dict[str, Any] = {}
+    task_network: bool = False
 
     def epochs(self, steps_an_epoch: int) -> int:
         return min(math.ceil(self.steps / steps_an_epoch), self.most_epochs)
@@ -48,7 +49,9 @@ def advice_for(backbone: Backbone, anchored: bool) -> Advice | None:
         in_a_long_run={"keep": "last", "refit": 0.4},  # so few rows are held out that the best step is luck
     )
     if not isinstance(backbone, Stack):
-        return advice.model_copy(update={"always": advice.always | {"tune_bilm": True}})
+        # As in ELMo's paper, the biLM stays frozen. Tuning it on a few labels loses more than it had learned.
+        always = {"patience": 0, "lr": 5e-3, "optimizer": {"outer": 3.0}}
+        return advice.model_copy(update={"steps": 250, "always": always, "task_network": True})
     # The perturbation grows with the text, and in a long one can erase the few words that tell.
     # Without it, many epochs at the high rates undo the pretraining.
     slow = {"lr": usual, "optimizer": {"outer": 1.0}}

@@ -33,6 +33,8 @@ def assemble(plan: Plan, feed: Feed) -> Checkpoint:
     if network.classifier:
         note(f"The task head of {checkpoint.name} is left behind. `zhima train` fits a new one.")
         del network.heads["classifier"]
+    if isinstance(backbone, Elmo):
+        backbone.set_task_network(None)
 
     heads = feed.objective.heads(backbone, encoder.size, feed.builder.labels_pairs)
     new = {name: head for name, head in heads.items() if not checkpoint.recall(name, head)}

@@ -16,6 +16,7 @@ from zhima.inference.packing import piece_vectors
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.backbone import Stack
 from zhima.nn.cutting import keep_layers
+from zhima.nn.elmo import Elmo
 from zhima.nn.heads import Classifier, TokenPredictor
 from zhima.nn.kernels import inference
 from zhima.objectives.frozen_layers import freezable
@@ -64,7 +65,11 @@ class Encoder:
         if view.frozen_layers and view.frozen_layers >= freezable(self.backbone):
             raise SettingsError(f"frozen_layers must leave a layer of {view} to train.")
         self.fingerprint = self._fingerprint()
+        config = self.backbone.config
         attach(checkpoint)
+        # A task network is made for one file and seed, so its vectors are not those of the model alone.
+        grown = isinstance(self.backbone, Elmo) and self.backbone.config != config
+        self._cached_as = self._fingerprint() if grown else self.fingerprint
         if new_template:
             if "template" not in TASKS[checkpoint.manifest.task or ""].settings:
                 raise SettingsError(
@@ -153,7 +158,7 @@ class Encoder:
 
     def _disk_cache(self, precision: str) -> VectorCache:
         pooling = self.head.info.pooling
-        return VectorCache(self.fingerprint, repr(self.backbone.config), repr(pooling), precision)
+        return VectorCache(self._cached_as, repr(self.backbone.config), repr(pooling), precision)
 
     def _token_weights(self, words: Sequence[str]) -> Tensor | None:
         """For each phrase, the mean of the language model's output weights for its tokens."""

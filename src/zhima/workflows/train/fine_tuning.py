@@ -55,6 +55,7 @@ class FineTuning(LabelledJob):
     dataset: Dataset
     outcome: Outcome
     scores_to_finish = SCORES_TO_MEASURE
+    new_task_network = False
 
     def check_settings(self, encoder: Encoder) -> None:
         settings, backbone = self.settings, encoder.backbone
@@ -126,7 +127,10 @@ class FineTuning(LabelledJob):
         memory["head_alone"] = {key: x for key, x in scores.items() if key != "answers"}
         self.encoder.set_head(*whole)
         trainer.keep_as_best(scores)
-        self.encoder.set_head(*without_held)
+        # A head fitted to an untrained task network has learned its noise, and leaves it little to learn.
+        self.encoder.set_head(
+            *(map(torch.zeros_like, without_held) if self.new_task_network else without_held)
+        )
         if scores:
             trainer.report(scores, "Head alone")
 

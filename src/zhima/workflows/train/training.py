@@ -29,6 +29,7 @@ from zhima.workflows.train.new_head import attach_head
 from zhima.workflows.train.plan import Plan, StoredRun, stored_run
 from zhima.workflows.train.rows import Split, check_balance
 from zhima.workflows.train.settings import Settings
+from zhima.workflows.train.task_network import add_task_network, task_network_advised
 
 _FEWEST_SCORED = 10  # with fewer labelled rows than this, `--labels` gives a model with no score
 _MOST_SCORED = 50_000_000  # logits
@@ -131,10 +132,14 @@ class Training(FineTuning):
         checkpoint = open_checkpoint(view.model, self.settings.backbone)
         self.start_from(checkpoint)
         self.settings = defaults.for_base(self.settings, checkpoint.manifest)
+        if not self.stored and task_network_advised(checkpoint):
+            self.settings = self.settings.filled(task_network=True)
         return Encoder(view, checkpoint, self._attach, self.device)
 
     def _attach(self, checkpoint: Checkpoint) -> None:
         continues = checkpoint.manifest.task == self.data.task and checkpoint.manifest.training
+        if self.settings.task_network:
+            self.new_task_network = add_task_network(checkpoint, self.data.inputs, self.settings.seed)
         head = attach_head(checkpoint, self.data, self.settings)
         if continues:  # a regressor's head gives the user's unit, and learns in the standard one
             head.rescale(1 / self.units.spread, self.units.standardised(0))
