@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from zhima.trainer.eager import eager
 from zhima.trainer.settings import OptimizerSettings
 
 
@@ -23,10 +24,10 @@ def optimizer_for(
         for decay, scale in sorted(alike, reverse=True)
     ]
     if settings.kind == "adamw":
-        return torch.optim.AdamW(groups, 0.0, settings.betas, settings.eps, fused=True)
+        return eager(torch.optim.AdamW)(groups, 0.0, settings.betas, settings.eps, fused=True)
     if settings.kind == "adagrad":
-        return torch.optim.Adagrad(groups, 0.0, initial_accumulator_value=1.0)
-    return UncorrectedAdam(groups, settings)
+        return eager(torch.optim.Adagrad)(groups, 0.0, initial_accumulator_value=1.0)
+    return eager(UncorrectedAdam)(groups, settings)
 
 
 class UncorrectedAdam(torch.optim.Optimizer):

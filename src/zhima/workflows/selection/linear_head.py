@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from zhima.trainer.eager import eager
 from zhima.workflows.selection.targets import Targets
 
 TAGGER_STRENGTH = 30.0  # where no folds choose the penalty: words are many, and each is easy to fit
@@ -99,7 +100,7 @@ class LinearHead:
             return loss / total
 
         burst = min(iterations, _BETWEEN_LOOKS_AT_THE_CLOCK)
-        optimizer = torch.optim.LBFGS(
+        optimizer = eager(torch.optim.LBFGS)(
             [change], max_iter=burst, history_size=8, tolerance_change=1e-6, line_search_fn="strong_wolfe"
         )
         for done in range(burst, iterations + 1, burst):
