@@ -134,3 +134,29 @@ def test_a_mistake_gets_a_short_error_and_writes_nothing(run, model, tmp_path, c
 def test_heavy_libraries_stay_unloaded(code, absent):
     check = f"{code}; import sys; print([name for name in {absent.split()} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).endswith("[]\n")
+
+
+def test_a_wrong_flag_is_reported_before_torch_is_imported(model, tmp_path):
+    (tmp_path / "rows.csv").write_text("text,label\ngood,a\nbad,b\n")
+    (published := tmp_path / "published").mkdir()
+    (published / "config.json").write_text('{"architectures": ["BertForTokenClassification"]}')
+    lines = {
+        "task is classify": ["predict", str(model), "--text=hi", "--beams=2"],
+        "task is tag": ["predict", "published", "--text=hi", "--max-error=0.1"],
+        "no column 'body'": ["embed", str(model), "rows.csv", "--text-column=body"],
+        "no column 'kind'": ["evaluate", str(model), "rows.csv", "--label-column=kind"],
+        "for a language model": ["evaluate", str(model), "rows.csv", "--stride=2"],
+        "does not sample": ["generate", str(model), "--text=hi", "--beams=2", "--top-k=2"],
+        "has no layers": ["compress", str(model), "rows.csv", "--out=x", "--student=static", "--layers=1"],
+    }
+    code = f"""
+import contextlib, sys, zhima.cli
+for line in {list(lines.values())}:
+    with contextlib.suppress(SystemExit):
+        zhima.cli.main(line)
+assert "torch" not in sys.modules
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert [words for words in lines if words not in done.stderr] == []

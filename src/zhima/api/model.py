@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from zhima.api.arguments import ANY_PAIR, READING_KEYWORDS, Inputs, as_inputs, check_positive
 from zhima.api.tokenizer import ModelTokenizer
-from zhima.checkpoints.source import find
+from zhima.checkpoints.source import Source, find
 from zhima.errors import DataError, SettingsError, validated
 from zhima.inference.backend import Backend
 from zhima.inference.loading import open_backend
@@ -51,7 +51,10 @@ def load(
     """
     if precision not in (None, *get_args(Precision)):
         raise SettingsError(f"precision is fp32, bf16 or int8, not {precision!r}.")
-    source = find(model_name(model))
+    return open_model(find(model_name(model)), device, threads, precision)
+
+
+def open_model(source: Source, device: str | None, threads: int | None, precision: Precision | None) -> Model:
     return Model(open_backend(source, device, threads, precision), source.record(), device, threads)
 
 
@@ -187,7 +190,7 @@ class Model:
         if self.task is None:
             return self._evaluate_text(data, stride, {"truncate": truncate, "report": report, **reading})
         if stride:
-            raise SettingsError(f"stride is for a language model, and this model's task is {self.task}.")
+            raise stride_refused(self.task)
         page = None if report is None else check_page_path(report)
         options = {key: reading.pop(key) for key in reading.keys() & Options.model_fields.keys()}
         how = _options(Options, {"truncate": truncate, **options})
@@ -281,6 +284,10 @@ class Model:
 
     def _writer(self, decoding: Mapping[str, Any]) -> TextGenerator:
         return self._torch_backend.writer(_options(Decoding, decoding))
+
+
+def stride_refused(task: str | None) -> SettingsError:
+    return SettingsError(f"stride is for a language model, and this model's task is {task}.")
 
 
 def model_name(model: str | PathLike[str]) -> str | Path:

@@ -44,7 +44,7 @@ def link(table: Table, key: str) -> Link:
     return found._replace(name=found.name.format(*_INDEX.findall(key)) + suffix)
 
 
-def fill(module: nn.Module, table: Table, tensors: Mapping[str, Tensor]) -> set[str]:
+def fill(module: nn.Module, table: Table, tensors: Mapping[str, Tensor], copy: bool = True) -> set[str]:
     """Give a module built on the meta device its tensors, in fp32. Returns the names that were used."""
     used = set()
     for key, target in module.state_dict(keep_vars=True).items():
@@ -63,7 +63,8 @@ def fill(module: nn.Module, table: Table, tensors: Mapping[str, Tensor]) -> set[
             raise ModelError(f"the tensor '{name}' is {x.dtype}, and quantised weights are not supported")
         if target.is_meta:
             # A copy, so that the file may be replaced while the model is open.
-            x = torch.empty(x.shape).copy_(x)
+            usable = not copy and x.dtype == torch.float32 and x.is_contiguous()
+            x = x.detach() if usable else torch.empty(x.shape).copy_(x)
             torch.utils.swap_tensors(target, nn.Parameter(x) if isinstance(target, nn.Parameter) else x)
         elif not torch.equal(target, x.float()):
             raise ModelError(f"the tensor '{name}' differs from the one that it should share")

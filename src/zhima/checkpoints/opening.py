@@ -64,7 +64,9 @@ def open_checkpoint(model: str | Path | Source, overrides: Mapping[str, Any] | N
     tokenizer = _tokenizer(config, source, family.model_type, lowercase)
     tensors = read_weights(source)
     with _blaming(source):
-        network, carried = _build(family, config, manifest, _plain_names(tensors, family))
+        network, carried = _build(
+            family, config, manifest, _plain_names(tensors, family), not source.may_stay_mapped
+        )
     return Checkpoint(
         source.name, network, tokenizer, manifest, family, theirs, carried, source, source.topic(), generation
     )
@@ -163,7 +165,7 @@ def _plain_names(stored: Mapping[str, Tensor], family: Family) -> dict[str, Tens
 
 
 def _build(
-    family: Family, config: Config, manifest: Manifest, tensors: dict[str, Tensor]
+    family: Family, config: Config, manifest: Manifest, tensors: dict[str, Tensor], copy: bool = True
 ) -> tuple[Network, dict[str, Tensor]]:
     if manifest.task and not head_task_named(manifest.task) and not isinstance(config, EncoderDecoderConfig):
         raise ModelError("its zhima.json is a translator's, and its config.json is not")
@@ -171,7 +173,7 @@ def _build(
     with torch.device("meta"):
         backbone = family.backbone(config)
     network = Network(backbone)
-    used = fill(backbone, family.names, tensors)
+    used = fill(backbone, family.names, tensors, copy)
 
     if manifest.classifier:
         names = family.head_names(manifest.task, manifest.classifier, config).names

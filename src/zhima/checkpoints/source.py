@@ -30,6 +30,7 @@ class Source(ABC):
     commit: str | None = None  # on the hub; a folder has none
     unreachable: tuple[str, ...] = ()  # files that could not be asked for, and so may exist
     remedy = "Get a fresh copy of it."  # for a damaged file
+    may_stay_mapped = False  # the model will be closed before anyone could write over its files
 
     @abstractmethod
     def file(self, name: str) -> Path | None: ...

@@ -11,26 +11,22 @@ from zhima.nn.gpt import Gpt
 from zhima.nn.heads import Classifier, Network
 from zhima.storage import limits
 from zhima.storage.manifest import Manifest
+from zhima.tasks.published import ONE_OF_SEVERAL, label_count, names_head
 from zhima.tasks.registry import TASKS, head_task_named
 
-_ONE_OF_SEVERAL = "single_label_classification"  # what transformers assumes of several labels
 _MOST_MAGNIFIED = 10  # rounding, by moving a bias into the weights
 
 
 def with_published_head(manifest: Manifest, family: Family, theirs: Fields, config: Config) -> Manifest:
     """The manifest, with the task of the head that the config names, if zhima runs it."""
     names = {str(i): str(name) for i, name in (theirs.get("id2label") or {}).items()}
-    if (count := len(names) or theirs.get("num_labels", 2)) > limits.LABELS:
+    if (count := label_count(theirs)) > limits.LABELS:
         raise ModelError(f"it has {count:,} labels, and the limit is {limits.LABELS:,}")
     labels = tuple(names.get(str(i), f"LABEL_{i}") for i in range(count))
-    problem = theirs.get("problem_type") or (_ONE_OF_SEVERAL if len(labels) > 1 else "regression")
     for name in TASKS:
         if not ((task := head_task_named(name)) and (head := family.native_head(task, config))):
             continue
-        named = any(x.endswith(head.architecture) for x in theirs.get("architectures") or ())
-        if not named or task.problem_type not in (None, problem):
-            continue
-        if task.problem_type in (_ONE_OF_SEVERAL, "regression") and bool(task.outputs) != (len(labels) == 1):
+        if not names_head(theirs, task, head.architecture):
             continue
         labels = task.outputs or labels
         if len(set(labels)) < len(labels):
@@ -68,6 +64,6 @@ def describe_head(manifest: Manifest) -> Fields:
         "id2label": dict(enumerate(manifest.labels)),
         "label2id": {label: i for i, label in enumerate(manifest.labels)},
     }
-    if (task := head_task_named(manifest.task)) and task.problem_type not in (None, _ONE_OF_SEVERAL):
+    if (task := head_task_named(manifest.task)) and task.problem_type not in (None, ONE_OF_SEVERAL):
         fields["problem_type"] = task.problem_type
     return fields

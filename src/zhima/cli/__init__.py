@@ -9,6 +9,7 @@ import typer
 
 from zhima import __version__
 from zhima.cli import clustering, deploying, inference, inspecting, labelling, pretraining, reports, training
+from zhima.cli.memory import spare_the_collector
 from zhima.errors import ZhimaError
 
 app = typer.Typer(
@@ -55,6 +56,8 @@ def _zhima(
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    if arguments is None:  # the process is ours
+        spare_the_collector()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         app(arguments, prog_name="zhima")

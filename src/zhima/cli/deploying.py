@@ -111,13 +111,14 @@ def serve(
         validated(Options, {"max_error": max_error})
     keep_memory_level()
 
-    from zhima.api import load
+    from zhima.cli.opening import Opening
     from zhima.serve.app import make_app
     from zhima.serve.listening import bind, listen
 
     with bind(host, port) as socket:
+        (opening := Opening(model, device, threads, precision)).check(max_error=max_error)
         app = make_app(
-            load(model, device=device, threads=threads, precision=precision),
+            opening.open(),
             api_key,
             queue_tokens,
             max_body,

@@ -49,18 +49,21 @@ def predict(
     threads: options.Threads = None,
 ) -> None:
     """Run a model's task: label, tag, answer, choose, score or translate."""
-    from zhima.api import load
+    from zhima.cli.opening import Opening
     from zhima.cli.streaming import Job
     from zhima.tasks.registry import TASKS
 
     texts = [*(texts or ()), *(questions or ())]
     pairs = [*(pairs or ()), *(contexts * len(texts) if contexts and len(contexts) == 1 else contexts or ())]
     job = Job(file, texts, pairs, out, options.reading(context), choices, resume, overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads, precision=precision)._with_string_labels()
     names = "top_k", "truncate", "threshold", "no_answer", "beams", "length_penalty"
     asked = {name: context.params[name] for name in names}  # None too: --resume compares them all
     asked |= options.given(context, "max_error", "max_new_tokens", "prefix")
-    loaded.predict([], **asked)  # refuses a model with no task, or another task's flag, before any reading
+    (opening := Opening(model, device, threads, precision)).check(**asked)
+    if known := opening.manifest():
+        job.begin(known)
+    loaded = opening.open(job.brief)
+    loaded.predict([], **asked)  # refuses a model with no task, before any reading
     manifest = loaded._manifest
     keys = [field.name for field in fields(TASKS[manifest.task or ""].returns)]
     rounded = {} if loaded._backend.precision == "fp32" else {"precision": precision}
@@ -85,11 +88,11 @@ def embed(
     threads: options.Threads = None,
 ) -> None:
     """Turn each text into a vector."""
-    from zhima.api import load
+    from zhima.cli.opening import Opening
     from zhima.cli.streaming import Job
 
     job = Job(file, texts, None, out, options.reading(context), vectors=True, overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads, precision=precision)
+    loaded = Opening(model, device, threads, precision).open_for(job)
     job.run(
         lambda x: ({"embedding": row} for row in loaded.embed(x, truncate=truncate).tolist()), ["embedding"]
     )
@@ -112,11 +115,11 @@ def fill_mask(
     threads: options.Threads = None,
 ) -> None:
     """Suggest tokens for each [MASK]."""
-    from zhima.api import load
+    from zhima.cli.opening import Opening
     from zhima.cli.streaming import Job
 
     job = Job(file, texts, None, out, options.reading(context), overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads, precision=precision)
+    loaded = Opening(model, device, threads, precision).open_for(job)
     job.run(lambda chunk: map(asdict, loaded.fill_mask(chunk, top_k=top_k)), ["masks"])
 
 
@@ -141,13 +144,13 @@ def next_sentence(
     threads: options.Threads = None,
 ) -> None:
     """Give the chance that one text follows another."""
-    from zhima.api import load
     from zhima.api.arguments import ANY_PAIR
+    from zhima.cli.opening import Opening
     from zhima.cli.streaming import Job
 
     job = Job(file, texts, pairs, out, options.reading(context), overwrite=overwrite)
-    loaded = load(model, device=device, threads=threads, precision=precision)
-    loaded.next_sentence([])  # refuses a model without the head, before any reading
+    loaded = Opening(model, device, threads, precision).open_for(job, ANY_PAIR)
+    loaded.next_sentence([])  # refuses a model without the head
     job.run(lambda chunk: map(asdict, loaded.next_sentence(chunk, truncate=truncate)), ["score"], ANY_PAIR)
 
 
@@ -181,18 +184,21 @@ def generate(
     threads: options.Threads = None,
 ) -> None:
     """Continue prompts with a GPT."""
-    from zhima.api import load
+    from zhima.cli.opening import Opening
     from zhima.cli.streaming import Job
-    from zhima.errors import SettingsError
+    from zhima.errors import SettingsError, validated
+    from zhima.tasks.task import Decoding
     from zhima.text.inputs import Input
 
     if stream and out:
         raise SettingsError("--stream prints as it goes, so it takes no --out.")
     job = Job(file, texts, None, out, options.reading(context), overwrite=overwrite)
     names = "max_new_tokens", "beams", "temperature", "top_k", "top_p", "seed", "truncate", "int8"
-    writer = load(model, device=device, threads=threads, precision=precision)._writer(
-        {x: context.params[x] for x in names}
-    )
+    asked = {x: context.params[x] for x in names if context.params[x] is not None}
+    validated(Decoding, asked)
+    opening = Opening(model, device, threads, precision)
+    job.begin()
+    writer = opening.open()._writer(asked)
     if stream is None:
         stream = bool(texts) and not out and sys.stdout.isatty()
     if not stream:

@@ -1,10 +1,13 @@
-"""Keeping a long job's memory level. These settings hold for a whole process, so the Python API has none."""
+"""How a command uses memory. These settings hold for a whole process, so the Python API has none."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def keep_memory_level() -> None:
@@ -18,3 +21,9 @@ def keep_memory_level() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def spare_the_collector() -> None:
+    """Imports make a million objects that never die, and Python would search them for cycles many times."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)

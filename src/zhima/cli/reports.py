@@ -44,14 +44,23 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     """Score a model on a labelled file, or a language model on text."""
-    from zhima.api import load
+    from zhima.api.model import stride_refused
+    from zhima.cli.opening import Opening
     from zhima.cli.printing import print_evaluation, print_perplexity, print_result
+    from zhima.pages.page import check_page_path
 
     asked = options.given(
         context, "target", "truncate", "threshold", "max_error", "no_answer", "beams", "length_penalty"
     )
     asked |= options.given(context, "max_new_tokens", "prefix")
-    loaded = load(model, device=device, threads=threads, precision=precision)._with_string_labels()
+    if report:
+        check_page_path(report)
+    (opening := Opening(model, device, threads, precision)).check_evaluation(
+        file, options.reading(context), **asked
+    )
+    if stride and (known := opening.manifest()):
+        raise stride_refused(known.task)
+    loaded = opening.open()
     result = loaded.evaluate(file, report=report, stride=stride, **options.reading(context), **asked)
     print_result(asdict(result), as_json, print_evaluation if loaded.task else print_perplexity)
 

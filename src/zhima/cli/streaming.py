@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ Result = Mapping[str, Any]
 Answer = Callable[[list[Input]], Iterable[Result]]
 
 _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 512, 1 << 20
+_BRIEF = 1000  # characters
 
 
 class Job:
@@ -61,6 +62,14 @@ class Job:
         )
         given = [{key: x for key, x in row.items() if x not in (None, [])} for row in rows]
         self.given = [Entry(row, Input.of(row)) for row in given]
+        self.brief = not file and sum(Input.of(row).characters for row in given) <= _BRIEF
+        self._begun: dict[object, Iterator[Entry]] = {}
+
+    def begin(self, trained: Manifest | None = None) -> None:
+        """Read a file's first row, so that a wrong column is reported before the model is loaded."""
+        if self.file and Path(self.file).expanduser().is_file():  # a pipe may have nothing to say yet
+            entries = self._entries(trained)
+            self._begun[_layout(trained)] = chain(list(islice(entries, 1)), entries)
 
     def run(
         self,
@@ -102,8 +111,15 @@ class Job:
     def _entries(self, trained: Manifest | None) -> Iterator[Entry]:
         if self.given:
             return iter(self.given)
+        if begun := self._begun.pop(_layout(trained), None):
+            return begun
         reading = self.reading.model_copy(update={"task": trained and trained.task})
         return read_entries(self.file, reading, trained.columns if trained else None, True)
+
+
+def _layout(trained: Manifest | None) -> object:
+    """What decides how a file is read for a model."""
+    return trained and (trained.task, repr(trained.columns))
 
 
 def _destination(out: Path, file: str | None, vectors: bool, resume: bool, overwrite: bool) -> Destination:

@@ -179,8 +179,12 @@ class Task(ABC, Generic[Label, Result]):
             prompted = with_template(self.windower.tokenizer, pooling.template)
             self.windower = Windower(prompted, self.windower.size)
         self.truncate = self.options.truncate or manifest.truncate
-        for name in sorted(self.options.model_fields_set - {"truncate", *self.takes}):
-            raise SettingsError(f"{name} does not apply to a model whose task is {manifest.task}.")
+        self.check_options(self.options, manifest.task)
+
+    @classmethod
+    def check_options(cls, options: Options, task: str | None) -> None:
+        for name in sorted(options.model_fields_set - {"truncate", *cls.takes}):
+            raise SettingsError(f"{name} does not apply to a model whose task is {task}.")
 
     @classmethod
     def check(cls, data: Labelled[Label]) -> None:

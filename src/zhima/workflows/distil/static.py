@@ -6,7 +6,7 @@ import torch
 
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.families import family_for
-from zhima.errors import ModelError, SettingsError, validated
+from zhima.errors import ModelError, validated
 from zhima.nn.backbone import Stack
 from zhima.nn.heads import Network
 from zhima.nn.static import Static, StaticConfig
@@ -32,10 +32,6 @@ def static_student(teacher: Checkpoint, settings: CompressSettings) -> Checkpoin
         raise ModelError(
             f"A static student takes its teacher's vocabulary, and {teacher.name}, an ELMo, has none."
         )
-    if settings.layers:
-        raise SettingsError("A static student has no layers, so leave out --layers.")
-    if "vocab_size" in settings.backbone:
-        raise SettingsError("A static student has its teacher's vocabulary, so leave out vocab_size.")
     config = validated(StaticConfig, {**settings.backbone, "vocab_size": theirs.config.vocab_size})
     with torch.device("meta"):
         backbone = Static(config)
