@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint test-slow benchmark
+.PHONY: demo test lint test-slow test-gpu benchmark
 
 demo: $(VENV)/.core
 	$(BIN)/python -m zhima.demo runs/demo
@@ -20,6 +20,11 @@ lint: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(BIN)/pytest -m slow
+
+test-gpu: $(VENV)/.dev
+	@$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU.')"
+	HF_HUB_OFFLINE=1 $(BIN)/pytest tests/gpu/test_cuda.py
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu
 
 # make benchmark ONLY="predict generate" runs just those.
 benchmark: $(VENV)/.bench
