@@ -91,7 +91,7 @@ def _prepared(layers: list[Linear], precision: Precision) -> Product | None:
     if len(layers) > 1:
         weight = torch.cat([layer.weight for layer in layers])
         bias = None if bias is None else torch.cat([layer.bias for layer in layers])
-    if precision == "int8" and (levels := int8_levels()):
+    if precision == "int8" and weight.shape[1] % 4 == 0 and (levels := int8_levels()):
         return Int8Product(weight, bias, layers[0].peaks, levels)
     if weight.is_cpu and onednn_works():
         return PackedProduct(weight, bias, torch.bfloat16 if precision == "bf16" else torch.float32)

@@ -76,7 +76,8 @@ def onednn_linear(
 class Int8Product(Product):
     """Both sides in bytes. Each row of x is rounded by its own range, so no text can change another's result.
 
-    With x ≈ step · q + lowest, the product is step · (q Wᵀ) + lowest · Σ W + b.
+    With x ≈ step · q + lowest, the product is step · (q Wᵀ) + lowest · Σ W + b. The width of x must be a
+    multiple of four.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, peaks: Tensor | None, levels: int) -> None:
@@ -89,15 +90,14 @@ class Int8Product(Product):
         self.weight = torch.ops.onednn.qlinear_prepack(F.pad(whole, (0, 8)), [256, weight.shape[1] + 8])
 
     def __call__(self, x: Tensor, activation: Activation | None = None) -> Tensor:
-        rows = x.float().flatten(0, -2)
-        rows = rows.contiguous() if self.shrink is None else rows * self.shrink
-        q = torch.ops.quantized.embedding_bag_byte_prepack.default(rows)
-        step, lowest = q[:, -8:].clone(memory_format=torch.contiguous_format).view(torch.float32).split(1, 1)
+        x = x.float() if self.shrink is None else x * self.shrink
+        q = torch.ops.quantized.embedding_bag_byte_prepack.default(x.contiguous())
+        floats = q.view(torch.float32)
+        step, lowest = floats.narrow(-1, -2, 1), floats.narrow(-1, -1, 1)
         y: Tensor = torch.ops.onednn.qlinear_pointwise.default(
             q, 1.0, 0, self.weight, self.scale, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
         torch.addcmul(self.bias, y, step, out=y).addcmul_(lowest, self.sums)
-        y = y.view(*x.shape[:-1], -1)
         if activation in ("gelu", "gelu_tanh"):  # in place, since this is the largest tensor of a block
             return cast(Tensor, torch.ops.aten.gelu_.default(y, approximate=_FUSED[activation][1]))
         return ACTIVATIONS[activation](y) if activation else y

@@ -23,7 +23,8 @@ FEWEST_COMPARED = 100  # rows: a view is left out unless all the views can read 
 _MOST_TOKENS = 20_000  # whose states a head for tokens is fitted on
 LOGITS_IN_ALL_FOLDS = 10_000_000  # with more, fewer folds are scored
 _HOPELESS = 1.25  # times the best error: no other penalty would close such a gap
-_ROWS_MEASURED = 500
+_ROWS_MEASURED, _ROWS_IN_THE_HEAT = 500, 600
+_LONG_READ = 5e11  # multiply-adds; a shorter one takes seconds even in fp32
 _TIME_FOR_READING, _TIME_FOR_FITTING = 0.6, 0.3  # of what is left
 
 
@@ -39,7 +40,7 @@ class Problem:
     unlabelled: list[Input] = field(default_factory=list)
     class_weights: bool = False
     portable: bool = False  # other libraries must be able to compute the result
-    precision: str | None = None  # of reading the unlabelled rows; None is the fastest
+    precision: str | None = None  # of reading; None is the fastest, where that saves time
     weak: list[WeakLabel] = field(default_factory=list)  # their rows are numbered after the others
 
     @property
@@ -67,17 +68,17 @@ def compare(
 ) -> Outcome:
     """Choose among the `encoders`, and how to fit the head. `teachers` only help with the unlabelled rows."""
     rows = _fair_order(problem, encoders[0])
-    sample = _affordable([*encoders, *teachers], problem, rows, budget)
+    sample, dropped = _affordable([*encoders, *teachers], problem, rows, budget), list[Candidate]()
+    if len(encoders) > 1 and problem.folds and len(sample) > 2 * _ROWS_IN_THE_HEAT:
+        dropped = _losers(encoders, problem, sample[:_ROWS_IN_THE_HEAT], budget)
+        encoders = [x for x in encoders if x not in [loser.encoder for loser in dropped]]
     tables = _read([*encoders, *teachers], problem, sample, budget)
     views: list[Candidate] = []
     for encoder in encoders:
         leader = select(views) if views else None
         view = tables[encoder].plain(leader.strength if leader else LinearHead.strength)
-        hopeless = (
-            leader and surely_lower(leader.errors, view.errors) and view.error > _HOPELESS * leader.error
-        )
-        views.append(view if hopeless else tables[encoder].with_best_strength(view))
-    tried, views = views, _contenders(views)
+        views.append(view if leader and _hopeless(view, leader) else tables[encoder].with_best_strength(view))
+    tried, views = [*views, *dropped], _contenders(views)
     winner = select(views)
     if len(sample) < len(rows):
         tables = _read([winner.encoder, *teachers], problem, rows, budget)
@@ -104,6 +105,24 @@ def compare(
     winner = select(candidates)
     nested = nested_logits(candidates, winner, table.folds)
     return Outcome(winner, tried + candidates[len(views) :], tables[winner.encoder], nested)
+
+
+def _losers(
+    encoders: Sequence[Encoder], problem: Problem, rows: list[int], budget: Budget
+) -> list[Candidate]:
+    """Find the views that a first heat, on a few `rows`, shows to have no chance. They read no more."""
+    tables = _read(encoders, problem, rows, budget)
+    views = [tables[encoder].plain(LinearHead.strength) for encoder in encoders]
+    best = min(views, key=lambda x: x.error)
+    return [
+        x
+        for x in views[1:]
+        if _hopeless(x, best) or (x.encoder.view.outsider and surely_lower(best.errors, x.errors))
+    ]
+
+
+def _hopeless(view: Candidate, leader: Candidate) -> bool:
+    return surely_lower(leader.errors, view.errors) and view.error > _HOPELESS * leader.error
 
 
 def _contenders(views: list[Candidate]) -> list[Candidate]:
@@ -154,7 +173,9 @@ def _read(
     for i, encoder in enumerate(encoders):
         task = encoder.task
         reads = task.read([problem.row(row).item for row in rows])
-        done, vectors = encoder.vectors(reads, budget, _TIME_FOR_READING / (len(encoders) - i))
+        long = sum(map(encoder.cost, reads)) * len(problem.taught_inputs) > _LONG_READ * len(rows)
+        precision = (problem.precision or encoder.backbone.fastest_precision()) if long else "fp32"
+        done, vectors = encoder.vectors(reads, budget, _TIME_FOR_READING / (len(encoders) - i), precision)
         rows = rows[:done]
         by_row = [task.targets(read, problem.row(row).label) for read, row in zip(reads, rows, strict=False)]
         targets = Targets.of(task.loss, by_row, rows)
