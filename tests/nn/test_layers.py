@@ -67,7 +67,7 @@ def test_prepacked_weights_give_the_same_product_and_do_not_go_stale(rows):
 @pytest.mark.parametrize("biased", [True, False])
 @pytest.mark.parametrize("strided", [True, False])
 def test_learning_by_onednn_gives_torchs_outputs_and_gradients(monkeypatch, biased, strided):
-    monkeypatch.setattr(kernels, "_LEARNS_WITH_ONEDNN", True)
+    monkeypatch.setattr(kernels, "_TRAINS_WITH_ONEDNN", True)
     torch.manual_seed(0)
     layer, whole = Linear(128, 72, biased), torch.randn(301, 256, requires_grad=True)
     x, change = whole[:, :128] if strided else whole[:, :128].contiguous(), torch.randn(72, 301).T

@@ -45,8 +45,8 @@ def replace_operators(monkeypatch):
 def test_inference_and_training_fall_back(bert, tmp_path, monkeypatch, replace_operators, operators):
     expected = zhima.load(bert).embed(["good", "bad herd"])
     replace_operators("mkldnn", **operators)
-    monkeypatch.setattr(kernels, "_LEARNS_WITH_ONEDNN", True)
-    monkeypatch.setattr(kernels, "_FEWEST_NUMBERS", 0)
+    monkeypatch.setattr(kernels, "_TRAINS_WITH_ONEDNN", True)
+    monkeypatch.setattr(kernels, "_MIN_ONEDNN_ELEMENTS", 0)
     np.testing.assert_allclose(zhima.load(bert).embed(["good", "bad herd"]), expected, atol=1e-5)
     assert zhima.train(tiny.rows(), tmp_path / "model", model=bert, steps=1).predict("good")[0].label
 

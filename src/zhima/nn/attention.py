@@ -18,12 +18,12 @@ from zhima.nn.varlen import CAUSAL, EVERYTHING, Band, attend_unpadded, can_atten
 from zhima.tasks.task import Precision
 
 _FEW_KEYS = 64
-_MOST_KEYS_ROUNDED, _SHORTEST_VECTOR = 512, 16
+_MAX_KEYS_IN_BF16, _SIMD_WIDTH = 512, 16
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Who attends to whom."""
+    """Which queries attend to which keys, in one call of an attention layer."""
 
     queries: Layout
     keys: Layout
@@ -51,7 +51,8 @@ def attention_weights(q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
 
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float = 0) -> Tensor:
     """q [B, Q, H, D] and k, v [B, K, H, D] -> [B, Q, H, D], with dropout `p` on the weights."""
-    # A CPU's fused backward pass is ten times slower in bf16, and each shape's plain product is compiled.
+    # Use fp32 on a CPU. In bf16, the fused kernel's backward pass is ten times slower, and the plain
+    # kernel is compiled again for each shape.
     if q.is_cpu and torch.is_autocast_enabled("cpu") and (not p or k.shape[1] <= _FEW_KEYS):
         with torch.autocast("cpu", enabled=False):
             return attend(q.float(), k.float(), v.float(), bias, p)
@@ -63,16 +64,16 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float = 0) -
 
 
 def attend_rounded(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
-    """`attend`, for inference on a CPU in bf16 or int8. Plain bf16 products beat the fused kernel."""
+    """Compute `attend` for inference on a CPU in bf16 or int8. Plain bf16 products beat the fused kernel."""
     keys = k.shape[1]
-    if keys > _MOST_KEYS_ROUNDED or not FAST_AT_BF16:
+    if keys > _MAX_KEYS_IN_BF16 or not FAST_AT_BF16:
         return attend(q.float(), k.float(), v.float(), bias)
     q, k, v = (x.transpose(1, 2).to(torch.bfloat16, memory_format=torch.contiguous_format) for x in (q, k, v))
     scores = (q @ k.mT).float().mul_(1 / math.sqrt(q.shape[-1]))
     if bias is not None:
         scores += bias
-    if keys < _SHORTEST_VECTOR:  # a shorter row's softmax takes one number at a time
-        weights = F.pad(scores, (0, _SHORTEST_VECTOR - keys), value=-math.inf).softmax(-1)[..., :keys]
+    if keys < _SIMD_WIDTH:  # torch's softmax is not vectorised for shorter rows
+        weights = F.pad(scores, (0, _SIMD_WIDTH - keys), value=-math.inf).softmax(-1)[..., :keys]
     else:
         weights = scores.softmax(-1)
     return (weights.bfloat16() @ v).transpose(1, 2)
@@ -96,21 +97,20 @@ class Attention(nn.Module):
         return self.by_head(self.key(x)), self.by_head(self.value(x))
 
     def precision(self) -> Precision | None:
-        """That of the prepared weights, if they are in use."""
+        """The precision of the prepacked weights, or None if they are not in use."""
         query = self.query
         return query.precision_now() if isinstance(query, Linear) else None
 
     def project(self, x: Tensor, view: View) -> tuple[Tensor, ...]:
-        """The queries, and then the keys and values unless a cache has them all: [T, H, D] each."""
+        """Return the queries, keys and values, [T, H, D] each.
+
+        If a cache already has all the keys and values, return only the queries.
+        """
         if view.cache is not None and not view.causal:
             return (self.by_head(self.query(x)),)
-        of_the_same_rows = view.source is None and view.queries.rows is None
-        if (
-            of_the_same_rows
-            and self.precision()
-            and (together := self.query.product(x, self.key, self.value))
-        ):
-            return together(x).view(len(x), 3, self.heads, -1).unbind(1)
+        same_input = view.source is None and view.queries.rows is None
+        if same_input and self.precision() and (fused_qkv := self.query.product(x, self.key, self.value)):
+            return fused_qkv(x).view(len(x), 3, self.heads, -1).unbind(1)
         q = self.by_head(self.query(view.queries.take(x)))
         return q, *self.keys_and_values(x if view.source is None else view.source)
 
@@ -126,7 +126,10 @@ class Attention(nn.Module):
         return y
 
     def mix(self, q: Tensor, k: Tensor, v: Tensor, view: View) -> Tensor:
-        """[T, H, D] each -> [T, H, D]. Unless a kernel needs no padding, like lengths are padded together."""
+        """Attend: [T, H, D] each -> [T, H, D].
+
+        Sequences of similar length are padded together, unless there is a kernel that needs no padding.
+        """
         p = self.dropout if self.training else 0
         band = self.band(view) if q.is_cuda and not p else None
         if band and can_attend_unpadded(q, k, v, view.queries, band):
@@ -138,7 +141,7 @@ class Attention(nn.Module):
         return view.queries.unpad_parts([attend(*group, p) for group in groups])
 
     def mix_cached(self, q: Tensor, cache: Cache | BeamCache, view: View) -> Tensor:
-        """[T, H, D] -> [T, H, D], with the keys and values of the steps so far."""
+        """Attend to the cached keys and values of the steps so far: [T, H, D] -> [T, H, D]."""
         k, v, mask = cache.read(self, view.queries)
         bias = self.cached_bias(mask, view)
         queries = cache.beams if isinstance(cache, BeamCache) else view.queries
@@ -146,6 +149,7 @@ class Attention(nn.Module):
         return queries.unpad(F.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2))
 
     def cached_bias(self, mask: Tensor | None, view: View) -> Tensor | None:
+        """What `mix_cached` adds to the scores."""
         return mask
 
     def biases(self, q: Tensor, view: View) -> list[Tensor | None]:
@@ -153,7 +157,7 @@ class Attention(nn.Module):
         return view.masks
 
     def band(self, view: View) -> Band | None:
-        """How far a query sees, if that is all that `biases` says."""
+        """How far a query sees each way, or None if `biases` does more than mask keys by distance."""
         if type(self).biases is not Attention.biases:  # a subclass that adds to the scores
             return None
         return CAUSAL if view.causal else EVERYTHING

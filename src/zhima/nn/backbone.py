@@ -16,7 +16,7 @@ from zhima.nn.layout import Batch, pack
 
 
 class Backbone(nn.Module, ABC):
-    """A batch in, token states out."""
+    """The base class of all models: it maps a batch of tokens to one state for each token."""
 
     config: Config
     width: int  # of a token's state
@@ -43,7 +43,7 @@ class Backbone(nn.Module, ABC):
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
     ) -> Tensor:
-        """The states that a head reads.
+        """Return the last layer's states, which a head reads.
 
         A `Batch` gives [T, W], or [len(rows), W] for ascending `rows`. Ids [L] or [B, L] give [L, W] or
         [B, L, W], with zeros where `attention_mask` is 0.
@@ -59,7 +59,7 @@ class Backbone(nn.Module, ABC):
         return states.new_zeros(*real.shape, self.width).index_put((real,), states)
 
     def task_parameters(self) -> Iterator[nn.Parameter]:
-        """What fine-tuning may change."""
+        """The parameters that fine-tuning may change."""
         return self.parameters()
 
     @property
@@ -67,7 +67,7 @@ class Backbone(nn.Module, ABC):
         return next(self.parameters()).device
 
     def fastest_precision(self) -> Literal["bf16", "fp32"]:
-        """For training, on the device where it is."""
+        """The precision in which the backbone trains fastest on its current device."""
         return "bf16" if fast_at_bf16(self.device) else "fp32"
 
 
@@ -83,7 +83,7 @@ class Stack(Backbone):
         self.width = config.width
         self.window = config.positions
         self.cost = config.layers * config.block_weights()
-        # Wider models take smaller steps: 1e-4 at width 384, 3.5e-5 at 768.
+        # Wider models need a lower learning rate: 1e-4 at width 384, 3.5e-5 at 768.
         self.fine_tuning_rate = float(f"{min(1e-4 * (384 / config.width) ** 1.5, 5e-4):.2g}")
         self.words = table(config.vocab_size, embedding_width or config.width)
 
@@ -98,18 +98,20 @@ class Stack(Backbone):
 
 
 def initialise(layer: nn.Linear) -> None:
-    """BERT's start, which GPT and XLNet share: small normal weights and zero biases."""
+    """Initialise a layer as BERT, GPT and XLNet do, with small normal weights and zero biases."""
     normal(layer.weight)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
 
 
 def normal(weight: Tensor, std: float = 0.02) -> Tensor:
-    # Drawing on the meta device, where checkpoints are built, would import torch's compiler: a second lost.
+    """Fill `weight` from a normal distribution, unless it is on the meta device."""
+    # Checkpoints are built on the meta device. A draw there would spend a second importing torch's compiler.
     return weight if weight.is_meta else nn.init.normal_(weight, std=std)
 
 
 def table(rows: int, width: int, std: float = 0.02) -> nn.Embedding:
+    """A trainable embedding table, with normally distributed weights."""
     embedding: nn.Embedding = nn.Embedding.from_pretrained(
         normal(torch.empty(rows, width), std), freeze=False
     )

@@ -1,4 +1,4 @@
-"""BART (Lewis et al. 2019): the paper's Transformer, with BERT's learned positions and its first norm."""
+"""BART (Lewis et al. 2019): the original Transformer, with BERT's learned positions and embedding norm."""
 
 import math
 

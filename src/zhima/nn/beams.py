@@ -16,7 +16,10 @@ class Beam(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """The paper's search: the best log-probability / ((5 + length) / 6)^alpha (Wu et al. 2016)."""
+    """The Transformer paper's beam search.
+
+    It maximises log-probability / ((5 + length) / 6)^alpha (Wu et al. 2016).
+    """
 
     beams: int
     alpha: float = 0.6
@@ -25,11 +28,11 @@ class Search:
         return math.pow((5 + length) / 6, self.alpha)
 
     def may_finish(self, rank: int) -> bool:
-        """Whether the continuation of this rank, from 0, counts if it ends its text."""
+        """True if a candidate of this rank, counted from 0, may become a finished beam."""
         return True
 
     def goes_on(self, best: Beam, finished: Sequence[Beam], limit: int) -> bool:
-        """Log-probabilities only fall, so this bounds what the best live beam can still reach."""
+        """True if the best live beam could still win. Log-probabilities only fall, which gives the bound."""
         return not finished or best.score / self.penalty(limit) > finished[0].score
 
 
@@ -53,15 +56,24 @@ class PublishedSearch(Search):
 
 
 @dataclass
-class _Text:
+class _Hypotheses:
+    """The beams of one input sequence."""
+
     limit: int
     live: list[Beam] = field(default_factory=lambda: [Beam(0.0, [])])
     finished: list[Beam] = field(default_factory=list)  # the best first
 
-    def advance(self, offers: list[tuple[float, int, int, Beam]], end: int | None, search: Search) -> bool:
-        """Keep the best of the offers: a score, a token, and the row and beam that it would follow."""
+    def advance(
+        self, candidates: list[tuple[float, int, int, Beam]], end: int | None, search: Search
+    ) -> bool:
+        """Keep the best candidates, and return whether the search should continue.
+
+        A candidate is a score, a token, and the row and beam that the token would follow.
+        """
         self.live = []
-        for rank, (score, token, row, beam) in enumerate(sorted(offers, key=lambda offer: -offer[0])):
+        for rank, (score, token, row, beam) in enumerate(
+            sorted(candidates, key=lambda candidate: -candidate[0])
+        ):
             if len(self.live) == search.beams:
                 break
             tokens = [*beam.tokens, token]
@@ -76,25 +88,25 @@ class _Text:
 def beam_search(
     decoder: Decoder, limits: Sequence[int], end: int | None, search: Search, rules: Rules | None = None
 ) -> list[list[int]]:
-    """For each sequence, its best continuation of up to its limit of tokens."""
-    texts = active = [_Text(limit) for limit in limits]
+    """Return the best continuation of each sequence, of up to `limits[i]` tokens."""
+    sequences = active = [_Hypotheses(limit) for limit in limits]
     while True:
         log_p = decoder.logits.log_softmax(-1)
         if rules:
-            written = [beam.tokens for text in active for beam in text.live]
-            log_p = rules(log_p, written, [text.limit for text in active for _ in text.live])
-        # At most one of a beam's continuations is the end, so one more than `beams` is enough.
+            written = [beam.tokens for sequence in active for beam in sequence.live]
+            log_p = rules(log_p, written, [sequence.limit for sequence in active for _ in sequence.live])
+        # At most one of a beam's continuations is the end token, so `beams` + 1 of them are enough.
         scores, tokens = (x.tolist() for x in top_k(log_p, search.beams + 1))
-        goes_on, first_row = [], 0
-        for text in active:
-            offers = [
+        unfinished, first_row = [], 0
+        for sequence in active:
+            candidates = [
                 (beam.score + score, token, row, beam)
-                for row, beam in enumerate(text.live, first_row)
+                for row, beam in enumerate(sequence.live, first_row)
                 for score, token in zip(scores[row], tokens[row], strict=True)
             ]
-            first_row += len(text.live)
-            goes_on.append(text.advance(offers, end, search))
-        if not (active := [active[i] for i in with_fewest_moves(goes_on)]):
-            return [text.finished[0].tokens if text.finished else [] for text in texts]
-        live = [beam for text in active for beam in text.live]
+            first_row += len(sequence.live)
+            unfinished.append(sequence.advance(candidates, end, search))
+        if not (active := [active[i] for i in with_fewest_moves(unfinished)]):
+            return [sequence.finished[0].tokens if sequence.finished else [] for sequence in sequences]
+        live = [beam for sequence in active for beam in sequence.live]
         decoder.advance([beam.parent for beam in live], [beam.tokens[-1] for beam in live])

@@ -18,7 +18,7 @@ class FeedForward(nn.Module):
     def __init__(self, config: StackConfig) -> None:
         super().__init__()
         self.gated = config.gated
-        self.up = Linear(config.width, (1 + config.gated) * config.feed_forward, config.biased)
+        self.up = Linear(config.width, (2 if config.gated else 1) * config.feed_forward, config.biased)
         self.activation = config.activation
         self.down = Linear(config.feed_forward, config.width, config.biased)
 
@@ -31,7 +31,7 @@ class FeedForward(nn.Module):
 
 
 class Residual(nn.Module):
-    """Post-norm is norm(x + f(x)), and pre-norm is x + f(norm(x))."""
+    """A residual connection around `f`. Post-norm is norm(x + f(x)), and pre-norm is x + f(norm(x))."""
 
     def __init__(self, f: nn.Module, config: StackConfig) -> None:
         super().__init__()
@@ -42,8 +42,11 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor, view: View | None = None) -> Tensor:
         h = self.norm(x) if self.pre_norm else x
-        x, change = (x, self.f(h)) if view is None else (view.queries.take(x), self.f(h, view))
-        x = x + self.dropout(change)
+        if view is None:
+            update = self.f(h)
+        else:
+            x, update = view.queries.take(x), self.f(h, view)
+        x = x + self.dropout(update)
         return x if self.pre_norm else cast(Tensor, self.norm(x))
 
 
@@ -78,7 +81,7 @@ def through(
     final_norm: nn.Module | None = None,
     source: View | None = None,
 ) -> Iterator[Tensor]:
-    """Yield x and then each block's output. The last block computes only `rows`."""
+    """Run x through the blocks, yielding x and then each output. The last block computes only `rows`."""
     yield x
     for block in blocks[:-1]:
         x = block(x, view, source)
@@ -97,5 +100,5 @@ def layer_norm(config: StackConfig) -> nn.LayerNorm | nn.RMSNorm:
 
 
 def final_norm(config: StackConfig) -> nn.LayerNorm | nn.RMSNorm | None:
-    """Pre-norm blocks leave their sum unnormalised, so such a stack ends in one more norm."""
+    """The norm that ends a pre-norm stack, whose blocks leave their sum unnormalised. None for post-norm."""
     return layer_norm(config) if config.pre_norm else None

@@ -12,11 +12,13 @@ from zhima.nn.layout import Layout, hide_unless
 
 
 class Cache:
-    """One entry for each attention layer. A token's key is stored at its position, so prompts may differ
-    in length and need no padding."""
+    """A decoder's key-value cache, with one entry for each attention layer.
+
+    A token's key is stored at its position, so prompts may differ in length and need no padding.
+    """
 
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity  # at first: it grows when it must
+        self.capacity = capacity  # in tokens; the tensors grow past this when they must
         self._lengths = np.zeros(1, np.int64)  # of each sequence, with the newest tokens
         self._used, self._even = 0, True
         self._layout: Layout | None = None
@@ -57,7 +59,7 @@ class Cache:
         return hide_unless(places <= queries.pad(queries.positions)[..., None])
 
     def keep(self, sequences: Sequence[int], device: torch.device) -> None:
-        """Go on with these sequences, in this order. One may be named twice, as when a beam forks."""
+        """Keep only these sequences, in this order. One may be named twice, as when a beam forks."""
         kept = upload(sequences, device)
         self._lengths = self._lengths[sequences]
         for layer, past in self._past.items():
@@ -83,7 +85,7 @@ class BeamCache:
 
     @property
     def offsets(self) -> Tensor:
-        """[K]: each key's position, less that of the newest tokens."""
+        """[K]: each key's position minus that of the newest tokens."""
         return upload(self._offsets, self._device)
 
     def set_source(self, layer: nn.Module, k: Tensor, v: Tensor, layout: Layout) -> None:
@@ -104,7 +106,7 @@ class BeamCache:
         new = [self.beams.pad(x).transpose(1, 2) for x in (k, v)]
         past = self._past.get(layer) or [x[:, :, :0] for x in new]
         if past[0].shape[2] < used:
-            past = self._past[layer] = [_with_room(x, 2 * used + 14 * beams) for x in past]
+            past = self._past[layer] = [_grown(x, 2 * used + 14 * beams) for x in past]
         for stored, x in zip(past, new, strict=True):
             stored[:, :, used - beams : used] = x
 
@@ -117,22 +119,22 @@ class BeamCache:
         return k, v, self._mask
 
     def keep(self, sequences: Sequence[int], device: torch.device) -> None:
-        """Go on with these beams. Those of one source must be adjacent."""
+        """Keep only these beams. Those of one source must be adjacent."""
         before, beams, used = self._ancestors.shape
         sources = list(dict.fromkeys(i // beams for i in sequences))
         self._ancestors = self._ancestors.reshape(-1, used)[sequences].reshape(len(sources), -1, used)
         self.beams = self._layout(*self._ancestors.shape[:2])
         if moves := [(place, source) for place, source in enumerate(sources) if place != source]:
-            places, moved = upload(moves, device).T
+            places, origins = upload(moves, device).T
             for x in self._tensors():
-                x[places] = x[moved]
+                x[places] = x[origins]
         if len(sources) < before:
             for stored in (*self._source.values(), *self._past.values()):
                 stored[:] = [x[: len(sources)] for x in stored]
             self._source_mask = None if self._source_mask is None else self._source_mask[: len(sources)]
 
     def _tensors(self) -> list[Tensor]:
-        """All that is stored for each source."""
+        """Every stored tensor that has one row for each source."""
         masks = [] if self._source_mask is None else [self._source_mask]
         return masks + [x for stored in (*self._source.values(), *self._past.values()) for x in stored]
 
@@ -142,8 +144,8 @@ class BeamCache:
         )
 
 
-def _with_room(x: Tensor, capacity: int) -> Tensor:
-    """[S, H, K, D] -> [S, H, capacity, D]. The added places are written before they are read."""
+def _grown(x: Tensor, capacity: int) -> Tensor:
+    """Grow [S, H, K, D] to [S, H, capacity, D]. The new part is uninitialised until it is written."""
     larger = x.new_empty(*x.shape[:2], capacity, x.shape[3])
     larger[:, :, : x.shape[2]] = x
     return larger

@@ -12,18 +12,18 @@ Layers = Annotated[int, Field(gt=0, le=limits.LAYERS)]
 Width = Annotated[int, Field(gt=0, le=limits.WIDTH)]
 FeedForward = Annotated[int, Field(gt=0, le=limits.FEED_FORWARD)]
 Positions = Annotated[int, Field(gt=0, le=limits.POSITIONS)]
-Row = Annotated[int, Field(ge=0, le=limits.POSITIONS)]  # of a table, or how many it has
+Row = Annotated[int, Field(ge=0, le=limits.POSITIONS)]  # an index into a table, or a count of rows
 
 
 class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     def weights(self) -> int:
-        """Roughly how many the largest matrices hold, were none shared."""
+        """Roughly how many weights the largest matrices hold, if none were shared."""
         return 0
 
     @model_validator(mode="after")
-    def _not_absurd(self) -> Self:
+    def _within_weight_limit(self) -> Self:
         if (count := self.weights()) > limits.WEIGHTS:
             raise ValueError(f"these sizes make {count:,} weights, and the limit is {limits.WEIGHTS:,}")
         return self
@@ -50,11 +50,12 @@ class StackConfig(Config):
 
     @property
     def attention_width(self) -> int:
-        """Of all the heads side by side."""
+        """The total width of all attention heads."""
         return self.width
 
     def block_weights(self) -> int:
-        return self.width * (4 * self.attention_width + (2 + self.gated) * self.feed_forward)
+        """The number of weights in one block's matrices."""
+        return self.width * (4 * self.attention_width + (3 if self.gated else 2) * self.feed_forward)
 
     def weights(self) -> int:
         return self.width * (self.vocab_size + self.positions) + self.layers * self.block_weights()

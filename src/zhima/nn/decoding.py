@@ -13,7 +13,7 @@ from zhima.nn.cache import BeamCache, Cache
 from zhima.nn.devices import upload
 from zhima.nn.layout import Batch, Layout
 
-Choose = Callable[[Tensor, list[int]], Tensor]  # logits [B, V] and whose they are -> tokens [B]
+Choose = Callable[[Tensor, list[int]], Tensor]  # logits [B, V] and each row's sequence -> tokens [B]
 # Scores [B, V], what each sequence has written, and its limit -> the scores, with −∞ for what is forbidden.
 Rules = Callable[[Tensor, Sequence[Sequence[int]], Sequence[int]], Tensor]
 SomeCache = TypeVar("SomeCache", Cache, BeamCache)
@@ -42,13 +42,14 @@ class Decoder:
 
 
 def greedy(logits: Tensor, owners: list[int]) -> Tensor:
+    """Choose each row's likeliest token."""
     return logits.argmax(-1) if len(logits) == 1 else top_k(logits, 1)[1][:, 0]
 
 
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Each row's k highest scores, and their columns.
 
-    A CPU finds a maximum far sooner than its place. So the k best blocks are found first, and only those
+    On a CPU, max is far faster than argmax. So the k best blocks of columns are found first, and only those
     are searched.
     """
     blocks = scores.shape[1] // _BLOCK
@@ -65,7 +66,10 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Sampler:
-    """Temperature, then top-k, then top-p. A sequence has its own generator, so its batch cannot matter."""
+    """Samples tokens with temperature, then top-k, then top-p.
+
+    Each sequence has its own generator, so the rest of its batch cannot change its result.
+    """
 
     generators: Sequence[np.random.Generator]
     temperature: float = 1.0
@@ -84,9 +88,9 @@ class Sampler:
         return logits.softmax(-1)
 
     def __call__(self, logits: Tensor, owners: list[int]) -> Tensor:
-        # The winner of an exponential race is a fair draw, and rounding in the logits rarely changes it.
-        waits = np.stack([self.generators[i].standard_exponential(logits.shape[-1]) for i in owners])
-        return (self.probabilities(logits).cpu() / torch.from_numpy(waits)).argmax(-1)
+        # argmax(p / exponential noise) is an exact sample from p. Rounding in the logits rarely changes it.
+        noise = np.stack([self.generators[i].standard_exponential(logits.shape[-1]) for i in owners])
+        return (self.probabilities(logits).cpu() / torch.from_numpy(noise)).argmax(-1)
 
 
 def unroll(
@@ -102,17 +106,17 @@ def unroll(
         for owner, token in zip(owners, tokens, strict=True):
             written[owner].append(token)
             yield owner, token
-        going = with_fewest_moves(
+        remaining = with_fewest_moves(
             [token != end and length < limits[i] for i, token in zip(owners, tokens, strict=True)]
         )
-        if not going:
+        if not remaining:
             return
-        owners = [owners[i] for i in going]
-        decoder.advance(going, [tokens[i] for i in going])
+        owners = [owners[i] for i in remaining]
+        decoder.advance(remaining, [tokens[i] for i in remaining])
 
 
-def with_fewest_moves(goes_on: Sequence[bool]) -> list[int]:
-    """The places of those that go on. The last ones fill the gaps, so that a cache moves only those."""
-    count = sum(goes_on)
-    last = (i for i in range(count, len(goes_on)) if goes_on[i])
-    return [i if goes_on[i] else next(last) for i in range(count)]
+def with_fewest_moves(unfinished: Sequence[bool]) -> list[int]:
+    """The indices of the unfinished sequences. The last ones fill the gaps, so a cache moves only those."""
+    count = sum(unfinished)
+    last = (i for i in range(count, len(unfinished)) if unfinished[i])
+    return [i if unfinished[i] else next(last) for i in range(count)]

@@ -12,7 +12,10 @@ from zhima.errors import SettingsError
 
 
 def choose_device(name: str | None, threads: int | None = None) -> torch.device:
-    """The named device, or else CUDA or the CPU. Also sets torch's threads and kernels, for the process."""
+    """Return the named device, or else CUDA or the CPU.
+
+    This also sets torch's threads and kernels for the whole process.
+    """
     if threads is not None and threads < 1:
         raise SettingsError(f"--threads must be at least 1, not {threads}.")
     # torch counts the host's cores; joblib also knows a container's quota.
@@ -30,7 +33,10 @@ def choose_device(name: str | None, threads: int | None = None) -> torch.device:
 
 
 def upload(values: ArrayLike, device: torch.device | str, dtype: type[np.generic] = np.int64) -> Tensor:
-    """Numbers from the host. On CUDA the copy joins the queue, where a plain one waits for it to empty."""
+    """Copy numbers from the host to a device.
+
+    On CUDA the copy is asynchronous, whereas a plain one waits for all queued work.
+    """
     x = torch.from_numpy(np.asarray(values, dtype))
     if torch.device(device).type == "cuda":
         return x.pin_memory().to(device, non_blocking=True)
@@ -38,7 +44,7 @@ def upload(values: ArrayLike, device: torch.device | str, dtype: type[np.generic
 
 
 def own_randomness(device: torch.device) -> AbstractContextManager[None]:
-    """Leaves the caller's generators as they were."""
+    """Fork torch's random state, so that the caller's generators are left as they were."""
     return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
 
 

@@ -13,9 +13,12 @@ BUCKETS, FARTHEST = 32, 128
 
 
 def buckets(offsets: Tensor, causal: bool = False) -> Tensor:
-    """A key's position less its query's -> a row of the table. Later keys, if seen, have half of it."""
+    """Map relative positions (key minus query) to rows of the bias table.
+
+    Unless attention is causal, half of the rows are for later keys.
+    """
     count = BUCKETS if causal else BUCKETS // 2
-    # Half of the buckets hold one distance each. The others widen at a steady rate, up to the farthest.
+    # Half of the buckets hold one distance each. The others widen geometrically, up to FARTHEST.
     single = count // 2
     edges = [math.ceil(single * (FARTHEST / single) ** (i / single) - 1e-9) for i in range(1, single)]
     found = torch.bucketize(
@@ -37,7 +40,7 @@ class BiasedAttention(Attention):
         biases: list[Tensor | None] = []
         for queries, keys, mask in zip(view.queries.parts, view.keys.parts, view.masks, strict=True):
             length = max(keys.lengths)
-            if view.queries.rows is None:  # every sequence then has the same
+            if view.queries.rows is None:  # all sequences then have the same bias
                 bias = view.bias[None, :, :length, :length]
             else:
                 bias = view.bias[:, queries.pad(queries.positions), :length].transpose(0, 1)

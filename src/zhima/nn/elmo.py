@@ -22,11 +22,11 @@ _PUBLISHED_FILTERS = ((1, 32), (2, 32), (3, 64), (4, 128), (5, 256), (6, 512), (
 
 
 class ElmoConfig(Config):
-    """The defaults are the published "original" model."""
+    """ELMo's sizes. The defaults are the published "original" model."""
 
     characters: int = Field(50, ge=3, le=limits.CHARACTERS)  # slots in a word
     character_width: Width = 16
-    # Each is a span, and how many there are of it.
+    # Each pair is a convolution's width in characters, and its number of filters.
     filters: tuple[tuple[PositiveInt, Width], ...] = Field(
         default=_PUBLISHED_FILTERS, min_length=1, max_length=limits.FILTERS
     )
@@ -44,9 +44,9 @@ class ElmoConfig(Config):
 
     def weights(self) -> int:
         convolutions = self.character_width * sum(span * count for span, count in self.filters)
-        found = sum(count for _, count in self.filters)
+        features = sum(count for _, count in self.filters)
         lstms = 2 * self.layers * 9 * self.cell * self.projection
-        return convolutions + found * (2 * self.highways * found + self.projection) + lstms
+        return convolutions + features * (2 * self.highways * features + self.projection) + lstms
 
     @model_validator(mode="after")
     def _filters_fit(self) -> Self:
@@ -89,7 +89,7 @@ class CharacterCnn(nn.Module):
 
 
 class Standardise(nn.Module):
-    """Each feature of the 2L + 1 vectors to mean 0 and variance 1, by statistics that are measured once.
+    """Scales each feature of the 2L + 1 vectors to mean 0 and variance 1, by statistics measured once.
 
     A layer norm would leave in the large part that all words share, which hides how they differ.
     """
@@ -131,7 +131,10 @@ class Mix(nn.Module):
 
 
 class Elmo(Backbone):
-    """Takes spelled words with no sentence markers: it adds them, and leaves them out of its results."""
+    """The ELMo backbone.
+
+    It takes spelled words with no sentence markers: it adds them, and leaves them out of its results.
+    """
 
     config: ElmoConfig
     spelled = True
@@ -169,7 +172,10 @@ class Elmo(Backbone):
     def read(
         self, batch: Batch, states: Sequence[State] | None = None, p: float = 0
     ) -> tuple[list[Tensor], Tensor, list[State]]:
-        """`bilm` with the markers left in, and the rows that are words. `p` is each LSTM's input dropout."""
+        """Run the biLM as `bilm` does, but keep the markers.
+
+        Returns the vectors, the rows that are words, and the last states. `p` is each LSTM's input dropout.
+        """
         ids, layout, words = self._with_markers(batch)
         vectors, last_states = [self.spelling(ids)], []
         timelines = Timeline.of(layout), Timeline.of(layout, backward=True)
@@ -206,7 +212,7 @@ class Elmo(Backbone):
             yield from self.task_network.parameters()
 
     def fastest_precision(self) -> Literal["bf16", "fp32"]:
-        # One step's products are too small for a CPU to gain from bf16, and each shape of them is compiled.
+        # An LSTM step's products are too small to gain from bf16 on a CPU, which compiles each new shape.
         return "fp32" if self.device.type == "cpu" else super().fastest_precision()
 
     @torch.no_grad()

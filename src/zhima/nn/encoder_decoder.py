@@ -19,7 +19,7 @@ from zhima.nn.softmax import softmax_loss
 
 
 class EncoderDecoderConfig(StackConfig):
-    """`layers` counts the encoder's."""
+    """The sizes of an encoder-decoder. `layers` counts only the encoder's."""
 
     decoder_layers: Layers = 6
 
@@ -42,7 +42,7 @@ class TiedOutput(Linear):
 
 
 class EncoderDecoder(Stack):
-    """Called as a backbone it is the encoder. `decode` and `step` run the decoder."""
+    """An encoder and a decoder. Calling it runs the encoder, and `decode` and `step` run the decoder."""
 
     config: EncoderDecoderConfig
     output: Linear
@@ -53,7 +53,11 @@ class EncoderDecoder(Stack):
         block: Callable[[Attention | None], Block] | None = None,
         cross: Callable[[], Attention] | None = None,
     ) -> None:
-        """`block` makes a block around its cross-attention, if it has one, and `cross` makes that."""
+        """Build both stacks.
+
+        `cross` makes a cross-attention layer. `block` makes a block around one, or around None in the
+        encoder.
+        """
         super().__init__(config)
         block = block or (lambda attention: Block(config, cross=attention))
         self.longest_source = self.window
@@ -71,7 +75,7 @@ class EncoderDecoder(Stack):
         return self.embed(batch)
 
     def view(self, layout: Layout, causal: bool = False, cache: BeamCache | None = None) -> View:
-        """What self-attention sees."""
+        """The `View` for self-attention over these tokens."""
         return View(layout, layout, causal, cache=cache)
 
     def layers(self, batch: Batch, rows: Tensor | None = None) -> Iterator[Tensor]:
@@ -81,7 +85,7 @@ class EncoderDecoder(Stack):
         return cast(list[Block], list(self.encoder))
 
     def decode(self, target: Batch, source: Batch, rows: Tensor | None = None) -> Tensor:
-        """The decoder's states for all of each target, given its source: [T, W]."""
+        """Run the decoder over whole targets, given their sources. Returns its states, [T, W]."""
         cross = View(target.layout.grouped_like(source.layout), source.layout, source=self(source))
         return self._decode(target, self.view(target.layout, causal=True), cross, rows)
 
@@ -94,7 +98,7 @@ class EncoderDecoder(Stack):
         return softmax_loss(states, self.output.weight, self.output.bias, labels, smoothing)
 
     def remember(self, source: Batch) -> BeamCache:
-        """Encode the source once, for every later `step`."""
+        """Encode the source, and return a cache of its keys and values for every later `step`."""
         states, cache = self(source), BeamCache(source.layout)
         for cross in self.crosses:
             cache.set_source(cross, *cross.keys_and_values(states), source.layout)
@@ -106,8 +110,10 @@ class EncoderDecoder(Stack):
         cross = View(batch.layout, batch.layout, cache=cache)
         return self._decode(batch, self.view(batch.layout, True, cache), cross, None)
 
-    def _decode(self, target: Batch, own: View, cross: View, rows: Tensor | None) -> Tensor:
-        states = through(list(self.decoder), self.embed_target(target), own, rows, self.decoder_norm, cross)
+    def _decode(self, target: Batch, self_view: View, cross: View, rows: Tensor | None) -> Tensor:
+        states = through(
+            list(self.decoder), self.embed_target(target), self_view, rows, self.decoder_norm, cross
+        )
         return deque(states, maxlen=1).pop()
 
     def task_parameters(self) -> Iterator[nn.Parameter]:

@@ -16,7 +16,7 @@ from zhima.nn.layout import Batch
 
 
 class GptConfig(StackConfig):
-    """GPT-1 by default. GPT-2 is `pre_norm=True, positions=1024`."""
+    """GPT's sizes, which are GPT-1's by default. GPT-2 is `pre_norm=True, positions=1024`."""
 
     activation: Activation = "gelu_tanh"
     norm_eps: PositiveFloat = 1e-5

@@ -17,12 +17,12 @@ from zhima.storage.manifest import ClassifierInfo, MaskPooling, Pooling
 
 
 def rows_read(layout: Layout, pooling: Pooling) -> Tensor | None:
-    """The rows that a pooling needs, so that the last block can skip the rest. None is all of them."""
+    """The rows that a pooling needs, or None for all of them. The last block can skip the rest."""
     return layout.first if pooling == "first" else layout.last if pooling == "last" else None
 
 
 def pool(x: Tensor, layout: Layout, pooling: Pooling) -> Tensor:
-    """States of `rows_read` -> one vector for each sequence, [B, W]."""
+    """Pool the states at `rows_read` into one vector for each sequence, [B, W]."""
     if pooling in ("first", "last"):
         return x
     pooled = x.new_zeros(len(layout.lengths), x.shape[1])
@@ -32,7 +32,7 @@ def pool(x: Tensor, layout: Layout, pooling: Pooling) -> Tensor:
 
 
 def summarise(backbone: Backbone, batch: Batch, pooling: Pooling) -> Tensor:
-    """One vector for each sequence, [B, W]."""
+    """Run the backbone and pool its states into one vector for each sequence, [B, W]."""
     if isinstance(backbone, Static) and pooling == "mean" and backbone.reads_tables_directly():
         return backbone.mean(batch)
     if isinstance(pooling, MaskPooling):
@@ -57,7 +57,7 @@ class Classifier(nn.Module):
         self.output = Linear(width, len(labels), info.bias)
 
     def features(self, x: Tensor) -> Tensor:
-        """What the last layer sees."""
+        """The input of the output layer."""
         if self.dense is not None and self.info.dense:
             x = ACTIVATIONS[self.info.dense](self.dense(x))
         x = self.norm(x) if self.norm else x
@@ -69,14 +69,17 @@ class Classifier(nn.Module):
 
     @torch.no_grad()
     def rescale(self, scale: float, shift: float = 0.0) -> None:
-        """From now on give scale · score + shift."""
+        """Change the output layer in place, so that it gives scale · score + shift."""
         self.output.weight.mul_(scale)
         if self.info.bias:
             self.output.bias.mul_(scale).add_(shift)
 
 
 class TokenPredictor(nn.Module):
-    """Scores over the vocabulary. BERT's kin put a dense layer and a norm before the projection."""
+    """A language-model head, which scores the vocabulary.
+
+    BERT-like models put a dense layer and a norm before the projection.
+    """
 
     def __init__(self, backbone: Stack, activation: Activation | None, bias: bool, tied: bool = True) -> None:
         super().__init__()

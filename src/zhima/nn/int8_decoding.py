@@ -1,4 +1,4 @@
-"""GPT's decoding step with weights of one byte. For few sequences, a step's time is reading the weights."""
+"""GPT's decoding step with int8 weights. With few sequences, a step's time goes to reading the weights."""
 
 import math
 from functools import cached_property, lru_cache
@@ -17,7 +17,7 @@ from zhima.nn.heads import TokenPredictor
 from zhima.nn.layout import Batch
 from zhima.nn.products import ACTIVATIONS, agrees_with_torch
 
-MOST_SEQUENCES = 8  # each has all the sums done again, so more at once gain nothing
+MOST_SEQUENCES = 8  # the product is repeated for each sequence, so larger batches gain nothing
 _GROUP = 128
 
 
@@ -35,9 +35,9 @@ class WeightOnlyProduct:
         # Without this, one output with large weights would coarsen the rest of its group.
         self.scale = weight.norm(dim=1).clamp(min=1e-12)
         self.outputs, self.groups = len(weight), math.ceil(len(weight) / _GROUP)
-        # A row is 128 bytes and two floats: the width of a level, and the lowest level.
+        # A row is 128 bytes and two floats: its quantisation step and its minimum.
         self.table = torch.empty(self.groups * weight.shape[1], _GROUP + 8, dtype=torch.uint8)
-        group = weight.new_zeros(weight.shape[1], _GROUP)  # used again, since fresh memory is slow to touch
+        group = weight.new_zeros(weight.shape[1], _GROUP)  # reused, since new memory is slow to touch
         parts = weight.split(_GROUP), self.scale.split(_GROUP), self.table.chunk(self.groups)
         for w, scale, rows in zip(*parts, strict=True):
             torch.div(w.T, scale, out=group[:, : len(w)])
@@ -53,17 +53,20 @@ class WeightOnlyProduct:
         return torch.addcmul(self.bias, y[:, : self.outputs] if self.outputs % _GROUP else y, self.scale)
 
     def most_error(self, x: Tensor) -> Tensor:
-        """How far the rounding of W can move each output, [B, outputs]: half a level for every weight."""
-        return torch.outer(x.abs() @ self._widest_level / 2, self.scale)
+        """An upper bound on each output's rounding error, [B, outputs]: half a step for every weight."""
+        return torch.outer(x.abs() @ self._largest_step / 2, self.scale)
 
     @cached_property
-    def _widest_level(self) -> Tensor:
+    def _largest_step(self) -> Tensor:
         return self.table.view(torch.float32)[:, -2].view(self.groups, -1).amax(0)
 
 
 @lru_cache(16)
 def _bags(groups: int, count: int, inputs: int) -> tuple[Tensor, Tensor]:
-    """A bag for each group and sequence. A group's bags are adjacent, so it is fetched from memory once."""
+    """The indices and offsets of one bag for each group and sequence.
+
+    A group's bags are adjacent, so the group is fetched from memory once.
+    """
     rows = torch.arange(groups * inputs, dtype=torch.int32).view(groups, 1, inputs).repeat(1, count, 1)
     return rows.flatten(), torch.arange(0, rows.numel(), inputs, dtype=torch.int32)
 
@@ -79,7 +82,7 @@ def _int8_works() -> bool:
 
 
 class _Int8Block:
-    """`Block`, for one new token of each sequence. It is written out flat, as every call counts here."""
+    """An int8 `Block` for one new token of each sequence. It is inlined, since call overhead counts here."""
 
     def __init__(self, block: Block) -> None:
         self.attention, dense = cast(Attention, block.attention.f), cast(FeedForward, block.feed_forward.f)
@@ -121,14 +124,14 @@ class Int8Gpt:
         return WeightOnlyProduct(self.head.output)
 
     @cached_property
-    def _rounds(self) -> bool:
+    def _uses_int8(self) -> bool:
         if not _int8_works():
             warn(f"torch {torch.__version__} lacks the int8 operators that zhima uses, so this runs in fp32.")
         return _int8_works()
 
     def logits(self, batch: Batch, cache: Cache) -> Tensor:
-        """[B, V], for each sequence's next token. Prompts have many rows, so they are read in fp32."""
-        if not self._rounds:
+        """Score each sequence's next token, [B, V]. Prompts have many rows, so they are read in fp32."""
+        if not self._uses_int8:
             return cast(Tensor, self.head(self.gpt.step(batch, cache)))
         if cache.empty:
             x = self.gpt.step(batch, cache)
@@ -147,7 +150,7 @@ class Int8Gpt:
         if not _int8_works():
             return cast(Tensor, self.head(states)[:, :vocabulary])
         x, layer = self.head.features(states), self.head.output
-        rough, error = self._output(x)[:, :vocabulary], self._output.most_error(x)[:, :vocabulary]
-        tokens = (rough + error >= (rough - error).amax(1, keepdim=True)).nonzero()[:, 1]
+        approximate, error = self._output(x)[:, :vocabulary], self._output.most_error(x)[:, :vocabulary]
+        tokens = (approximate + error >= (approximate - error).amax(1, keepdim=True)).nonzero()[:, 1]
         exact = F.linear(x, layer.weight.index_select(0, tokens), self._output.bias[tokens])
-        return rough.fill_(-math.inf).index_copy_(1, tokens, exact)
+        return approximate.fill_(-math.inf).index_copy_(1, tokens, exact)

@@ -26,24 +26,27 @@ from zhima.nn.products import (
 )
 from zhima.tasks.task import Precision
 
-# torch multiplies with MKL, which leaves an AMD chip's AVX-512 unused. Anywhere else it is the faster.
-_LEARNS_WITH_ONEDNN = (
+# torch multiplies with MKL, which leaves an AMD chip's AVX-512 unused. On other chips MKL beats oneDNN.
+_TRAINS_WITH_ONEDNN = (
     HAS_ONEDNN
     and torch.backends.cpu.get_cpu_capability() == "AVX512"
     and hasattr(torch.cpu, "get_capabilities")
     and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 )
 FAST_AT_BF16 = fast_at_bf16(torch.device("cpu"))  # of the CPU
-_FEWEST_NUMBERS = 1 << 15  # under this, setting a product up takes longer than it saves
+_MIN_ONEDNN_ELEMENTS = 1 << 15  # for a smaller input, oneDNN's set-up takes longer than it saves
 _in_fp32 = ContextVar("in_fp32", default=False)
 
 
 class Linear(nn.Linear):
-    """After `prepack`, inference uses a prepared copy of the weight, which is made when first needed."""
+    """`nn.Linear` with faster kernels.
 
-    learns_with_onednn = False
-    precision: Precision | None = None  # of the copies
-    peaks: Tensor | None = None  # the usual size of each channel of the input, which int8 allows for
+    After `prepack`, inference uses a prepared copy of the weight, which is made when first needed.
+    """
+
+    trains_with_onednn = False
+    precision: Precision | None = None  # of the prepared copies
+    peaks: Tensor | None = None  # each input channel's largest magnitude on sample texts, for int8
     _products: dict[tuple[Precision, int], Product | None] | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -53,34 +56,42 @@ class Linear(nn.Linear):
         if product := self.product(x):
             return product(x).float()
         if x.ndim == 2 and x.is_cpu and torch.is_autocast_enabled("cpu"):
-            x, rows = in_few_shapes(x.to(torch.get_autocast_dtype("cpu"))), len(x)
+            x, rows = pad_to_bucket(x.to(torch.get_autocast_dtype("cpu"))), len(x)
             return F.linear(x, self.weight, self.bias)[:rows]
-        if self.learns_with_onednn and torch.is_grad_enabled() and _suits_onednn(x):
+        if self.trains_with_onednn and torch.is_grad_enabled() and _suits_onednn(x):
             return cast(Tensor, _OneDnnLinear.apply(x, self.weight, self.bias))  # type: ignore[no-untyped-call]
         return F.linear(x, self.weight, self.bias)
 
     def precision_now(self) -> Precision | None:
+        """The precision that a call would use now, or None if it would not use prepared weights."""
         if self.precision is None or not torch.is_inference_mode_enabled():
             return None
         if self.precision == "fp32":
             return "bf16" if torch.is_autocast_enabled("cpu") and FAST_AT_BF16 else "fp32"
         return "fp32" if _in_fp32.get() else self.precision
 
-    def product(self, x: Tensor, *beside: Linear) -> Product | None:
-        """The prepared product, if it is to be used. It also gives the outputs of the layers `beside`."""
+    def product(self, x: Tensor, *fused_with: Linear) -> Product | None:
+        """Return the prepared product, or None if it does not apply.
+
+        The outputs of `fused_with`, layers that have the same input, follow this layer's own.
+        """
         if not (precision := self.precision_now()) or not x.numel():
             return None
         if precision == "fp32" and torch.is_autocast_enabled("cpu"):
             return None
         if self._products is None:
             self._products = {}
-        if (key := (precision, len(beside))) not in self._products:
-            self._products[key] = _prepared([self, *beside], precision)
+        if (key := (precision, len(fused_with))) not in self._products:
+            self._products[key] = _prepared([self, *fused_with], precision)
         return self._products[key]
 
 
 def activated(layer: nn.Module, x: Tensor, activation: Activation) -> Tensor:
-    """f(layer(x)), for another `Linear` to read. A user may have put a module of their own in its place."""
+    """Compute activation(layer(x)), fused if possible.
+
+    The result may be in bf16, so it is for another `Linear` to read. `layer` may be any module, since a user
+    may have replaced it.
+    """
     product = layer.product(x) if isinstance(layer, Linear) else None
     return product(x, activation) if product else ACTIVATIONS[activation](layer(x))
 
@@ -99,7 +110,7 @@ def _prepared(layers: list[Linear], precision: Precision) -> Product | None:
 
 
 def _suits_onednn(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype == torch.float32 and x.ndim == 2 and x.numel() >= _FEWEST_NUMBERS
+    return x.is_cpu and x.dtype == torch.float32 and x.ndim == 2 and x.numel() >= _MIN_ONEDNN_ELEMENTS
 
 
 class _OneDnnLinear(torch.autograd.Function):
@@ -113,20 +124,26 @@ class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        (x, weight), (needs_grad_x, needs_grad_weight, needs_grad_bias) = (
+            ctx.saved_tensors,
+            ctx.needs_input_grad,
+        )
         grad_output = grad_output.contiguous()
         return (
-            onednn_linear(grad_output, weight.T) if for_x else None,
-            onednn_linear(grad_output.T, x.contiguous().T) if for_weight else None,
-            grad_output.sum(0) if for_bias else None,
+            onednn_linear(grad_output, weight.T) if needs_grad_x else None,
+            onednn_linear(grad_output.T, x.contiguous().T) if needs_grad_weight else None,
+            grad_output.sum(0) if needs_grad_bias else None,
         )
 
 
-def in_few_shapes(x: Tensor) -> Tensor:
-    """[T, W] with rows of zeros added: a CPU compiles and keeps a bf16 kernel for each shape."""
+def pad_to_bucket(x: Tensor) -> Tensor:
+    """Pad bf16 [T, W] on a CPU with zero rows, to one of a few sizes.
+
+    A CPU compiles and keeps a bf16 kernel for each shape.
+    """
     step = max(1 << max(len(x).bit_length() - 5, 0), 16)
-    spare = -len(x) % step
-    return F.pad(x, (0, 0, 0, spare)) if spare and x.is_cpu and x.dtype == torch.bfloat16 else x
+    padding = -len(x) % step
+    return F.pad(x, (0, 0, 0, padding)) if padding and x.is_cpu and x.dtype == torch.bfloat16 else x
 
 
 def prepack(module: nn.Module, on: bool = True, precision: Precision = "fp32") -> None:
@@ -149,7 +166,10 @@ def full_precision() -> Iterator[None]:
 
 @contextmanager
 def inference(module: nn.Module) -> Iterator[None]:
-    """Fast inference, for a module whose weights will change again."""
+    """Within this, run in inference mode with prepared weights.
+
+    They are dropped afterwards, so training can continue.
+    """
     prepack(module.eval())
     try:
         with torch.inference_mode():
@@ -160,15 +180,18 @@ def inference(module: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def onednn_training(module: nn.Module) -> Iterator[None]:
-    """Fast products in training. They give only first derivatives, so other code keeps torch's."""
+    """Within this, train with oneDNN's products where they are faster.
+
+    They give only first derivatives, so other code keeps torch's.
+    """
     layers = [layer for layer in module.modules() if isinstance(layer, Linear)]
     for layer in layers:
-        layer.learns_with_onednn = _LEARNS_WITH_ONEDNN and onednn_works()
+        layer.trains_with_onednn = _TRAINS_WITH_ONEDNN and onednn_works()
     try:
         yield
     finally:
         for layer in layers:
-            layer.learns_with_onednn = False
+            layer.trains_with_onednn = False
 
 
 def dropout(x: Tensor, p: float) -> Tensor:

@@ -20,7 +20,8 @@ from torch import Tensor
 from zhima.errors import DataError
 from zhima.nn.devices import upload
 
-# Neighbours share an attention call while padding them wastes fewer scores than another call costs.
+# Adjacent sequences share an attention call while their padding wastes at most this many scores, which is
+# about the cost of another call.
 _SPARE_SCORES_CPU = 2048
 _SPARE_SCORES_ACCELERATOR = 1 << 21
 
@@ -71,6 +72,7 @@ class Layout:
 
     @cached_property
     def even(self) -> bool:
+        """True if all sequences have the same length."""
         return min(self.lengths) == max(self.lengths)
 
     @cached_property
@@ -117,10 +119,11 @@ class Layout:
         return Layout(tuple(lengths.tolist()), self.positions.index_select(0, rows), self.groups, rows)
 
     def take(self, x: Tensor) -> Tensor:
-        """This selection's rows of a tensor that has all the tokens."""
+        """Take this selection's rows from a tensor that has all the tokens."""
         return x if self.rows is None else x.index_select(0, self.rows)
 
     def grouped_like(self, other: Layout) -> Layout:
+        """This layout, with its sequences divided among attention calls as `other`'s are."""
         return self if self.groups == other.groups else replace(self, groups=other.groups)
 
     @cached_property
@@ -142,11 +145,12 @@ class Layout:
 
 
 def hide_unless(seen: Tensor) -> Tensor:
-    """[B, Q, K] of bool -> [B, 1, Q, K] to add to the scores."""
+    """Turn a boolean mask [B, Q, K] into an additive one [B, 1, Q, K], with −∞ where a key is not seen."""
     return torch.where(seen, 0.0, -math.inf)[:, None]
 
 
 def _group(lengths: Sequence[int], spare: int) -> tuple[int, ...]:
+    """Divide sequences into attention calls that waste at most `spare` scores each. Returns their sizes."""
     groups: list[int] = []
     longest = needed = 0
     for n, equals in groupby(lengths):
@@ -163,7 +167,7 @@ def _group(lengths: Sequence[int], spare: int) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """What every backbone takes."""
+    """Token ids without padding, and their layout. Every backbone takes one."""
 
     ids: Tensor  # [T], or [T, characters] for ELMo
     segments: Tensor  # [T]
@@ -178,16 +182,16 @@ class Batch:
     ) -> Batch:
         """Pack sequences of ids. Any order is right; sorted by length is fastest."""
         layout = Layout.of([np.shape(sequence)[0] for sequence in ids], device)
-        kinds = (
+        segment_ids = (
             torch.zeros_like(layout.positions)
             if segments is None
             else upload(np.concatenate(segments), device)
         )
-        return cls(upload(np.concatenate(ids), device), kinds, layout)
+        return cls(upload(np.concatenate(ids), device), segment_ids, layout)
 
 
 def pack(ids: Tensor, mask: Tensor | None, segments: Tensor | None, spelled: bool) -> tuple[Batch, Tensor]:
-    """Padded ids, [L] or [B, L], as a `Batch`, and which of their places hold its tokens."""
+    """Turn padded ids, [L] or [B, L], into a `Batch`. Also returns the boolean mask of the real tokens."""
     if not isinstance(ids, Tensor) or ids.is_floating_point() or ids.ndim - spelled not in (1, 2):
         shapes = "[L, characters] or [B, L, characters]" if spelled else "[L] or [B, L]"
         given = f"{ids.dtype} {list(ids.shape)}" if isinstance(ids, Tensor) else f"a {type(ids).__name__}"
@@ -202,5 +206,5 @@ def pack(ids: Tensor, mask: Tensor | None, segments: Tensor | None, spelled: boo
     if not min(lengths, default=0):
         raise DataError("Every sequence needs at least one token.")
     layout = Layout.of(lengths, ids.device)
-    kinds = torch.zeros_like(layout.positions) if segments is None else segments[real].long()
-    return Batch(ids[real].long(), kinds, layout), real
+    segment_ids = torch.zeros_like(layout.positions) if segments is None else segments[real].long()
+    return Batch(ids[real].long(), segment_ids, layout), real

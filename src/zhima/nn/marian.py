@@ -34,7 +34,11 @@ class Marian(EncoderDecoder):
         return x
 
     def loss(self, states: Tensor, labels: Tensor, smoothing: float = 0) -> Tensor:
-        """The padding is no word of Marian's own. Left out of the softmax, its vector stays zero."""
+        """The summed cross-entropy, without the padding token if that is the last of the vocabulary.
+
+        Marian's own vocabulary has no such token. Left out of the softmax, its vector stays zero.
+        """
         words = len(self.words.weight)
-        words -= self.words.padding_idx == words - 1
+        if self.words.padding_idx == words - 1:
+            words -= 1
         return softmax_loss(states, self.words.weight[:words], self.output.bias[:words], labels, smoothing)

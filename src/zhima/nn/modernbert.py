@@ -29,11 +29,11 @@ class ModernBertConfig(StackConfig):
     dropout: Probability = 0.0
     attention_dropout: Probability = 0.0
     positions: Positions = 8192
-    global_every: Layers = 3  # from the first; the layers between are local
+    global_every: Layers = 3  # counted from the first layer; those between are local
     reach: Row = 64  # how far a local layer sees, each way
     global_theta: PositiveFloat = 160_000.0
     local_theta: PositiveFloat = 10_000.0
-    # Those of its published heads.
+    # The settings of the checkpoint's own task heads.
     head_activation: Literal["gelu", "relu", "silu", "tanh"] = "gelu"
     head_pooling: Literal["first", "mean"] = "first"
 
@@ -71,12 +71,12 @@ class RotaryAttention(Attention):
         self.theta = config.local_theta if local else config.global_theta
 
     def rates(self, device: torch.device | str = "cpu") -> Tensor:
-        """θ^(−2d/D), [D/2]."""
+        """The rotation frequencies θ^(−2d/D), [D/2]."""
         size = self.query.out_features // self.heads
         return 1 / self.theta ** (torch.arange(0, size, 2, device=device) / size)
 
     def rotate(self, x: Tensor, positions: Tensor) -> Tensor:
-        """R turns each pair (x[d], x[d + D/2]) by position × rate."""
+        """Apply R, which rotates each pair (x[d], x[d + D/2]) by position × rate."""
         angles = positions[:, None, None] * self.rates(x.device)
         (a, b), cos, sin = x.chunk(2, -1), angles.cos(), angles.sin()
         return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).to(x.dtype)

@@ -22,7 +22,7 @@ HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu
     "AVX2",
     "AVX512",
 )
-# oneDNN's name for each, and its algorithm.
+# oneDNN's name and algorithm for each activation that it fuses with a product.
 _FUSED: dict[Activation | None, tuple[str, str]] = {
     None: ("none", ""),
     "gelu": ("gelu", "none"),
@@ -36,6 +36,8 @@ LEVELS, LEVELS_WITHOUT_VNNI = 127, 63
 
 
 class Product(ABC):
+    """A linear layer's weights, prepared for inference."""
+
     @abstractmethod
     def __call__(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         """f(x Wᵀ + b), in fp32 or bf16."""
@@ -53,8 +55,10 @@ class CastProduct(Product):
 
 
 class PackedProduct(Product):
-    """The weight is in oneDNN's blocked order. The plain product reorders it on every call, which is
-    most of the time when rows are few."""
+    """oneDNN's product, with the weight stored in its blocked order.
+
+    The plain product reorders the weight on every call, which is most of the time when rows are few.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype = torch.float32) -> None:
         self.dtype, self.bias = dtype, None if bias is None else bias.to(dtype)
@@ -74,23 +78,25 @@ def onednn_linear(
 
 
 class Int8Product(Product):
-    """Both sides in bytes. Each row of x is rounded by its own range, so no text can change another's result.
+    """A product with both x and W quantised to 8 bits.
+
+    Each row of x is rounded by its own range, so no text can change another's result.
 
     With x ≈ step · q + lowest, the product is step · (q Wᵀ) + lowest · Σ W + b. The width of x must be a
     multiple of four.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, peaks: Tensor | None, levels: int) -> None:
-        self.shrink = None if peaks is None else 1 / excess(peaks)
-        whole, self.scale = rounded(weight if self.shrink is None else weight / self.shrink, levels)
-        self.sums = whole.sum(1) * self.scale
+        self.smoothing = None if peaks is None else 1 / excess(peaks)
+        quantised, self.scale = rounded(weight if self.smoothing is None else weight / self.smoothing, levels)
+        self.sums = quantised.sum(1) * self.scale
         self.bias = torch.zeros_like(self.scale) if bias is None else bias
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
-        # A rounded row ends in its `step` and its `lowest`. Zeros in the weight pass over those eight bytes.
-        self.weight = torch.ops.onednn.qlinear_prepack(F.pad(whole, (0, 8)), [256, weight.shape[1] + 8])
+        # A rounded row ends in its `step` and its `lowest`. Zero weights cancel those eight bytes.
+        self.weight = torch.ops.onednn.qlinear_prepack(F.pad(quantised, (0, 8)), [256, weight.shape[1] + 8])
 
     def __call__(self, x: Tensor, activation: Activation | None = None) -> Tensor:
-        x = x.float() if self.shrink is None else x * self.shrink
+        x = x.float() if self.smoothing is None else x * self.smoothing
         q = torch.ops.quantized.embedding_bag_byte_prepack.default(x.contiguous())
         floats = q.view(torch.float32)
         step, lowest = floats.narrow(-1, -2, 1), floats.narrow(-1, -1, 1)
@@ -110,12 +116,16 @@ def rounded(weight: Tensor, levels: int) -> tuple[Tensor, Tensor]:
 
 
 def excess(peaks: Tensor) -> Tensor:
-    """A few channels of an input dwarf the rest, so the weights take on half of that (Xiao et al. 2023)."""
+    """SmoothQuant's scale for each input channel (Xiao et al. 2023).
+
+    A few channels are far larger than the rest. Dividing the input by this scale, and multiplying the weights
+    by it, shares their range between the two.
+    """
     return (peaks / peaks.median().clamp(min=1e-6)).clamp(min=1).sqrt()
 
 
 def agrees_with_torch(product: Callable[[Tensor, Tensor, Tensor], Tensor], tolerance: float) -> bool:
-    """Try a product of input, weight and bias against `F.linear`.
+    """True if `product(x, weight, bias)` runs and matches `F.linear`.
 
     The fast products are private operators, which any release of torch may drop or change.
     """
@@ -141,7 +151,7 @@ def onednn_works() -> bool:
 
 @cache
 def int8_levels() -> int | None:
-    """How finely this CPU can round the weights, or None if it has no fast product of bytes."""
+    """The largest int8 weight that this CPU multiplies correctly, or None if it has no fast int8 product."""
 
     def works(levels: int) -> bool:
         return agrees_with_torch(lambda x, weight, bias: Int8Product(weight, bias, None, levels)(x), 0.6)

@@ -1,4 +1,4 @@
-"""XLNet's attention, which scores how two tokens stand to each other and not where each one is."""
+"""XLNet's attention, which scores the relative position and segment of two tokens."""
 
 import math
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from zhima.nn.layout import Batch, Layout
 
 
 class Relations(NamedTuple):
-    """How each query of a group stands to each key, all [B, 1, Q, K]."""
+    """The relation of each query in a group to each key, all [B, 1, Q, K]."""
 
     distance: Tensor  # a row of the view's `distances`
     other_segment: Tensor
@@ -78,16 +78,19 @@ class Context:
         self.layout = layout = batch.layout
         device = layout.positions.device
         self.keys = Layout.of([remembered + n for n in layout.lengths], device).grouped_like(layout)
-        own = np.concatenate([np.arange(n) >= remembered for n in self.keys.lengths])
-        self.own, self.old = upload(np.flatnonzero(own), device), upload(np.flatnonzero(~own), device)
+        is_token = np.concatenate([np.arange(n) >= remembered for n in self.keys.lengths])
+        self.token_rows, self.memory_rows = (
+            upload(np.flatnonzero(is_token), device),
+            upload(np.flatnonzero(~is_token), device),
+        )
         self.signs = torch.ones_like(layout.counts) if backward is None else 1 - 2 * backward.long()
 
         # Position, segment and rank of each token. Memory is segment 0, and ranks below everything.
         ranks = torch.zeros_like(layout.positions) if ranks is None else ranks
-        self.facts = torch.stack([layout.positions + remembered, batch.segments, ranks], 1)
+        self.coordinates = torch.stack([layout.positions + remembered, batch.segments, ranks], 1)
         zeros = torch.zeros_like(self.keys.positions)
-        self.key_facts = torch.stack([self.keys.positions, zeros, zeros - 1], 1)
-        self.key_facts[self.own] = self.facts
+        self.key_coordinates = torch.stack([self.keys.positions, zeros, zeros - 1], 1)
+        self.key_coordinates[self.token_rows] = self.coordinates
 
         self.reach = max(self.keys.lengths) - 1
         self.reach = min(self.reach, max_distance or self.reach)
@@ -96,23 +99,24 @@ class Context:
         )
 
     def join(self, memory: Tensor, x: Tensor) -> Tensor:
-        """memory [B, M, W] and states [T, W] -> what the keys are made from."""
-        source = x.new_empty(len(self.key_facts), x.shape[1])
-        source[self.own], source[self.old] = x, memory.flatten(0, 1).to(x.dtype)
+        """Join memory [B, M, W] and states [T, W] into the input of the keys and values."""
+        source = x.new_empty(len(self.key_coordinates), x.shape[1])
+        source[self.token_rows], source[self.memory_rows] = x, memory.flatten(0, 1).to(x.dtype)
         return source
 
     def view(self, rows: Tensor | None = None, query_stream: bool = False) -> RelativeView:
+        """The `View` of the content stream, or of the query stream, for the queries at `rows`."""
         queries = self.layout.select(rows)
-        padded = queries.pad_parts(queries.take(self.facts)), self.keys.pad_parts(self.key_facts)
+        padded = queries.pad_parts(queries.take(self.coordinates)), self.keys.pad_parts(self.key_coordinates)
         relations, blind = [], []
         for q, k, keys, sign in zip(*padded, self.keys.parts, self.signs.split(queries.groups), strict=True):
-            apart, segments_apart, ranks_apart = (q[:, :, None] - k[:, None]).unbind(-1)
-            distance = (apart * sign[:, None, None]).clamp(-self.reach, self.reach) + self.reach
-            seen = (ranks_apart > 0 if query_stream else ranks_apart >= 0) & keys.filled[:, None]
+            position_diff, segment_diff, rank_diff = (q[:, :, None] - k[:, None]).unbind(-1)
+            distance = (position_diff * sign[:, None, None]).clamp(-self.reach, self.reach) + self.reach
+            seen = (rank_diff > 0 if query_stream else rank_diff >= 0) & keys.filled[:, None]
             # A softmax over no keys is undefined. Such a query attends to all, and its result is zeroed.
             blind.append(~seen.any(-1, keepdim=True))
             seen = seen | blind[-1]
-            relations.append(Relations(distance[:, None], segments_apart[:, None] != 0, seen[:, None]))
+            relations.append(Relations(distance[:, None], segment_diff[:, None] != 0, seen[:, None]))
         return RelativeView(
             replace(queries, rows=None) if query_stream else queries,  # that stream holds only its own rows
             self.keys,

@@ -26,7 +26,7 @@ class StaticConfig(Config):
 
 
 class Static(Backbone):
-    """A token's state is its own vector, plus that of the bigram which it ends."""
+    """A backbone with no layers. A token's state is its own vector, plus that of the bigram which it ends."""
 
     config: StaticConfig
     window, fine_tuning_rate = 512, 0.1
@@ -44,7 +44,10 @@ class Static(Backbone):
         yield x if rows is None else x[rows]
 
     def reads_tables_directly(self) -> bool:
-        """Whether `mean` may. Training stands another module in for `words`, and attribution hooks it."""
+        """True if `mean` may read the weights without calling `words`.
+
+        It may not in training, which replaces that module, or in attribution, which hooks it.
+        """
         return torch.is_inference_mode_enabled() and type(self.words) is nn.Embedding
 
     def mean(self, batch: Batch) -> Tensor:

@@ -21,7 +21,10 @@ _LONGEST_SOURCE = 2048  # distances set no limit, but the scores' memory grows w
 
 
 class T5Config(EncoderDecoderConfig):
-    """The first T5 by default. Version 1.1 and Flan-T5 have a gate, and neither tie nor scale the output."""
+    """T5's sizes, which are the first T5's by default.
+
+    Version 1.1 and Flan-T5 have a gate, and neither tie nor scale the output.
+    """
 
     biased: ClassVar[bool] = False
     rms_norm: ClassVar[bool] = True
@@ -75,7 +78,7 @@ class T5(EncoderDecoder):
         super().__init__(config, block, lambda: UnscaledAttention(config, bias=False))
         self.initialise()
         self.longest_source = max(self.window, _LONGEST_SOURCE)
-        self.fine_tuning_rate *= 4  # its weights are several times as large as the others'
+        self.fine_tuning_rate *= 4  # its weights are several times as large as other models'
         self.encoder_distances = table(BUCKETS, config.heads)
         self.decoder_distances = table(BUCKETS, config.heads)
         self.scale = config.width**-0.5 if config.scale_output else 1.0

@@ -28,7 +28,7 @@ class TaskNetworkConfig(Config):
 
 
 def hashed_ngrams(ids: Tensor, buckets: int) -> tuple[Tensor, Tensor]:
-    """The buckets of each lowercased word and its byte trigrams, end to end, and where each word's begin.
+    """Hash each lowercased word and its byte trigrams. Returns the buckets, and each word's offset in them.
 
     Stored models depend on this hash.
     """
@@ -43,7 +43,10 @@ def hashed_ngrams(ids: Tensor, buckets: int) -> tuple[Tensor, Tensor]:
 
 
 class TaskNetwork(nn.Module):
-    """A word's own vector is a sum over its hashed n-grams, as in fastText, so it needs no vocabulary."""
+    """A biLSTM over word vectors and ELMo's.
+
+    A word's own vector is a sum over its hashed n-grams, as in fastText, so it needs no vocabulary.
+    """
 
     def __init__(self, config: TaskNetworkConfig, elmo_width: int) -> None:
         super().__init__()
@@ -57,7 +60,10 @@ class TaskNetwork(nn.Module):
         )
 
     def forward(self, ids: Tensor, elmo: Tensor, layout: Layout) -> Tensor:
-        """[x; ELMo; h→; h←] for each word. With few labels, a head does far worse on the LSTMs' alone."""
+        """[x; ELMo; h→; h←] for each word.
+
+        With few labels, a head does far worse on the LSTMs' outputs alone.
+        """
         ngrams, starts = hashed_ngrams(ids, self.words.num_embeddings)
         x = self.dropout(F.embedding_bag(ngrams, self.words.weight, starts, mode="sum"))
         x = torch.cat([x, elmo], -1)

@@ -25,7 +25,10 @@ class TransformerConfig(EncoderDecoderConfig):
 
 
 class Transformer(EncoderDecoder):
-    """Both languages and the softmax share one table of token vectors (section 3.4)."""
+    """The original Transformer.
+
+    Both languages and the softmax share one table of token vectors (section 3.4).
+    """
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__(config)

@@ -12,10 +12,11 @@ EVERYTHING, CAUSAL = (-1, -1), (-1, 0)
 
 
 def can_attend_unpadded(q: Tensor, k: Tensor, v: Tensor, queries: Layout, band: Band) -> bool:
-    # The kernel takes a sequence's queries to be its last tokens, which a selection's need not be.
+    """True if FlashAttention's variable-length kernel supports these inputs."""
+    # The kernel assumes that a sequence's queries are its last tokens, and selected rows may not be.
     if (queries.rows is not None and band != EVERYTHING) or not min(queries.lengths):
         return False
-    # torch knows which cards, types and head widths it serves, but counts on padding a head to eights.
+    # torch checks the card, dtype and head width, but assumes that heads get padded to a multiple of 8.
     q, k, v = (x.transpose(0, 1)[None] for x in (q, k, v))
     as_one_sequence = cuda.SDPAParams(q, k, v, None, 0.0, False, False)
     return q.shape[-1] % 8 == 0 and cuda.can_use_flash_attention(as_one_sequence)

@@ -17,7 +17,7 @@ from zhima.nn.relative import Context, RelativeAttention
 
 
 class XlnetConfig(StackConfig):
-    """XLNet has no table of positions, so `positions` only sets the window for long texts."""
+    """XLNet's sizes. It has no table of positions, so `positions` only sets the window for long texts."""
 
     width: Width = Field(768, multiple_of=2)
     pre_norm: Literal[False] = False
@@ -27,11 +27,14 @@ class XlnetConfig(StackConfig):
 class Streams(NamedTuple):
     content: Tensor  # [T, W]
     query: Tensor | None  # [targets, W]
-    inputs: list[Tensor]  # what each layer read, [T, W]: the makings of the next memory
+    inputs: list[Tensor]  # each layer's input, [T, W], from which the next memory is made
 
 
 class Xlnet(Stack):
-    """Called as a backbone it runs the content stream, with every token seen. `streams` does the rest."""
+    """The XLNet backbone.
+
+    Calling it runs the content stream, with every token seen. `streams` runs both streams, with memory.
+    """
 
     config: XlnetConfig
     summary = "last"
@@ -94,7 +97,10 @@ class Xlnet(Stack):
         length: int,
         reuse: int | None = None,
     ) -> list[Tensor]:
-        """The next memory, [B, up to `length`, W] a layer: the old, then each sequence's first `reuse`."""
+        """Build the next memory, [B, up to `length`, W] for each layer.
+
+        It is the old memory, followed by each sequence's first `reuse` states.
+        """
         if not layout.even and (reuse is None or reuse > min(layout.lengths)):
             raise ValueError("memory needs the same number of tokens from every sequence: set `reuse`")
         new = [layout.pad(x.detach())[:, :reuse] for x in streams.inputs]
