@@ -19,7 +19,7 @@ ROWS = [*tiny.rows(23), {"text": " ".join(tiny.WORDS * 5), "label": "zebra"}]
 def test_remembered_states_give_what_computing_them_again_does(folder_of, tmp_path, monkeypatch, kind):
     how = HOW | {"model": folder_of(kind), "micro_batch_tokens": 70, "optimizer.eps": 1e-3, "lr": 0.01}
     once = zhima.train(ROWS, tmp_path / "once", **how).backbone
-    monkeypatch.setattr(frozen_layers, "_MOST_BYTES", 0)
+    monkeypatch.setattr(frozen_layers, "_MAX_CACHE_BYTES", 0)
     again = zhima.train(ROWS, tmp_path / "again", **how).backbone
     torch.testing.assert_close(once.state_dict(), again.state_dict(), atol=1e-4, rtol=0)
     before = zhima.load(folder_of(kind)).backbone.state_dict()

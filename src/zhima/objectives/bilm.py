@@ -53,7 +53,9 @@ class BidirectionalLm(Objective):
 
 
 def sampled_softmax_loss(x: Tensor, softmax: Linear, labels: Tensor, count: int, rng: Generator) -> Tensor:
-    """The label against the words in `count` draws by Zipf's law, for a vocabulary ordered by frequency.
+    """The summed loss of each label against `count` sampled words.
+
+    They are drawn by Zipf's law, so the vocabulary must be ordered by frequency.
 
     Each score is lowered by the log of its word's chance of being among them (Jean et al. 2015).
     """

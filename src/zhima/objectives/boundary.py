@@ -25,11 +25,11 @@ class BoundaryHead(nn.Module):
     def __init__(self, backbone: Stack, reach: int, offset_width: int) -> None:
         super().__init__()
         width, eps = backbone.width, backbone.config.norm_eps
-        classes, narrow = backbone.words.weight.shape
+        classes, embedding_width = backbone.words.weight.shape
         self.offsets = table(reach, offset_width)
         self.f = nn.Sequential(
             *(Linear(2 * width + offset_width, width), nn.GELU(), nn.LayerNorm(width, eps)),
-            *(Linear(width, narrow), nn.GELU(), nn.LayerNorm(narrow, eps)),
+            *(Linear(width, embedding_width), nn.GELU(), nn.LayerNorm(embedding_width, eps)),
         )
         self.bias = nn.Parameter(torch.zeros(classes))
 
@@ -39,6 +39,8 @@ class BoundaryHead(nn.Module):
 
 
 class SpanBoundary(MaskedLm):
+    """SpanBERT's objective: the masked-token loss, plus the span boundary loss."""
+
     draw: Literal["token", "span"] = "span"
     boundary_weight: NonNegativeFloat = 1.0
     reach: PositiveInt = 15  # tokens of a span that its boundary must predict
@@ -61,7 +63,7 @@ class SpanBoundary(MaskedLm):
         opens = np.diff(targets, prepend=-2) > 1
         span = np.cumsum(opens) - 1
         left, right = targets[opens][span] - 1, targets[np.roll(opens, -1)][span] + 1
-        is_text = np.append(example.text.marks & SPECIAL == 0, False)  # the extra serves both ends
+        is_text = np.append(example.text.marks & SPECIAL == 0, False)  # the extra entry is both -1 and len
         kept = is_text[left] & is_text[right] & (targets - left <= self.reach)
         return targets[kept], left[kept], right[kept]
 

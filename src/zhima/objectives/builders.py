@@ -18,6 +18,8 @@ _TRIES = 10
 
 
 class Builder(Part):
+    """Cuts a corpus into pretraining examples."""
+
     shuffled: ClassVar[bool] = True
     labels_pairs: ClassVar[bool] = False
     mixes_documents: ClassVar[bool] = False
@@ -29,14 +31,17 @@ class Builder(Part):
 
     @abstractmethod
     def count(self, source: CorpusView) -> int:
-        """The examples in an epoch."""
+        """The number of examples in an epoch."""
 
     @abstractmethod
     def build(self, source: CorpusView, index: int, rng: Generator) -> Example: ...
 
 
 class Blocks(Builder):
-    """The corpus as one stream. A block begins with the last token of the one before, which it only reads."""
+    """Fixed-length blocks of the corpus, read as one stream.
+
+    A block begins with the last token of the one before, which is only context.
+    """
 
     ends_documents = True
 
@@ -81,7 +86,7 @@ class Pairs(Builder):
         sides, label = self.pair(source, index, text.cut(0, split), text.cut(split), wanted, rng)
         trimmed = []
         for side, kept in zip(sides, shorten([len(side) for side in sides], room), strict=True):
-            front = rng.binomial(len(side) - kept, 0.5)  # each token goes from a random end
+            front = rng.binomial(len(side) - kept, 0.5)  # each token is cut from a random end
             trimmed.append(side.within(front, front + kept) if kept < len(side) else side)
         return source.example(trimmed, label)
 
@@ -89,11 +94,14 @@ class Pairs(Builder):
     def pair(
         self, source: CorpusView, index: int, a: Passage, b: Passage, wanted: int, rng: Generator
     ) -> tuple[list[Passage], int | None]:
-        """The sides and their label. `b` is empty if there was only one sentence."""
+        """Return an example's sides and their pair label. `b` is empty if there was only one sentence."""
 
 
 class NextSentence(Pairs):
-    """Half the time, and always after a lone sentence, B is from another document (BERT, section 3.1)."""
+    """Pairs for next-sentence prediction (BERT, section 3.1).
+
+    Half the time, and always after a lone sentence, B is from another document.
+    """
 
     mixes_documents = True
 
@@ -124,7 +132,10 @@ class NextSentence(Pairs):
 
 
 class SentenceOrder(Pairs):
-    """Half the time the sides are swapped, which is label 1 (ALBERT, section 3.1)."""
+    """Pairs for sentence-order prediction (ALBERT, section 3.1).
+
+    Half the time the sides are swapped, which is label 1.
+    """
 
     def label_names(self) -> tuple[str, ...]:
         return "in order", "swapped"
@@ -138,7 +149,9 @@ class SentenceOrder(Pairs):
 
 
 class Lanes(Builder):
-    """Each place in the batch reads on through its own part of the corpus (XLNet, sections 2.4 and 2.5).
+    """Consecutive examples for a model with memory (XLNet, sections 2.4 and 2.5).
+
+    Each place in the batch, a lane, reads on through its own part of the corpus.
 
     An example is the reused tokens, then A and B. The next one starts where the reused tokens end.
     """
@@ -170,7 +183,7 @@ class Lanes(Builder):
         split = splits[rng.integers(len(splits))]
         b = text.cut(split)
         other = int(rng.integers(len(corpus) - len(b) + 1))
-        # A copy of anything in sight, or in memory, would give targets away.
+        # A random B must not overlap this example or its memory, or it would give targets away.
         if rng.random() < self.random_b and not start - 2 * source.length < other < start + span:
             b = read(other, len(b))
 

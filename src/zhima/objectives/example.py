@@ -14,12 +14,14 @@ from zhima.text.tokenizer import Special
 _SPECIAL_MARK = np.array([FIXED | SPECIAL | Level.ENTITY], np.uint8)
 
 
-def _nothing() -> Indices:
+def _empty() -> Indices:
     return np.empty(0, np.int64)
 
 
 @dataclass(eq=False)
 class Example:
+    """One pretraining example. The builder, the objective and the feed each fill in some of its fields."""
+
     # From the example builder:
     text: Passage  # special tokens included
     segments: Numbers
@@ -29,16 +31,18 @@ class Example:
     reuse: int = 0  # how many leading tokens go into its memory,
     backward: bool = False  # and whether it reads backwards
     # From the objective:
-    targets: Indices = field(default_factory=_nothing)
-    fed: Numbers = field(default_factory=_nothing)  # the text's ids, after hiding
-    ranks: Indices = field(default_factory=_nothing)  # XLNet's order
+    targets: Indices = field(default_factory=_empty)
+    fed: Numbers = field(default_factory=_empty)  # the text's ids, after hiding
+    ranks: Indices = field(default_factory=_empty)  # XLNet's order
     # As the network takes them:
-    inputs: Numbers = field(default_factory=_nothing)
-    labels: Numbers = field(default_factory=_nothing)  # one for each target
+    inputs: Numbers = field(default_factory=_empty)
+    labels: Numbers = field(default_factory=_empty)  # one for each target
 
 
 @dataclass(frozen=True)
 class CorpusView:
+    """A corpus, with the encoder and the sizes by which it is cut into examples."""
+
     corpus: Corpus
     encoder: Encoder
     length: int  # of an example, special tokens included
@@ -49,7 +53,7 @@ class CorpusView:
         return self.length - self.encoder.tokenizer.templates[sides - 1].specials
 
     def example(self, sides: Sequence[Passage], pair_label: int | None = None) -> Example:
-        """The sides among the tokenizer's special tokens."""
+        """Make an example of one side or two, adding the tokenizer's special tokens."""
         template = self.encoder.tokenizer.templates[len(sides) - 1]
         ids, segments = template.fill([side.ids for side in sides])  # type: ignore[misc]
         marks = [_SPECIAL_MARK if isinstance(p, Special) else sides[p].marks for p, _ in template.parts]

@@ -12,12 +12,15 @@ from zhima.objectives.maskers import Masker
 from zhima.objectives.objective import Objective
 
 _FEISTEL_ROUNDS = 4
-_MEASURED = 200
+_LENGTH_SAMPLE = 200
 
 
 @dataclass(frozen=True)
 class Feed:
-    """An example follows from the seed, the stage, the epoch and its number, and from nothing else."""
+    """Makes a run's examples on demand.
+
+    An example depends only on the seed, the stage, the epoch and its number.
+    """
 
     source: CorpusView
     builder: Builder
@@ -27,6 +30,7 @@ class Feed:
 
     @cached_property
     def epoch(self) -> int:
+        """The number of examples in an epoch."""
         return self.builder.count(self.source)
 
     @cached_property
@@ -46,8 +50,8 @@ class Feed:
         return [self._make(i * self.epoch // count, 0, last, scoring=True) for i in range(count)]
 
     def mean_length(self) -> float:
-        """In tokens, of some evenly spread examples. It is the same under any seed."""
-        rng, places = np.random.default_rng(0), range(0, self.epoch, -(-self.epoch // _MEASURED))
+        """The mean length in tokens of some evenly spread examples. It is the same under any seed."""
+        rng, places = np.random.default_rng(0), range(0, self.epoch, -(-self.epoch // _LENGTH_SAMPLE))
         return float(np.mean([len(self.builder.build(self.source, i, rng).text) for i in places]))
 
     def _make(self, index: int, epoch: int, stage: int, scoring: bool) -> Example:
@@ -61,7 +65,10 @@ class Feed:
 
 
 def shuffled(place: int, count: int, seed: int, epoch: int) -> int:
-    """A permutation of range(count) that needs no table: a Feistel cipher, applied until it lands inside."""
+    """Map `place` through a random permutation of range(count), without storing the permutation.
+
+    A Feistel cipher is applied until its result is in range.
+    """
     bits = (max(count, 8).bit_length() + 1) // 2
     low = (1 << bits) - 1
     while True:

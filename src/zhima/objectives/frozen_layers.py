@@ -14,11 +14,14 @@ from zhima.nn.kernels import inference
 from zhima.text.tokenizer import Window
 from zhima.text.windows import Example
 
-_MOST_BYTES = 1 << 30
+_MAX_CACHE_BYTES = 1 << 30
 
 
 def freezable(backbone: Backbone) -> int:
-    """How many layers there are to choose from. ALBERT's lower ones are its upper ones too."""
+    """The number of layers that can be frozen.
+
+    It is 0 for ALBERT, whose lower and upper layers share weights.
+    """
     return backbone.config.layers if isinstance(backbone, Stack) and not isinstance(backbone, Albert) else 0
 
 
@@ -39,9 +42,12 @@ class FrozenLayers:
             block.train()
 
     def remember(self, examples: Sequence[Example]) -> None:
-        """If they fit. All are read now, in fixed batches, so that a resumed run gets the same bits."""
+        """Cache the frozen layers' output for these examples, if it fits in memory.
+
+        All are read now, in fixed batches, so that a resumed run gets identical values.
+        """
         packing = Packing(examples, self.backbone.device)
-        if 4 * self.backbone.width * sum(len(window.ids) for window in packing.windows) > _MOST_BYTES:
+        if 4 * self.backbone.width * sum(len(window.ids) for window in packing.windows) > _MAX_CACHE_BYTES:
             return
         with inference(self.backbone):
             for run, batch in zip(packing.runs, packing.batches(), strict=True):
@@ -51,7 +57,7 @@ class FrozenLayers:
 
     @contextmanager
     def skipped(self, windows: Sequence[Window]) -> Iterator[None]:
-        """Within this, the frozen blocks give what they gave for these windows before."""
+        """Within this, the frozen blocks return their cached output for these windows, if there is any."""
         blocks = self.lower if self.states else []
         states = torch.cat([self.states[id(window)] for window in windows]) if blocks else None
         for block in blocks:

@@ -13,7 +13,7 @@ from zhima.inference.batching import size
 from zhima.inference.packing import Packing, rows_and_summaries
 from zhima.nn.heads import Classifier, Network, pool, rows_read, summarise
 from zhima.nn.layout import Batch
-from zhima.objectives.adversarial import moved, worst_move
+from zhima.objectives.adversarial import fgm_perturbation, perturbed_embeddings
 from zhima.objectives.frozen_layers import FrozenLayers
 from zhima.objectives.losses import Loss, loss_for
 from zhima.tasks.task import HeadTask, Piece, Target
@@ -66,9 +66,12 @@ class HeadObjective:
         return {"label": loss(vectors), "lm": lm}
 
     def vectors(
-        self, pieces: Sequence[Piece], budget: int, against: Loss | None = None
+        self, pieces: Sequence[Piece], budget: int, adversarial_loss: Loss | None = None
     ) -> tuple[Tensor, Tensor]:
-        """With `against`, the token vectors are first moved so as to raise that loss."""
+        """Return the vectors that the head reads, and the language-model loss.
+
+        With `adversarial_loss`, the token vectors are first perturbed so as to raise that loss.
+        """
         if self.head.info.pooling is None:
             vectors = rows_and_summaries(self.backbone, pieces, lambda x: x, None, budget)[0]
             return vectors, vectors.new_zeros(())
@@ -78,26 +81,32 @@ class HeadObjective:
             [[packing.windows[i] for i in run] for run in packing.runs],
         )
         # A document too long for one batch is computed again in the backward pass, so memory stays bounded.
-        one = partial(checkpoint, self._pool, use_reentrant=False) if len(batches) > 1 else self._pool
+        pool_batch = partial(checkpoint, self._pool, use_reentrant=False) if len(batches) > 1 else self._pool
 
-        def read(*moves: Sequence[Tensor], with_lm: bool = True) -> tuple[Tensor, Tensor]:
-            pooled, lm = zip(*map(partial(one, with_lm), batches, windows, *moves), strict=True)
+        def read(*perturbations: Sequence[Tensor], with_lm: bool = True) -> tuple[Tensor, Tensor]:
+            pooled, lm = zip(
+                *map(partial(pool_batch, with_lm), batches, windows, *perturbations), strict=True
+            )
             return packing.average(torch.cat(pooled)), torch.stack(lm).sum()
 
-        if against is None:
+        if adversarial_loss is None:
             return read()
         words = self.backbone.get_submodule("words")
-        still = [torch.zeros_like(words(batch.ids), requires_grad=True) for batch in batches]
-        gradients = torch.autograd.grad(against(read(still, with_lm=False)[0]), still)
-        return read([worst_move(words, *x, self.adversarial) for x in zip(batches, gradients, strict=True)])
+        zeros = [torch.zeros_like(words(batch.ids), requires_grad=True) for batch in batches]
+        gradients = torch.autograd.grad(adversarial_loss(read(zeros, with_lm=False)[0]), zeros)
+        return read(
+            [fgm_perturbation(words, *x, self.adversarial) for x in zip(batches, gradients, strict=True)]
+        )
 
     def _pool(
-        self, with_lm: bool, batch: Batch, windows: Sequence[Window], move: Tensor | None = None
+        self, with_lm: bool, batch: Batch, windows: Sequence[Window], perturbation: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         pooling = self.head.info.pooling
         assert pooling
         with (
-            nullcontext() if move is None else moved(self.backbone.get_submodule("words"), move),
+            nullcontext()
+            if perturbation is None
+            else perturbed_embeddings(self.backbone.get_submodule("words"), perturbation),
             self.frozen.skipped(windows) if self.frozen else nullcontext(),
         ):
             if not (self.predictor and with_lm):

@@ -15,6 +15,7 @@ Loss = Callable[[Tensor], Tensor]  # of the logits of all the targets' pieces
 
 
 def loss_for(task: HeadTask[Any, Any, Any], targets: Sequence[Target], device: torch.device) -> Loss:
+    """The task's loss on these targets, as a function of the logits."""
     y = torch.from_numpy(np.concatenate([target.values for target in targets])).to(device)
     weights = torch.tensor([float(target.weight) for target in targets], device=device)
     if task.loss == "cross_entropy" and task.by_token:

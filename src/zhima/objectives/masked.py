@@ -21,17 +21,19 @@ from zhima.objectives.objective import Objective, Step, choose, collate
 
 
 class MaskedLm(Objective):
+    """Masked language modelling, plus a pair loss if the examples have pair labels."""
+
     needs = "a BERT or an ALBERT"
     takes_pairs = True
 
     masked: float = Field(default=0.8, ge=0, le=1)
     random: float = Field(default=0.1, ge=0, le=1)  # the rest stay as they are
     replacement: Literal["unigram", "uniform"] = "unigram"
-    draw: Literal["token", "span"] = "token"  # what shares one of those three fates
+    draw: Literal["token", "span"] = "token"  # whether each token or each span draws among those three
     pair_weight: NonNegativeFloat = 1.0
 
     @model_validator(mode="after")
-    def _shares(self) -> Self:
+    def _shares_fit(self) -> Self:
         if self.masked + self.random > 1 + 1e-9:
             raise ValueError("masked and random add up to more than 1")
         return self
@@ -47,12 +49,12 @@ class MaskedLm(Objective):
     ) -> None:
         assert source.encoder.mask is not None
         example.targets = targets = choose(masker, example.text, rng)
-        fates = np.zeros(len(targets)) - 1 if scoring else rng.random(len(targets))
+        draws = np.zeros(len(targets)) - 1 if scoring else rng.random(len(targets))
         if self.draw == "span":
-            fates = fates[np.cumsum(np.diff(targets, prepend=-2) > 1) - 1]
+            draws = draws[np.cumsum(np.diff(targets, prepend=-2) > 1) - 1]
         example.fed = fed = example.text.ids.copy()
-        fed[targets[fates < self.masked]] = source.encoder.mask
-        replaced = targets[(self.masked <= fates) & (fates < self.masked + self.random)]
+        fed[targets[draws < self.masked]] = source.encoder.mask
+        replaced = targets[(self.masked <= draws) & (draws < self.masked + self.random)]
         if self.replacement == "unigram":
             fed[replaced] = source.corpus.draw(len(replaced), rng)
         else:
@@ -69,7 +71,10 @@ class MaskedLm(Objective):
         return self.read(network, examples, batch, targets, labels)[0]
 
     def extra_losses(self, network: Network, states: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """A subclass's terms, from the targets' states and true ids. Each is a sum, named in `weights`."""
+        """Return a subclass's own losses, from the targets' states and true ids.
+
+        Each is a sum, named in `weights`.
+        """
         return {}
 
     def read(
@@ -81,12 +86,15 @@ class MaskedLm(Objective):
         labels: Tensor,
         *more: Tensor,
     ) -> tuple[dict[str, Tensor], Sequence[Tensor]]:
-        """The losses, and the states at `more` rows. The last block computes no others."""
+        """Run the network, and return the losses and the states at `more` rows.
+
+        The last block computes only the rows that are needed.
+        """
         assert network.predictor
         paired = [i for i, example in enumerate(examples) if example.pair_label is not None]
         wanted = targets, batch.layout.first[paired], *more
         rows, where = torch.cat(wanted).unique(return_inverse=True)
-        states = network.backbone(batch, rows.cpu())  # or the last block would wait for them
+        states = network.backbone(batch, rows.cpu())  # rows on the device would stall the last block
         hidden, first, *others = states[where].split([len(x) for x in wanted])
 
         losses = {"tokens": network.predictor.loss(hidden, labels), "pair": hidden.new_zeros(()).float()}

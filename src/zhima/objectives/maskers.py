@@ -23,14 +23,19 @@ Words = Sequence[tuple[int, int]]
 
 
 class Masker(Part):
+    """Chooses which tokens of a text are the targets."""
+
     finds_units: ClassVar[bool] = False  # whether the corpus must be searched for phrases and entities
 
     @abstractmethod
     def choose(self, text: Passage, rng: Generator) -> Chosen:
-        """One bool for each token. Draw from `rng` alone, and a resumed run chooses the same."""
+        """Choose the targets, as one bool for each token.
+
+        Draw from `rng` alone, so that a resumed run chooses the same.
+        """
 
     def by_stage(self) -> list[tuple[str, "Masker"]]:
-        """The maskers that take equal turns over a run."""
+        """The name and masker of each stage. The stages take equal shares of a run."""
         return [("", self)]
 
 
@@ -95,7 +100,7 @@ class Spans(Masker):
 
 
 class SpansInContext(Masker):
-    """Left to right, n words somewhere among n × `context` other tokens, with p(n) ∝ 1/n (XLNet, 2.7)."""
+    """Spans of n words, each among n × `context` other tokens, with p(n) ∝ 1/n (XLNet, section 2.7)."""
 
     rate: Rate = 85 / 512
     longest: Longest = 5
@@ -142,7 +147,7 @@ class Units(Masker):
         marked = np.append(0, np.cumsum(text.marks & mark > 0))
         own, sizes = marked[stops] > marked[starts], stops - starts
         budget, inside, outside = self.rate * sizes.sum(), sizes[own].sum(), sizes[~own].sum()
-        # A unit that was always hidden would never be read, so none is favoured past one time in two.
+        # A unit that was always hidden would never be read, so focus stops at a probability of 0.5.
         p_own = max(min(self.focus * budget / max(inside, 1), 0.5), self.rate)
         p = np.where(own, p_own, (budget - p_own * inside) / max(outside, 1))
         chosen, taken = np.zeros(len(text), bool), rng.random(len(starts)) < p
@@ -183,7 +188,10 @@ def _span(words: Words, first: int, count: int, most: int) -> tuple[int, int]:
 
 
 def _or_one_word(chosen: Chosen, words: Words, rng: Generator) -> Chosen:
-    """A short text may have no word within its budget, and still has something to teach."""
+    """Return `chosen`, with one random word chosen if it is empty.
+
+    A short text may have no word within its budget, and still has something to teach.
+    """
     if words and not chosen.any():
         chosen[slice(*words[int(rng.integers(len(words)))])] = True
     return chosen

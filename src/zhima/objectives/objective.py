@@ -33,6 +33,8 @@ class Step:
 
 
 class Objective(Part):
+    """A pretraining objective: what to hide in an example, which heads to add, and the losses."""
+
     needs: ClassVar[str]  # in words, the backbones that it `fits`
     takes_masker: ClassVar[bool] = True
     takes_pairs: ClassVar[bool] = False
@@ -51,7 +53,7 @@ class Objective(Part):
         """Set the example's `targets`, and what is `fed` if that is not its text."""
 
     def weights(self) -> dict[str, float]:
-        """Each loss's part in the whole. They steer training, and leave `dev_loss` alone."""
+        """Each loss's weight in the total. The weights steer training, and do not affect `dev_loss`."""
         return {"tokens": 1.0}
 
     def counts(self, examples: Sequence[Example]) -> dict[str, float]:
@@ -64,23 +66,27 @@ class Objective(Part):
 
 
 def collate(examples: Sequence[Example], device: torch.device) -> tuple[Batch, Tensor, Tensor]:
-    """The batch, the rows of its targets, and their labels."""
+    """Batch some examples. Returns the batch, the rows of its targets, and their labels."""
     batch = Batch.of([x.inputs for x in examples], [x.segments for x in examples], device)
     return batch, rows_of(batch, (x.targets for x in examples)), joined((x.labels for x in examples), device)
 
 
 def rows_of(batch: Batch, places: Iterable[Numbers]) -> Tensor:
-    """Places in each example -> rows of the batch."""
+    """Convert positions within each example to rows of the batch."""
     firsts = np.cumsum([0, *batch.layout.lengths[:-1]])
     return joined((own + first for own, first in zip(places, firsts, strict=True)), batch.ids.device)
 
 
 def joined(arrays: Iterable[Numbers], device: torch.device) -> Tensor:
+    """Concatenate arrays into one int64 tensor on the device."""
     return upload(np.concatenate(list(arrays)), device)
 
 
 def choose(masker: Masker | None, text: Passage, rng: Generator) -> Indices:
-    """A masker may be the user's, so its answer is checked, and special tokens are taken out of it."""
+    """Run a masker, and return the chosen positions, without special tokens.
+
+    The masker may be the user's, so its answer is checked.
+    """
     assert masker is not None
     chosen = np.asarray(masker.choose(text, rng))
     if chosen.dtype != bool or chosen.shape != (len(text),):

@@ -18,7 +18,7 @@ class Part(BaseModel):
 
     @classmethod
     def changed(cls, part: Self | None, settings: Mapping[str, Any], table: str) -> Self:
-        """`part` with other settings. Another `kind` swaps it for that class, at its defaults."""
+        """Return `part` with other settings. Another `kind` swaps it for that class, at its defaults."""
         fields = dict(settings)
         name = fields.pop("kind", type(part).__name__)
         if part is not None and name == type(part).__name__:

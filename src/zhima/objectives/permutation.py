@@ -29,7 +29,9 @@ class PermutationLm(Objective):
     def hide(
         self, example: Example, masker: Masker | None, source: CorpusView, rng: Generator, scoring: bool
     ) -> None:
-        """The input keeps its real tokens: the order does the hiding.
+        """Choose the targets and the factorisation order.
+
+        The input keeps its real tokens, since the order does the hiding.
 
         The reused half comes wholly before the other, since it lives on in memory while the other is read
         again. In each half the context comes first, then its targets and special tokens in a random order.

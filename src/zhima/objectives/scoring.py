@@ -15,7 +15,10 @@ _STANDARD = MaskedLm(), CausalLm(), PermutationLm(), BidirectionalLm()
 
 
 def nats(network: Network, examples: Sequence[Example]) -> float:
-    """−Σ ln p(target), by the backbone's usual objective: the recipe's may be the user's, with any loss."""
+    """−Σ ln p(target), by the backbone's standard objective.
+
+    The recipe's own is not used, since it may be the user's, with any loss.
+    """
     kind = type(network.backbone)
     for objective in _STANDARD:
         if objective.fits(kind):

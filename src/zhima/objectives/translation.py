@@ -14,7 +14,10 @@ Pair = tuple[Ids, Ids]
 
 
 class TranslationObjective:
-    """Each side of a pair has its special tokens. The decoder reads `start`, and then the target."""
+    """The cross-entropy of each target, by teacher forcing.
+
+    Each side of a pair has its special tokens. The decoder reads `start`, and then the target.
+    """
 
     def __init__(self, backbone: EncoderDecoder, pairs: Sequence[Pair], start: int, smoothing: float) -> None:
         self.backbone, self.pairs, self.start, self.smoothing = backbone, pairs, start, smoothing
@@ -22,7 +25,7 @@ class TranslationObjective:
         self.memory: dict[int, Tensor] = {}
 
     def begin(self, step: int, share: float) -> None:
-        """Every step is alike."""
+        """Do nothing, since every step is alike."""
 
     def size(self, row: int) -> int:
         return sum(map(len, self.pairs[row]))

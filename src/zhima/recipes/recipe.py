@@ -1,4 +1,4 @@
-"""A paper is a combination of parts."""
+"""A recipe, which describes a paper's pretraining as a combination of parts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,10 +12,13 @@ from zhima.objectives.objective import Objective
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """Make another with `dataclasses.replace`."""
+    """How to pretrain: an architecture, a tokenizer, examples, a masker and an objective.
+
+    Make a variant with `dataclasses.replace`.
+    """
 
     name: str
-    architecture: Architecture  # this and the next two apply from scratch
+    architecture: Architecture  # this and the next two apply only when training from scratch
     backbone: Mapping[str, Any] = field(default_factory=dict)  # fields of its config
     tokenizer: str
     examples: Builder
