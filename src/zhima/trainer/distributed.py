@@ -20,7 +20,10 @@ T = TypeVar("T")
 
 
 class _Root(nn.Module):
-    """torch's wrappers act around `forward`, and an objective calls the network's parts as it likes."""
+    """A module whose `forward` runs any function.
+
+    DDP and FSDP hook only `forward`, whereas an objective calls the network's parts directly.
+    """
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -31,7 +34,7 @@ class _Root(nn.Module):
 
 
 class Strategy:
-    """In one process there is nothing to do."""
+    """How a network is spread over processes. This base class is for a single process."""
 
     def __init__(self, group: Group) -> None:
         self.group = group
@@ -50,24 +53,27 @@ class Strategy:
         return value.detach()
 
     def score(self, work: Callable[[], T]) -> T:
+        """Run `work`, which scores the network, and give every process rank zero's result."""
         return self.group.on_rank_zero(work)
 
     def whole(self, x: Tensor) -> Tensor:
-        """A weight, gradient or moment, from whatever each process holds of it."""
+        """Gather a full weight, gradient or moment from what each process holds of it."""
         return x
 
     def piece(self, x: Tensor, like: Tensor) -> Tensor:
-        """The inverse of `whole`."""
+        """Take this process's share of a full tensor. It is the inverse of `whole`."""
         return x.to(like.device)
 
     def close(self) -> None:
-        """Leave an ordinary network."""
+        """Turn the network back into an ordinary one."""
 
 
 class Replicated(Strategy):
+    """DDP: each process holds the whole network."""
+
     def __init__(self, group: Group, network: nn.Module) -> None:
         super().__init__(group)
-        # A batch may miss a head. Looking for that also keeps the buckets, and so the rounding, fixed.
+        # A batch may leave a head unused. This option also keeps the buckets, and so the rounding, fixed.
         self.root = nn.parallel.DistributedDataParallel(_Root(network), find_unused_parameters=True)
 
     def backward(self, loss: Callable[[], Tensor], last: bool) -> Tensor:
@@ -78,7 +84,10 @@ class Replicated(Strategy):
 
 
 class Sharded(Strategy):
-    """Each call of a layer gathers its weights from all processes, so all must make the same calls."""
+    """FSDP2: each process holds a shard of the weights.
+
+    Each call of a layer gathers its weights from all processes, so all must make the same calls.
+    """
 
     def __init__(self, group: Group, network: nn.Module) -> None:
         from torch.distributed.device_mesh import init_device_mesh
@@ -128,10 +137,13 @@ class Sharded(Strategy):
 
 @contextmanager
 def distributed(network: nn.Module, group: Group, shard: bool, recompute: bool) -> Iterator[Strategy]:
-    """`recompute` keeps only each layer's input, and runs the layer again in the backward pass."""
+    """Wrap a network for its group of processes, and yield the strategy.
+
+    `recompute` keeps only each layer's input, and runs the layer again in the backward pass.
+    """
     for layer in _layers(network) if recompute else ():
         vars(layer)["forward"] = partial(checkpoint, layer.forward, use_reentrant=False)
-    # ELMo's fine-tuning moves a few numbers, one of them a scalar, which FSDP refuses.
+    # ELMo's fine-tuning trains a few numbers, one of them a scalar, which FSDP refuses.
     divisible = all(p.ndim for p in network.parameters() if p.requires_grad)
     if shard and not (group.size > 1 and divisible):
         note("There is nothing to shard." if group.size > 1 else "--shard does nothing in one process.")
@@ -144,5 +156,8 @@ def distributed(network: nn.Module, group: Group, shard: bool, recompute: bool) 
 
 
 def _layers(network: nn.Module) -> list[nn.Module]:
-    """Half-blocks, since ALBERT may share one half and not the other."""
+    """The modules to shard or recompute.
+
+    They are half-blocks, since ALBERT may share one half and not the other.
+    """
     return [x for x in network.modules() if isinstance(x, Residual | ProjectedLstm | CharacterCnn)]

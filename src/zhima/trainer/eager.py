@@ -1,4 +1,7 @@
-"""torch's optimisers, without the wrappers that import its compiler. That takes longer than a small run."""
+"""torch's optimisers, without the wrappers that import its compiler.
+
+That import takes longer than a small run.
+"""
 
 from functools import cache
 from inspect import unwrap
@@ -13,7 +16,7 @@ _WRAPPED = "add_param_group", "zero_grad", "state_dict", "load_state_dict"
 @cache
 def _eager(kind: Any) -> type:
     methods = {name: unwrap(getattr(kind, name)) for name in _WRAPPED}
-    # Besides, the wrapper of `step` only turns the gradients off.
+    # The only other thing that the wrapper of `step` does is to turn gradients off.
     return type(kind.__name__, (kind,), {**methods, "step": torch.no_grad()(unwrap(kind.step))})
 
 

@@ -18,6 +18,8 @@ from zhima.text.windows import Example
 
 
 class _Subset(nn.Embedding):
+    """An embedding table in which only the `used` rows are parameters."""
+
     def __init__(self, table: nn.Embedding, used: Tensor) -> None:
         super().__init__(len(used), table.embedding_dim, _weight=table.weight.detach()[used])
         self.whole = table.weight.detach()
@@ -50,7 +52,11 @@ def _used_embeddings_only(backbone: Backbone, examples: Iterable[Example], on: b
 def fine_tunable(
     network: Network, head: nn.Module, examples: Iterable[Example], subset: bool, whole: bool = False
 ) -> Iterator[None]:
-    """Only the head and what the backbone lets a task change require a gradient, or all if `whole`."""
+    """Set which parameters require a gradient.
+
+    They are the head's and the backbone's `task_parameters`, or with `whole` all of the backbone's. With
+    `subset`, only the token vectors that `examples` use are trained.
+    """
     with _used_embeddings_only(network.backbone, examples, subset):
         network.requires_grad_(False)
         network.backbone.requires_grad_(whole)

@@ -16,7 +16,10 @@ _AXES = "step", "epoch", "seconds"
 
 
 class Events:
-    """It starts from what metrics.jsonl holds, so steps that a resumed run repeats are there only once."""
+    """Writes TensorBoard's event file.
+
+    It starts from what metrics.jsonl holds, so steps that a resumed run repeats are there only once.
+    """
 
     def __init__(self, folder: Path) -> None:
         for path in folder.glob(EVENTS):

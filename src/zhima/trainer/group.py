@@ -14,32 +14,38 @@ from zhima.errors import Interrupted, SettingsError, TrainingError, ZhimaError
 from zhima.nn.devices import choose_device
 
 T = TypeVar("T")
-_PATIENCE = timedelta(hours=12)  # the others wait while rank zero tokenises a corpus
+_TIMEOUT = timedelta(hours=12)  # the others wait while rank zero tokenises a corpus
 
 
 @dataclass(frozen=True)
 class Group:
-    """Every process must make the same calls in the same order."""
+    """The processes of a run, and their collective operations.
+
+    Every process must make the same calls in the same order.
+    """
 
     rank: int = 0
     size: int = 1
 
     @property
     def is_rank_zero(self) -> bool:
-        """Rank zero alone speaks, and alone touches the run's folder."""
+        """True in the one process that prints and that touches the run's folder."""
         return self.rank == 0
 
     def own(self, rows: Sequence[int]) -> Sequence[int]:
+        """This process's share of the rows."""
         return rows[self.rank :: self.size]
 
     def total(self, counts: Mapping[str, float]) -> dict[str, float]:
+        """Sum each count over all processes."""
         return dict(zip(counts, self._reduce(list(counts.values()), "SUM"), strict=True))
 
     def most(self, value: float) -> float:
+        """The maximum over all processes."""
         return self._reduce([value], "MAX")[0]
 
     def on_rank_zero(self, work: Callable[[], T]) -> T:
-        """Rank zero works, and all get its result, or its error."""
+        """Run `work` on rank zero, and give every process its result or its error."""
         if self.size == 1:
             return work()
         outcome: list[Any] = [None, None]
@@ -49,16 +55,15 @@ class Group:
             except (ZhimaError, Interrupted, OSError) as error:
                 outcome[1] = error
         dist.broadcast_object_list(outcome, device=torch.device("cpu"))
-        if (
-            isinstance(outcome[1], OSError) and not self.is_rank_zero
-        ):  # rank zero has the context to explain it
+        # Only rank zero has the context to explain an OSError.
+        if isinstance(outcome[1], OSError) and not self.is_rank_zero:
             raise TrainingError("Rank zero could not read or write a file.")
         if outcome[1]:
             raise outcome[1]
         return cast(T, outcome[0])
 
     def merged(self, own: dict[str, T]) -> dict[str, T]:
-        """Everyone's entries, for rank zero."""
+        """Gather every process's entries on rank zero. The others get an empty dict."""
         if self.size == 1:
             return own
         parts: list[Any] = [{}] * self.size
@@ -74,7 +79,10 @@ class Group:
 
 
 def join(device: str | None, threads: int | None) -> tuple[Group, torch.device]:
-    """This process's group and device. It stays in the group until it exits."""
+    """Join torchrun's process group, if there is one, and return it with this process's device.
+
+    The process stays in the group until it exits.
+    """
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "RANK" not in os.environ:
         return Group(), choose_device(device, threads)
     if device in (None, "auto", "cuda"):
@@ -86,7 +94,7 @@ def join(device: str | None, threads: int | None) -> tuple[Group, torch.device]:
     if not dist.is_initialized():
         try:
             dist.init_process_group(
-                "cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo", timeout=_PATIENCE
+                "cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo", timeout=_TIMEOUT
             )
         except (ValueError, RuntimeError) as error:
             raise SettingsError(

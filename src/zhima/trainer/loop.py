@@ -29,7 +29,7 @@ _BETWEEN_AVERAGED = 0.03  # of the run
 
 @dataclass
 class State:
-    """With the tensors, all that resuming needs."""
+    """A run's progress. With the tensors, it is all that resuming needs."""
 
     step: int = 0
     tokens: int = 0
@@ -39,14 +39,17 @@ class State:
     best_step: int = 0
     best: Scores = field(default_factory=dict)
     last: Scores = field(default_factory=dict)  # the newest scores, for a job that reports a trial that lost
-    peak: float | None = None  # training often dips below its start before it gains, so this ignores step 0
+    peak: float | None = None  # the best merit after step 0, since training often dips before it gains
     since_peak: int = 0
     averaged: int = 0  # checkpoints in the mean so far
     task: dict[str, Any] = field(default_factory=dict)  # whatever the task must remember
 
 
 class Trainer:
-    """In a group of processes, whatever depends on a clock or a signal is agreed before it is acted on."""
+    """Runs the training loop.
+
+    In a group of processes, whatever depends on a clock or a signal is agreed before it is acted on.
+    """
 
     scores_to_finish = 0  # `--minutes` leaves time for this many more after the last step
 
@@ -58,13 +61,8 @@ class Trainer:
         run: RunFolder,
         clock: Clock,
     ) -> None:
-        self.network, self.objective, self.schedule, self.run, self.clock = (
-            network,
-            objective,
-            schedule,
-            run,
-            clock,
-        )
+        self.network, self.objective, self.schedule = network, objective, schedule
+        self.run, self.clock = run, clock
         self.settings, self.group = run.settings, run.group
         self.device = next(network.parameters()).device
         self.strategy = Strategy(self.group)
@@ -145,7 +143,11 @@ class Trainer:
                     if state.best_step:
                         note("An earlier step scored better, so there is no refit.")
                     state.share = 1
-                if state.step % settings.save_every == 0 if settings.save_every else due and not self._done():
+                if settings.save_every:
+                    save_due = state.step % settings.save_every == 0
+                else:
+                    save_due = due and not self._done()
+                if save_due:
                     self._save()
         if state.share < 1 and settings.patience and state.since_peak >= settings.patience:
             note("Stopping, as the held-out score is no longer improving.")
@@ -182,19 +184,19 @@ class Trainer:
         self.objective.begin(state.step, state.share)
         rows, budget = schedule.batch(state.step), settings.micro_batch_tokens or 1
 
-        def measure(budget: int) -> dict[str, float]:
+        def compute_gradient(budget: int) -> dict[str, float]:
             optimizer.zero_grad()  # a try that ran out of memory leaves part of a gradient
             return accumulate(self.objective, rows, budget, bf16, self.strategy)
 
         # One process of several cannot start again: the others are already exchanging gradients with it.
-        measured = measure(budget) if self.group.size > 1 else halving(self, budget, measure)
+        metrics = compute_gradient(budget) if self.group.size > 1 else halving(self, budget, compute_gradient)
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         norm = float(self._whole(nn.utils.clip_grad_norm_(parameters, settings.optimizer.clip)))
-        if not math.isfinite(norm + measured["loss"]):
+        if not math.isfinite(norm + metrics["loss"]):
             raise self.run.diverged(state.step + 1)
 
         share = (state.step + 1) / schedule.steps
-        if settings.minutes:  # this step's part of the time left is its part of the schedule left
+        if settings.minutes:  # advance by the share of the remaining time that this step took
             spent = self.group.most(time.monotonic() - began)
             share = max(share, state.share + (1 - state.share) * spent / left) if left > 2 * spent else 1
         lr = (settings.lr or 0) * schedule.rate((state.share + share) / 2)
@@ -203,13 +205,11 @@ class Trainer:
         optimizer.step()
         optimizer.zero_grad()
 
-        state.step, state.share, state.tokens = (
-            state.step + 1,
-            share,
-            state.tokens + int(measured.pop("tokens")),
-        )
+        state.step += 1
+        state.share = share
+        state.tokens += int(metrics.pop("tokens"))
         if state.step % _LOG_EVERY == 0 or state.step == 1 or share >= 1:
-            self._log(**measured, lr=lr, gradient_norm=norm)
+            self._log(**metrics, lr=lr, gradient_norm=norm)
 
     def _score(self, score: Callable[[], Scores]) -> None:
         state, settings, began = self.state, self.settings, time.monotonic()
@@ -224,9 +224,9 @@ class Trainer:
         state.last = {key: x for key, x in scores.items() if key == "trial"}
         # A job may say whether the model as it began is still "ahead" of this step, "level", or "beaten".
         start = scores.get("start")
-        rose = (state.peak is None or merit > state.peak) and start != "ahead"
-        state.peak, state.since_peak = (merit, 0) if rose else (state.peak, state.since_peak + 1)
-        # The rate has fallen to nothing by the last step, so an earlier one must win by more than chance.
+        improved = (state.peak is None or merit > state.peak) and start != "ahead"
+        state.peak, state.since_peak = (merit, 0) if improved else (state.peak, state.since_peak + 1)
+        # The learning rate has decayed by the last step, so an earlier step must win by a standard error.
         merit += settings.standard_error(scores) if self._at_last_score() and state.best_step else 0
         if settings.keep == "last" or not self.best or self._is_better(merit, start):
             self.keep_as_best(scores)
@@ -267,10 +267,7 @@ class Trainer:
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = x.clone()
         weights, parameters = parts.pop("weights"), self.parameters
-        if (
-            not {n: p.shape for n, p in parameters.items()}.items()
-            <= {n: x.shape for n, x in weights.items()}.items()
-        ):
+        if any(name not in weights or weights[name].shape != p.shape for name, p in parameters.items()):
             raise self.run.base_changed()
         self._set(weights)
         self.best = parts.pop("best", weights if self.state.best_step else {})

@@ -13,15 +13,20 @@ from zhima.trainer.settings import OptimizerSettings
 def optimizer_for(
     parameters: Mapping[str, nn.Parameter], settings: OptimizerSettings
 ) -> torch.optim.Optimizer:
-    """Matrices decay. Token vectors do not, so those of unused tokens stay as they were."""
-    alike: dict[tuple[float, float], list[nn.Parameter]] = {}
+    """Build the optimiser, with weight decay on matrices only.
+
+    Token vectors do not decay, so those of unused tokens stay as they were.
+    """
+    by_decay_and_scale: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, p in parameters.items():
         words = ".words." in name
         decay = settings.weight_decay if p.ndim > 1 and not words else 0.0
-        alike.setdefault((decay, settings.outer if words or name.startswith("heads.") else 1), []).append(p)
+        by_decay_and_scale.setdefault(
+            (decay, settings.outer if words or name.startswith("heads.") else 1), []
+        ).append(p)
     groups = [
-        {"params": alike[decay, scale], "weight_decay": decay, "scale": scale}
-        for decay, scale in sorted(alike, reverse=True)
+        {"params": by_decay_and_scale[decay, scale], "weight_decay": decay, "scale": scale}
+        for decay, scale in sorted(by_decay_and_scale, reverse=True)
     ]
     if settings.kind == "adamw":
         return eager(torch.optim.AdamW)(groups, 0.0, settings.betas, settings.eps, fused=True)

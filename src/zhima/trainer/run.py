@@ -27,7 +27,7 @@ class Job(ABC):
     checkpoint: Checkpoint
     settings: RunSettings
     data_name: str
-    digest: str  # of the data; a run resumes only with the same, and the same next two
+    digest: str  # of the data; a run resumes only if this and the next two are unchanged
     base: int | None = None  # the fingerprint of the model that it starts from
     source: Source | None = None  # of that model
     scores_to_finish = 0  # `finish` takes about as long as this many scores
@@ -41,14 +41,17 @@ class Job(ABC):
 
     @abstractmethod
     def batches(self, stop: Stop) -> AbstractContextManager[Batches]:
-        """Within this, the parameters that require a gradient are those to train."""
+        """Yield the objective and the schedule.
+
+        Within this, the parameters that require a gradient are those to train.
+        """
 
     @abstractmethod
     def start(self, trainer: Trainer, stop: Stop) -> None:
-        """Before the first step, on rank zero."""
+        """Do what must precede the first step of a new run. It is called on rank zero alone."""
 
     def ready(self, state: State) -> None:
-        """In every process, once the run has started or been resumed."""
+        """Set up from the state, once the run has started or been resumed. It is called in every process."""
 
     @abstractmethod
     def score(self, trainer: Trainer) -> Scores: ...
@@ -65,6 +68,7 @@ class Job(ABC):
 
 
 def run(job: Job) -> None:
+    """Train a job's model, resuming if asked to, and save it with its report."""
     launch, group = job.launch, job.group
     audience = group.on_rank_zero(lambda: _audience(job))
     with claiming(launch.out, group, launch.resume, launch.overwrite, audience), own_randomness(job.device):
@@ -100,6 +104,6 @@ def _audience(job: Job) -> Audience:
     if not (files := job.launch.invocation.files):
         return Audience(everyone=False)
     others = [path for name in OF_DATA if (path := getattr(job.settings, name, None))]
-    # The run's record takes in that of the model that it starts from.
+    # The run's record includes that of its base model, so the base's readers count too.
     records = run_folder(job.source.path).glob("*.npz") if isinstance(job.source, Folder) else ()
     return Audience.of([*files, *others, *records])

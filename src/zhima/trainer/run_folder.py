@@ -87,7 +87,7 @@ class RunFolder:
         )
 
     def is_finished(self, overwrite: bool) -> bool:
-        """Whether this is to be resumed, and `out` holds the result of this very run."""
+        """True if the run is to be resumed, and `out` already holds its result."""
         finished = self.resume and self.group.on_rank_zero(lambda: self._is_finished(overwrite))
         if finished:
             note(f"{self.out} is already finished.")
@@ -156,9 +156,8 @@ class RunFolder:
                 self.callback(record)
 
     def save(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-        self.group.on_rank_zero(
-            lambda: self._save(state, tensors)
-        )  # the others wait, so none exits before it is done
+        # The other processes wait, so that none exits before the state is saved.
+        self.group.on_rank_zero(lambda: self._save(state, tensors))
 
     def _save(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         whole = self.states / f"step-{state['step']:08}"
@@ -199,11 +198,14 @@ class RunFolder:
         )
 
     def origin(self) -> dict[str, Any]:
-        """What every manifest says of where its model came from."""
+        """The manifest's fields that say where its model came from."""
         return {"base_digest": self.base, "base_commit": self.commit, "zhima_version": __version__}
 
     def latest(self) -> Saved | None:
-        """The newest state that is whole. Metrics written after it are dropped, to be written again."""
+        """Load the newest undamaged state, if resuming.
+
+        Metrics written after it are dropped, to be written again.
+        """
         paths = saved_states(self.out) if self.resume else []
         for path in reversed(paths):
             try:
@@ -251,7 +253,7 @@ class RunFolder:
 
 
 def _flat(settings: RunSettings) -> dict[str, Any]:
-    """By the dotted keys of `--set`."""
+    """Flatten settings to the dotted keys of `--set`."""
     flat: dict[str, Any] = {}
     for key, x in settings.model_dump(mode="json").items():
         flat |= {f"{key}.{inner}": y for inner, y in x.items()} if isinstance(x, dict) else {key: x}
@@ -264,7 +266,7 @@ def _flat(settings: RunSettings) -> dict[str, Any]:
 
 @contextmanager
 def claiming(out: Path, group: Group, resume: bool, overwrite: bool, audience: Audience) -> Iterator[None]:
-    """Rank zero holds `out` against other runs, and keeps the run's folder to its `audience`."""
+    """Lock `out` against other runs, and keep the run's folder readable only by its `audience`."""
     with ExitStack() as stack:
         group.on_rank_zero(lambda: stack.enter_context(writing(out)))
         group.on_rank_zero(lambda: check_destination(out, resume, overwrite))
@@ -273,7 +275,7 @@ def claiming(out: Path, group: Group, resume: bool, overwrite: bool, audience: A
 
 
 def last_state(out: Path) -> Path | None:
-    """The one that `--resume` would go on from."""
+    """The folder of the state that `--resume` would continue from, if there is one."""
     for path in reversed(saved_states(out)):
         with suppress(ModelError):
             _read_state(path)
@@ -282,7 +284,7 @@ def last_state(out: Path) -> Path | None:
 
 
 def remembered(out: Path) -> dict[str, Any]:
-    """What the task stored in that state."""
+    """What the task stored in the state that `--resume` would continue from."""
     return dict(_read_state(path).get("task", {})) if (path := last_state(out)) else {}
 
 
@@ -298,7 +300,7 @@ def _read_state(path: Path) -> dict[str, Any]:
 
 
 def stored_settings(out: Path) -> dict[str, Any]:
-    """Those of the run that `--resume` would find, if there is one."""
+    """The settings of the run that `--resume` would find, if there is one."""
     for folder in (work_folder(out),) if saved_states(out) else (run_folder(out), out):
         with suppress(SettingsError):
             return read_config(folder / SETTINGS)

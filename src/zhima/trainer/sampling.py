@@ -12,7 +12,7 @@ from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
 
 T = TypeVar("T")
-_TOKENS_A_CHUNK, _TOKENS_A_TIMED_CHUNK = 16384, 2048
+_TOKENS_PER_CHUNK, _TOKENS_PER_TIMED_CHUNK = 16384, 2048
 _TIME_FOR_A_SCORE = 0.08  # of what is left
 
 
@@ -24,26 +24,32 @@ def while_time_lasts(
     share: float | None,
     stop: Stop,
 ) -> tuple[int, list[T]]:
-    """How many rows were done in this share of the time left (all, for None), and each chunk's result."""
+    """Run `work` on chunks of rows, for up to `share` of the time left, or on all rows if that is None.
+
+    Returns how many rows were done, and each chunk's result.
+    """
     tokens, late = np.cumsum(sizes), clock.alarm(share) if share else lambda: False
-    chunk = _TOKENS_A_CHUNK if math.isinf(clock.limit) else _TOKENS_A_TIMED_CHUNK
-    found, done = [], 0
+    chunk = _TOKENS_PER_CHUNK if math.isinf(clock.limit) else _TOKENS_PER_TIMED_CHUNK
+    results, done = [], 0
     with progress(title) as show:
         while done < len(sizes) and not (done and late()):
             stop.before_the_first_step()
             end = min(max(int(np.searchsorted(tokens, tokens[done] + chunk)), done + 2), len(sizes))
-            found.append(work(slice(done, end)))
+            results.append(work(slice(done, end)))
             done = end
             show(tokens[done - 1] / max(tokens[-1], 1))
-    return done, found
+    return done, results
 
 
 def first_score(
     trainer: Trainer, held: list[int], size: Callable[[int], int], work: Callable[[list[int]], T], stop: Stop
 ) -> tuple[list[int], list[T]]:
-    """The held-out rows that there is time for, which every later score uses too."""
+    """Score as many held-out rows as there is time for.
+
+    Returns those rows, which every later score uses too, and each chunk's result.
+    """
     order, began = np.random.default_rng(0).permutation(held).tolist(), trainer.clock.used
-    done, found = while_time_lasts(
+    done, results = while_time_lasts(
         "Scoring",
         list(map(size, order)),
         lambda part: work(order[part]),
@@ -55,4 +61,4 @@ def first_score(
     if done < len(order):
         trainer.state.task["held"] = order[:done]
         note(f"To fit the time, scores use a sample of {done:,} of the {len(order):,} held-out rows.")
-    return order[:done], found
+    return order[:done], results

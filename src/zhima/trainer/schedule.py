@@ -30,15 +30,18 @@ class Clock:
         return self.limit - self.used
 
     def alarm(self, share: float) -> Callable[[], bool]:
-        """A test of whether this share of the time now left has passed."""
+        """Return a function that is true once this share of the time now left has passed."""
         deadline = self.used + share * self.left
         return lambda: self.used > deadline
 
 
 class Schedule:
-    """A step's rows depend on the seed and the step alone, so resuming stores no random state."""
+    """The rows and the learning rate of each step.
 
-    last_scored: float = math.inf  # the step
+    A step's rows depend on the seed and the step alone, so resuming stores no random state.
+    """
+
+    last_scored: float = math.inf  # the last step at which the held-out rows may be scored
 
     def __init__(
         self,
@@ -74,7 +77,10 @@ class Schedule:
 
 
 class Refitting(Schedule):
-    """The last `share` of the steps learn the held-out rows too, so the score is taken before them."""
+    """A schedule whose last `share` of steps trains on the held-out rows too.
+
+    The score is taken before those steps.
+    """
 
     def __init__(self, settings: RunSettings, rows: int, held: int, share: float) -> None:
         super().__init__(settings, rows)
@@ -86,25 +92,31 @@ class Refitting(Schedule):
 
 
 class ByTokens(Schedule):
-    """Batches of rows of like size, up to a budget. Each epoch deals and shuffles them afresh."""
+    """Batches of rows of similar size, up to a token budget. Each epoch regroups and shuffles them."""
 
     def __init__(self, settings: RunSettings, sizes: Sequence[int], budget: int, timed_epochs: int) -> None:
         self.sizes = np.array(sizes)
         self.bounds = np.cumsum([0, *map(len, by_budget(sizes, budget))])
-        self._dealt = -1, self.sizes
+        self._epoch_order = -1, self.sizes
         super().__init__(settings, len(sizes), timed_epochs, len(self.bounds) - 1)
 
     def batch(self, step: int) -> Sequence[int]:
         epoch, place = divmod(step, self.epoch)
-        if self._dealt[0] != epoch:
-            self._dealt = epoch, np.lexsort([_shuffled(self.rows, self.settings.seed, epoch), self.sizes])
+        if self._epoch_order[0] != epoch:
+            self._epoch_order = (
+                epoch,
+                np.lexsort([_shuffled(self.rows, self.settings.seed, epoch), self.sizes]),
+            )
         i = _shuffled(self.epoch, self.settings.seed, epoch)[place]
-        rows: list[int] = self._dealt[1][self.bounds[i] : self.bounds[i + 1]].tolist()
+        rows: list[int] = self._epoch_order[1][self.bounds[i] : self.bounds[i + 1]].tolist()
         return rows
 
 
 class Stream(Schedule):
-    """Rows are numbered on through the epochs, and the task decides what each one is."""
+    """A schedule of consecutive row numbers, which run on through the epochs.
+
+    The task decides what each row is.
+    """
 
     def batch(self, step: int) -> Sequence[int]:
         return range(step * self.settings.batch_size, (step + 1) * self.settings.batch_size)

@@ -31,7 +31,7 @@ Scores = dict[str, Any]
 Callback = Callable[[dict[str, Any]], object]  # takes a line of metrics.jsonl
 Size = Literal["tiny", "mini", "small", "base", "large"]
 BUDGETS = "epochs", "steps", "minutes"
-# These may change from one machine to the next. What a file holds is checked, not how it is found.
+# These may change when a run is resumed, as on another machine. A file's content is checked, not its path.
 OF_DATA = "dev", "target", "dev_target", "terms", "unlabelled", "labels"
 FREE_TO_CHANGE = (
     *("save_every", "precision", "micro_batch_tokens", "shard", "recompute", "max_drop", "minus_one"),
@@ -41,7 +41,7 @@ FREE_TO_CHANGE = (
 
 @dataclass(frozen=True)
 class Launch:
-    """What a command is told that does not change its result."""
+    """The options of a command that do not change its result."""
 
     out: Path
     resume: bool = False
@@ -71,14 +71,17 @@ class OptimizerSettings(BaseModel):
     outer: PositiveFloat = 1.0  # the rate of the token vectors and the heads, as a multiple of lr
 
     @model_validator(mode="after")
-    def _has_a_peak(self) -> Self:
+    def _inverse_sqrt_has_warmup(self) -> Self:
         if self.decay == "inverse-sqrt" and not self.warmup:
             raise ValueError("inverse-sqrt falls from the end of the warmup, so that cannot be 0")
         return self
 
 
 class RunSettings(BaseModel):
-    """What the trainer reads. None means that the value is chosen from the data and the model."""
+    """The settings that the trainer reads.
+
+    None means that the value is chosen from the data and the model.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     activity: ClassVar[str]
@@ -116,8 +119,11 @@ class RunSettings(BaseModel):
 
     @field_validator("vocab_size", check_fields=False)
     @classmethod
-    def _learnable(cls, size: int | None) -> int | None:
-        """A tokenizer's trainer makes room for this many at once, and aborts the process if it cannot."""
+    def _vocabulary_within_limit(cls, size: int | None) -> int | None:
+        """Refuse a vocabulary over the limit.
+
+        A tokenizer's trainer allocates it all at once, and aborts the process if it cannot.
+        """
         if size and size > limits.VOCABULARY:
             raise ValueError(f"the limit is {limits.VOCABULARY:,}")
         return size
@@ -139,10 +145,10 @@ class RunSettings(BaseModel):
 
     @abstractmethod
     def merit(self, scores: Scores) -> float:
-        """Higher is better."""
+        """The one number by which scores are compared. Higher is better."""
 
     def standard_error(self, scores: Scores) -> float:
-        """Of the merit."""
+        """The standard error of `merit`."""
         return 0.0
 
     @abstractmethod
@@ -150,7 +156,10 @@ class RunSettings(BaseModel):
 
 
 def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables merge, and one budget takes the place of another. Keys may be dotted, as in `optimizer.clip`."""
+    """Merge two sets of settings, with `over` winning.
+
+    Tables merge, and one budget takes the place of another. Keys may be dotted, as in `optimizer.clip`.
+    """
     over = {key: x for key, x in over.items() if x is not None}
     fields = {key: x for key, x in under.items() if not (key in BUDGETS and over.keys() & BUDGETS)}
     for key, value in over.items():
@@ -190,6 +199,7 @@ def data_settings(**sources: Any) -> dict[str, Any]:
 
 
 def data_source(name: str, given: Any, settings: RunSettings, config: object) -> Any:
+    """The data that was given for `name`, such as `dev`, or else the path in the settings."""
     if given is None and getattr(settings, name) == IN_MEMORY:
         raise SettingsError(
             f"{config} is from a run whose {name} data was not in a file. Give it with --{name}."

@@ -11,6 +11,8 @@ from zhima.errors import Interrupted
 
 @dataclass
 class Stop:
+    """A request to stop. `signal` is None until one arrives."""
+
     signal: int | None = None
 
     def before_the_first_step(self) -> None:
@@ -21,7 +23,10 @@ class Stop:
 
 @contextmanager
 def stopping() -> Iterator[Stop]:
-    """A second Ctrl-C stops at once. Schedulers repeat SIGTERM, so a second one of those does not."""
+    """Within this, SIGINT and SIGTERM only set the yielded `Stop`.
+
+    A second Ctrl-C stops at once. Schedulers repeat SIGTERM, so a second one of those does not.
+    """
     stop = Stop()
 
     def handle(number: int, frame: object) -> None:

@@ -11,19 +11,19 @@ from zhima.inference.batching import by_budget
 from zhima.trainer.distributed import Strategy
 from zhima.trainer.group import Group
 
-_ALONE = Strategy(Group())
+_SINGLE_PROCESS = Strategy(Group())
 
 
 class TrainingObjective(Protocol):
     """All that the trainer knows of what it trains."""
 
-    weights: dict[str, float]  # each named loss's part in the whole
+    weights: dict[str, float]  # each named loss's weight in the total
 
     def begin(self, step: int, share: float) -> None:
-        """A step is about to be taken, this far through the run."""
+        """Prepare for a step, which comes at this share of the run."""
 
     def size(self, row: int) -> int:
-        """An example's tokens."""
+        """The number of tokens in an example."""
 
     def counts(self, rows: Sequence[int]) -> Mapping[str, float]:
         """How many targets each loss has in these examples."""
@@ -41,7 +41,7 @@ def accumulate(
     rows: Sequence[int],
     budget: int,
     bf16: torch.device | None = None,
-    strategy: Strategy = _ALONE,
+    strategy: Strategy = _SINGLE_PROCESS,
 ) -> dict[str, float]:
     """Add the gradient of the batch's mean loss, and return the mean of each loss, with the batch's `tokens`.
 
@@ -51,21 +51,28 @@ def accumulate(
     sizes, counts = [objective.size(row) for row in own], strategy.group.total(objective.counts(own))
     means: list[Tensor] = []
 
-    def loss(some: Sequence[int], real: bool) -> Tensor:
+    def loss(micro_batch: Sequence[int], real: bool) -> Tensor:
         with torch.autocast(bf16.type if bf16 else "cpu", torch.bfloat16, enabled=bf16 is not None):
-            sums = objective.losses(some, strategy.within(budget))
+            sums = objective.losses(micro_batch, strategy.within(budget))
         terms = torch.stack([sums[name] * real / (counts[name] or 1) for name in objective.weights])
         means.append(terms.detach())
         return torch.stack([w * x for w, x in zip(objective.weights.values(), terms, strict=True)]).sum()
 
-    runs = [[own[i] for i in run] for run in by_budget(sizes, budget)]
-    passes = strategy.passes(len(runs))
-    for i in range(passes):  # a process with too few examples keeps the others company, adding nothing
-        work = partial(loss, runs[i], True) if i < len(runs) else partial(loss, (own or rows)[:1], False)
+    micro_batches = [[own[i] for i in run] for run in by_budget(sizes, budget)]
+    passes = strategy.passes(len(micro_batches))
+    # A process with too few examples makes dummy passes of zero loss, to stay in step with the others.
+    for i in range(passes):
+        work = (
+            partial(loss, micro_batches[i], True)
+            if i < len(micro_batches)
+            else partial(loss, (own or rows)[:1], False)
+        )
         strategy.backward(work, last=i == passes - 1)
     named = {
         f"{name}_loss": x
         for name, x in zip(objective.weights, torch.stack(means).sum(0).tolist(), strict=True)
     }
-    whole = sum(weight * x for weight, x in zip(objective.weights.values(), named.values(), strict=True))
-    return strategy.group.total({"loss": whole, **(named if len(named) > 1 else {}), "tokens": sum(sizes)})
+    total_loss = sum(weight * x for weight, x in zip(objective.weights.values(), named.values(), strict=True))
+    return strategy.group.total(
+        {"loss": total_loss, **(named if len(named) > 1 else {}), "tokens": sum(sizes)}
+    )
