@@ -36,7 +36,7 @@ def test_a_product_is_within_its_bound_even_beside_outliers(rows, outputs):
     layers[0].weight[1] = 0
     product, exact = WeightOnlyProduct(*layers), torch.cat([layer(x) for layer in layers], 1)
     error = (product(x) - exact).abs()
-    assert (error <= product.most_error(x) + 1e-6).all()
+    assert (error <= product.error_bound(x) + 1e-6).all()
     assert error[:, 1:].max() < 0.02
 
 
@@ -46,7 +46,7 @@ def test_the_bound_holds_for_the_worst_input_and_is_not_loose():
     layer = torch.nn.Linear(64, 128, bias=False)
     product = WeightOnlyProduct(layer)
     worst = (product(torch.eye(64)).T - layer.weight).sign().contiguous()  # row i is the worst for output i
-    share = ((product(worst) - layer(worst)) / product.most_error(worst)).diagonal()
+    share = ((product(worst) - layer(worst)) / product.error_bound(worst)).diagonal()
     assert 0.5 < share.max() <= 1
 
 

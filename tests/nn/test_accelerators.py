@@ -15,7 +15,7 @@ from torch.nn.attention import varlen
 
 import zhima
 from zhima import nn
-from zhima.inference.memory import halving, token_budget, within_memory
+from zhima.inference.memory import retry_on_oom, token_budget, within_memory
 from zhima.nn.beams import Search, beam_search
 from zhima.nn.decoding import Decoder
 from zhima.nn.devices import choose_device
@@ -242,7 +242,7 @@ def test_halving_gives_up(message, tries):
         raise RuntimeError(message)
 
     with pytest.raises(RuntimeError, match=message):
-        halving(work, 512, work)
+        retry_on_oom(work, 512, work)
     assert budgets == tries
 
 

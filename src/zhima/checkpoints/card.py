@@ -31,7 +31,10 @@ _PIPELINES = {  # the hub's names for the tasks
 
 
 def commit_with_card(folder: Path, manifest: Manifest, source: Source | None = None) -> None:
-    """Commit the incoming model, which came from `source`. No card replaces someone else's README."""
+    """Commit the incoming model with a card.
+
+    It came from `source`. A README that zhima did not write is kept.
+    """
     if not (folder / CARD).exists() or _MARK.encode() in (folder / CARD).read_bytes():
         card = _card(folder.resolve().name, folder / INCOMING, manifest.public(), source)
         (folder / INCOMING / CARD).write_text(card, encoding="utf-8")
@@ -73,13 +76,13 @@ def _card(name: str, files: Path, manifest: Manifest, source: Source | None) -> 
         "```",
     ]
     reads_masks = manifest.classifier and isinstance(manifest.classifier.pooling, MaskPooling)
-    if not reads_masks and (outside := _outside(folder, files, config)):
+    if not reads_masks and (other_code := _code_without_zhima(folder, files, config)):
         lines += [
             "",
             "Or without zhima, with any scores in the order of the labels:",
             "",
             "```python",
-            *outside,
+            *other_code,
             "```",
         ]
     return "\n".join(lines) + "\n"
@@ -100,7 +103,10 @@ def _origin(manifest: Manifest, source: Source | None) -> dict[str, Any]:
 
 
 def _metadata_of(source: Source) -> dict[str, Any]:
-    """The YAML of a model's own card. It is empty if there is none to be had, which stops no save."""
+    """Read the YAML of a model's own card.
+
+    It is empty if it cannot be read, so that a save never fails here.
+    """
     import yaml
 
     with suppress(ModelError, OSError, ValueError, RecursionError, yaml.YAMLError):
@@ -126,7 +132,8 @@ def _pipeline(manifest: Manifest, config: dict[str, Any]) -> str:
     return "fill-mask" if re.search("ForMaskedLM|ForPreTraining", architectures) else "feature-extraction"
 
 
-def _outside(folder: str, files: Path, config: dict[str, Any]) -> list[str]:
+def _code_without_zhima(folder: str, files: Path, config: dict[str, Any]) -> list[str]:
+    """Example code that runs the model without zhima, if another library can."""
     if (files / "modules.json").exists():
         load = (
             "from sentence_transformers import SentenceTransformer",
@@ -144,5 +151,5 @@ def _outside(folder: str, files: Path, config: dict[str, Any]) -> list[str]:
 
 
 def _code(text: str) -> str:
-    """The user's words stay text, and never become Markdown or HTML."""
+    """Quote the user's words as inline code, so that they never become Markdown or HTML."""
     return text and "`" + re.sub(r"[`\s]+", " ", text) + "`"

@@ -23,13 +23,15 @@ from zhima.storage.manifest import Manifest, without_path
 from zhima.tasks.topic import Topic
 from zhima.text.tokenizer import Tokenizer
 
-PRETRAINING = "zhima.pretraining."  # how the names of the heads that transformers lacks begin
+PRETRAINING = "zhima.pretraining."  # the prefix of tensors in heads that transformers lacks
 _HEAD_KEYS = "architectures", "id2label", "label2id", "num_labels", "problem_type"
 _STALE_KEYS = *_HEAD_KEYS, "dtype", "torch_dtype"  # rewritten at each save, or untrue of what we write
 
 
 @dataclass
 class Checkpoint:
+    """A network, with its tokenizer and all else that is saved beside it."""
+
     name: str
     network: Network
     tokenizer: Tokenizer
@@ -42,7 +44,10 @@ class Checkpoint:
     generation: GenerationConfig | None = None  # of a published encoder-decoder
 
     def drop_heads(self) -> None:
-        """Fine-tuning leaves them stale. The pooler stays, since transformers counts it as the backbone's."""
+        """Drop the heads that fine-tuning would leave stale.
+
+        The pooler stays, since transformers counts it as the backbone's.
+        """
         self.topic = None
         self.carried = {name: x for name, x in self.carried.items() if name.startswith("pooler.")}
         self.config = {key: value for key, value in self.config.items() if key not in _STALE_KEYS}
@@ -50,7 +55,7 @@ class Checkpoint:
             del self.network.heads["predictor"]
 
     def fingerprint(self) -> int:
-        """Of the backbone's weights, while they are on the CPU."""
+        """A checksum of the backbone's weights, which must be on the CPU."""
         return reduce(
             lambda crc, x: zlib.crc32(x.numpy(), crc), self.network.backbone.state_dict().values(), 0
         )
@@ -72,7 +77,7 @@ class Checkpoint:
         return self.family.pair if head == "pair" and self.family.pair else {"*": f"{PRETRAINING}{head}."}
 
     def save(self, folder: Path) -> None:
-        """Call this inside `writing(folder)`."""
+        """Write the model to a folder. Call this inside `writing(folder)`."""
         incoming = staging(folder)
         backbone, task = self.network.backbone, self.manifest.task
         family = self.family if self.family.can_hold(backbone.config) else family_for(backbone.config)

@@ -15,7 +15,7 @@ from zhima.nn.elmo import ElmoConfig, Mix
 
 
 def read_options(options: dict[str, Any]) -> Fields:
-    """As the `config.json` of our own ELMo format."""
+    """Convert `options.json` to the `config.json` of our own ELMo format."""
     try:
         cnn, lstm = options["char_cnn"], options["lstm"]
         fields = {
@@ -74,7 +74,7 @@ def _convert(take: Callable[[str], Tensor], config: ElmoConfig) -> dict[str, Ten
 
 
 def _datasets(folder: Path) -> dict[str, Tensor]:
-    """The one HDF5 file that holds weights. Others, such as stored embeddings, may lie beside it."""
+    """Read the folder's one HDF5 file of weights. Others, such as stored embeddings, may lie beside it."""
     found: dict[str, dict[str, Tensor]] = {}
     for path in sorted([*folder.glob("*.hdf5"), *folder.glob("*.h5")]):
         try:

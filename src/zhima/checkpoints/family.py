@@ -19,7 +19,7 @@ from zhima.tasks.task import HeadTask
 
 Fields = dict[str, Any]
 
-# The first name of each function is the one that is written.
+# transformers' name -> ours. Where several mean the same function, the first is the one that is written.
 ACTIVATIONS: dict[str, Activation] = {
     "gelu": "gelu",
     "gelu_python": "gelu",
@@ -50,7 +50,7 @@ class HeadNames(NamedTuple):
 
 
 def usual_heads(info: ClassifierInfo, names: Table) -> dict[str, HeadNames]:
-    """A family's heads by how their classes' names end, given the one that it has for whole texts."""
+    """A family's task heads, by the suffix of their class names, given its head for whole texts."""
     tokens = ClassifierInfo(pooling=None)
     heads = (
         HeadNames("ForSequenceClassification", info, names),
@@ -71,6 +71,8 @@ def share_embeddings(tensors: dict[str, Tensor], *copies: str) -> None:
 
 @dataclass(frozen=True)
 class PredictorNames:
+    """A language-model head as transformers has it."""
+
     architecture: str  # such as "ForMaskedLM"
     names: Table
     marker: str | None  # a tensor that shows the head is there; None if it has none of its own
@@ -80,13 +82,15 @@ class PredictorNames:
 
 @dataclass(frozen=True)
 class Family:
+    """A checkpoint format: how its config and tensor names map to ours."""
+
     model_type: str
     backbone: Callable[[Any], Backbone]
     config: type[Config]
     names: Table
-    architecture: str = ""  # how transformers' class names begin
+    architecture: str = ""  # the prefix of transformers' class names
     prefix: str = ""  # of the backbone's tensors, when there are heads beside it
-    bare: str = "Model"  # how the name of transformers' class for the backbone alone ends
+    bare: str = "Model"  # the suffix of transformers' class for the backbone alone
     unprefixed: tuple[str, ...] = ()  # the backbone's tensors that transformers counts as a head's
     # Add the tensors that may be left out, remove copies, and give the config what only they can tell.
     complete: Callable[[Any, dict[str, Tensor]], Config] = lambda config, tensors: config
@@ -106,7 +110,11 @@ class Family:
 
     @property
     def guards(self) -> set[str]:
-        """The last layer of each of transformers' heads. No such class loads an empty tensor by this name."""
+        """The weight names of the last layer of each of transformers' heads.
+
+        Saving an empty tensor under such a name makes that class refuse to load, where it would otherwise
+        start a random head.
+        """
         return {link(head.names, "output.weight").name for head in self.heads.values()}
 
     def read_config(self, theirs: Fields, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -124,11 +132,15 @@ class Family:
             raise ModelError(f"its config is not valid: {explain(error)}") from None
 
     def native_head(self, task: type[HeadTask[Any, Any, Any]] | None, config: Config) -> HeadNames | None:
+        """transformers' head for this task, or None if the family has none."""
         head = self.heads.get(task.architecture or "") if task else None
         return head and self.configured(head, config)
 
     def head_names(self, task: str | None, info: ClassifierInfo, config: Config) -> HeadNames:
-        """transformers' names if it has this kind of head, and else ours, which go with no architecture."""
+        """The names under which a head is stored.
+
+        They are transformers' if it has this kind of head, and else ours, which go with no architecture.
+        """
         native = self.native_head(head_task_named(task), config)
         return native if native and native.info == info else HeadNames("", info, {"*": "zhima.classifier."})
 

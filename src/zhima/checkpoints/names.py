@@ -28,10 +28,12 @@ Table = Mapping[str, str | Link]
 
 
 def pattern(name: str) -> str:
+    """Replace each layer number in a tensor's name with "{}"."""
     return _INDEX.sub("{}", name)
 
 
 def link(table: Table, key: str) -> Link:
+    """Look up the checkpoint's name and layout for one of our tensors."""
     general = pattern(key)
     module, _, leaf = general.rpartition(".")
     if general in table:
@@ -73,7 +75,7 @@ def fill(module: nn.Module, table: Table, tensors: Mapping[str, Tensor], copy: b
 
 
 def extract(module: nn.Module, table: Table, heads: int = 1) -> dict[str, Tensor]:
-    """The inverse of `fill`."""
+    """Return a module's tensors under the checkpoint's names. It is the inverse of `fill`."""
     pieces: dict[Link, dict[int, Tensor]] = defaultdict(dict)
     for key, x in module.state_dict().items():
         found = link(table, key)

@@ -38,7 +38,7 @@ _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
 def open_checkpoint(model: str | Path | Source, overrides: Mapping[str, Any] | None = None) -> Checkpoint:
-    """`overrides` changes fields of the backbone's config."""
+    """Open a model from a folder or the hub. `overrides` changes fields of the backbone's config."""
     source = model if isinstance(model, Source) else find(model)
     manifest = source.manifest()
     if manifest and manifest.export:
@@ -46,24 +46,24 @@ def open_checkpoint(model: str | Path | Source, overrides: Mapping[str, Any] | N
     if isinstance(source, Folder) and not source.file("config.json"):
         return _original_elmo(source, overrides)
     theirs = source.json("config.json")
-    with _typed(source), _blaming(source):
+    with _catching_wrong_types(source), _naming_in_errors(source):
         family = _family_of(theirs)
         config = family.read_config(theirs, overrides)
-    with _typed(source):
+    with _catching_wrong_types(source):
         manifest, lowercase = (manifest, False) if manifest else read_modules(source)
     if manifest.task is None:
-        with _typed(source), _blaming(source):
+        with _catching_wrong_types(source), _naming_in_errors(source):
             manifest = with_published_head(manifest, family, theirs, config)
     generation = None
     if family.architecture and isinstance(config, EncoderDecoderConfig):
-        with _typed(source), _blaming(source):
+        with _catching_wrong_types(source), _naming_in_errors(source):
             generation = GenerationConfig.of(source.json(GENERATION), theirs, config.vocab_size)
         if not source.manifest():
             by_sentences = LONGEST_SENTENCE if isinstance(config, MarianConfig) else None
             manifest = manifest.model_copy(update={"task": "translate", "longest_source": by_sentences})
     tokenizer = _tokenizer(config, source, family.model_type, lowercase)
     tensors = read_weights(source)
-    with _blaming(source):
+    with _naming_in_errors(source):
         network, carried = _build(
             family, config, manifest, _plain_names(tensors, family), not source.may_stay_mapped
         )
@@ -112,7 +112,8 @@ def _tokenizer(config: Config, source: Source, model_type: str, lowercase: bool 
 
 
 @contextmanager
-def _blaming(source: Source) -> Iterator[None]:
+def _naming_in_errors(source: Source) -> Iterator[None]:
+    """Add the model's name to any `ModelError`."""
     try:
         yield
     except ModelError as error:
@@ -120,8 +121,8 @@ def _blaming(source: Source) -> Iterator[None]:
 
 
 @contextmanager
-def _typed(source: Source) -> Iterator[None]:
-    """For code that picks values out of JSON as it was found."""
+def _catching_wrong_types(source: Source) -> Iterator[None]:
+    """Turn the errors that JSON values of the wrong type cause into a `ModelError`."""
     try:
         yield
     except (TypeError, AttributeError):
@@ -136,7 +137,7 @@ def _original_elmo(source: Folder, overrides: Mapping[str, Any] | None) -> Check
     from zhima.checkpoints.elmo import read_hdf5, read_options
 
     options = source.json("options.json")
-    with _blaming(source):
+    with _naming_in_errors(source):
         theirs = read_options(options)
         family = _family_of(theirs)
         config = family.read_config(theirs, overrides)
@@ -146,7 +147,10 @@ def _original_elmo(source: Folder, overrides: Mapping[str, Any] | None) -> Check
 
 
 def _plain_names(stored: Mapping[str, Tensor], family: Family) -> dict[str, Tensor]:
-    """Without the prefix, the constants, guards, second names and TensorFlow's names for a norm."""
+    """Normalise the stored tensors' names.
+
+    This drops the prefix, constants, guards and aliases, and renames TensorFlow's gamma and beta.
+    """
     tensors: dict[str, Tensor] = {}
     for stored_name, x in stored.items():
         name = stored_name.removeprefix(family.prefix)
@@ -192,6 +196,6 @@ def _build(
         network.heads["predictor"] = TokenPredictor(backbone, None, bias=False)
 
     left = {name: x for name, x in tensors.items() if name not in used}
-    if strangers := [name for name in left if not name.startswith((*family.other_heads, PRETRAINING))]:
-        raise ModelError(f"it has tensors that its architecture has no place for: {listed(strangers)}")
+    if unexpected := [name for name in left if not name.startswith((*family.other_heads, PRETRAINING))]:
+        raise ModelError(f"it has tensors that its architecture has no place for: {listed(unexpected)}")
     return network.eval(), {name: x.to(torch.float32, copy=True) for name, x in left.items()}

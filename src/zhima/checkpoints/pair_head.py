@@ -12,7 +12,10 @@ def new_pair_head(width: int) -> Classifier:
 
 
 def trained_pair_head(checkpoint: Checkpoint) -> Classifier | None:
-    """None for a fine-tuned model too: a published one may still hold the head, but it is stale."""
+    """The checkpoint's trained pair head, or None if it has none.
+
+    A fine-tuned model gives None too: a published one may still hold the head, but it is stale.
+    """
     backbone = checkpoint.network.backbone
     if checkpoint.manifest.task or not backbone.fills_masks:
         return None

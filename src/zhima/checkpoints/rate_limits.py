@@ -1,4 +1,4 @@
-"""The hub's answer 429, "too many requests". Its client would wait for many minutes, without a word."""
+"""Handling the hub's HTTP 429, "too many requests". Its client would wait silently for many minutes."""
 
 import re
 import threading
@@ -22,8 +22,11 @@ class RateLimited(Exception):
         self.seconds = seconds
 
 
-def patiently(request: Callable[[], Result], wait: bool = True) -> Result:
-    """Make a request with the hub's client. A short limit is waited out, aloud, and any other is raised."""
+def retry_on_429(request: Callable[[], Result], wait: bool = True) -> Result:
+    """Make a request with the hub's client, retrying after a short rate limit.
+
+    Each wait is announced. A long limit raises `RateLimited`.
+    """
     with _raising_at_429():
         for usual in _PAUSES if wait else ():
             try:

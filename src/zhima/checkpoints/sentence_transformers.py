@@ -35,7 +35,7 @@ class _Module(NamedTuple):
 
 
 def read_modules(source: Source) -> tuple[Manifest, bool]:
-    """How a checkpoint embeds, and whether it lowers the case of a text first."""
+    """Read how a checkpoint embeds. Returns a manifest, and whether texts are lowercased first."""
     pooling: TextPooling = "mean"
     options: Fields = {}
     normalize = lowercase = False
@@ -76,7 +76,7 @@ def _pooling(source: Source, name: str) -> tuple[TextPooling, bool]:
 
 
 def write_modules(folder: Path, network: Network, manifest: Manifest, longest: int) -> None:
-    """So that `encode` gives the head's scores, or with no head what `embed` gives."""
+    """Write the files that make `encode` give the head's scores, or with no head what `embed` gives."""
     backbone, head = network.backbone, network.classifier
     # A head reads the text with no prompt, and all of the vector.
     encoder = Encoder() if head else manifest.encoder
@@ -86,7 +86,8 @@ def write_modules(folder: Path, network: Network, manifest: Manifest, longest: i
         return
     flags = {f"pooling_mode_{flag}": mode == pooling for mode, flag in _FLAGS.items()}
     config = {"word_embedding_dimension": backbone.width, **flags, "include_prompt": encoder.include_prompt}
-    rest = _head_modules(head, manifest.task) if head else [_Module("Normalize")] * manifest.normalize
+    normalize = [_Module("Normalize")] if manifest.normalize else []
+    rest = _head_modules(head, manifest.task) if head else normalize
     entries = []
     # The names are the oldest ones, which every release reads.
     for i, module in enumerate([_Module("Transformer"), _Module("Pooling", config), *rest]):

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from zhima.checkpoints.rate_limits import RateLimited, patiently
+from zhima.checkpoints.rate_limits import RateLimited, retry_on_429
 from zhima.errors import ModelError
 from zhima.storage import limits
 from zhima.storage.checksums import verify
@@ -26,6 +26,8 @@ _COMMIT = re.compile("[0-9a-f]{40}")
 
 
 class Source(ABC):
+    """Where a model's files come from: a folder or the hub."""
+
     name: str  # as the user gave it
     commit: str | None = None  # on the hub; a folder has none
     unreachable: tuple[str, ...] = ()  # files that could not be asked for, and so may exist
@@ -37,7 +39,7 @@ class Source(ABC):
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Add what to do to the error for a damaged file."""
+        """Within this, an error about a damaged file also says how to replace it."""
         try:
             yield
         except ModelError as error:
@@ -56,13 +58,13 @@ class Source(ABC):
         return read_record(self.path, manifest.run) if manifest and isinstance(self, Folder) else None
 
     def topic(self) -> Topic | None:
-        """What tells the texts that are off topic, if the model has it."""
+        """The model's detector of off-topic texts, if it has one."""
         manifest = self.manifest()
         path = self.file(TOPIC) if manifest and TOPIC in manifest.checksums else None
         return Topic.read(path) if path else None
 
     def manifest(self) -> Manifest | None:
-        """The first call also checks the files that it has checksums of."""
+        """The model's zhima.json, if it has one. The first call also verifies the files' checksums."""
         return self._manifest
 
     @cached_property
@@ -75,12 +77,13 @@ class Source(ABC):
         if manifest.export:  # a newer one may be checked in another way
             check_version(manifest.export.format_version, EXPORT_VERSION, path)
             self.remedy = self.remedy if self.commit else "Get a fresh copy, or export it again."
-        files = {name: self.file(name) for name in manifest.checksums}  # a failed download is no damage
+        files = {name: self.file(name) for name in manifest.checksums}  # a failed download is not damage
         with self.reading():
             verify(manifest.checksums, files.get)
         return manifest
 
     def lacks(self, what: str) -> ModelError:
+        """The error for a missing file."""
         if self.unreachable:
             return ModelError(
                 f"{self.name}: the cache has no {what}, and the hub cannot be reached for it. "
@@ -99,10 +102,13 @@ class Folder(Source):
 
 
 class Hub(Source):
-    """One request gives the commit and its list of files. The list is kept in the cache, for use offline."""
+    """A model on the Hugging Face hub.
+
+    One request gives the commit and its list of files. The list is kept in the cache, for use offline.
+    """
 
     commit: str
-    limited: RateLimited | None = None  # why the hub was not asked for more, if that is why
+    limited: RateLimited | None = None  # set if a rate limit is why only the cache is used
 
     def __init__(self, name: str) -> None:
         from huggingface_hub import constants, model_info
@@ -115,7 +121,7 @@ class Hub(Source):
         self.remedy = f"Delete {self.cache} to download it again."
         ask = partial(model_info, self.repo, revision=revision or None, timeout=constants.HF_HUB_ETAG_TIMEOUT)
         try:
-            info = patiently(ask, wait=not self._cached_commit())
+            info = retry_on_429(ask, wait=not self._cached_commit())
             if not _COMMIT.fullmatch(info.sha or "") or info.siblings is None:
                 raise ValueError("the answer is no list of files")
         except Exception as error:  # the client lets through whatever its transport raises
@@ -134,13 +140,14 @@ class Hub(Source):
         if not (self.online or self.listed):  # another program filled the cache
             cached = try_to_load_from_cache(self.repo, name, revision=self.commit)
             if not isinstance(cached, str):  # a record that there is no such file, or else nothing
-                self.unreachable += (name,) if cached is None else ()
+                if cached is None:
+                    self.unreachable += (name,)
                 return None
         elif name not in self.listed:
             return None
         try:
             # With no hub there, the client would retry in silence for minutes.
-            path = patiently(
+            path = retry_on_429(
                 lambda: hf_hub_download(
                     self.repo, name, revision=self.commit, local_files_only=not self.online
                 )
@@ -163,7 +170,10 @@ class Hub(Source):
         return self._refusal(self.limited) if self.limited and self.unreachable else super().lacks(what)
 
     def _remember(self) -> None:
-        """The client notes a branch's commit only when it is asked for the branch."""
+        """Cache the list of files, and the branch's commit.
+
+        The client notes that commit only when it is asked for the branch.
+        """
         notes = {self.cache / "zhima" / f"{self.commit}.txt": self.listed, self.ref: [self.commit]}
         if _COMMIT.fullmatch(self.revision):
             del notes[self.ref]
@@ -173,7 +183,10 @@ class Hub(Source):
                     new.write_text("\n".join(lines), encoding="utf-8")
 
     def _real_file(self, path: Path) -> Path:
-        """ONNX Runtime wants a graph's weights really beside it, and a snapshot holds only links."""
+        """Copy a cached file out from behind its link.
+
+        ONNX Runtime needs a graph's weights really beside it, and a snapshot holds only links.
+        """
         if not path.is_symlink():
             return path
         real = self.cache / "zhima" / self.commit / path.name
@@ -186,7 +199,7 @@ class Hub(Source):
 
     @contextmanager
     def _write_atomically(self, path: Path) -> Iterator[Path]:
-        """Other processes see the whole file or none."""
+        """Yield a temporary path, and then rename it, so that other processes see the whole file or none."""
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=self.cache) as folder:
             yield (new := Path(folder, "new"))
@@ -234,6 +247,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def find(model: str | Path) -> Source:
+    """The source of a model, given as a folder or a hub name."""
     path = Path(model).expanduser()
     if path.is_dir():
         return Folder(path)

@@ -14,7 +14,7 @@ from zhima.storage.manifest import Manifest
 from zhima.tasks.published import ONE_OF_SEVERAL, label_count, names_head
 from zhima.tasks.registry import TASKS, head_task_named
 
-_MOST_MAGNIFIED = 10  # rounding, by moving a bias into the weights
+_MAX_ERROR_GROWTH = 10  # how much folding a bias into the weights may magnify rounding errors
 
 
 def with_published_head(manifest: Manifest, family: Family, theirs: Fields, config: Config) -> Manifest:
@@ -49,7 +49,7 @@ def standard_head(network: Network, family: Family, task: str | None) -> Classif
     norm = backbone.norm if backbone.config.pre_norm else backbone.stacked()[-1].feed_forward.norm
     assert isinstance(norm, torch.nn.LayerNorm)
     constant = float((norm.bias / norm.weight).sum())
-    exact = float(head.output.bias.abs().max()) < _MOST_MAGNIFIED * abs(constant) < math.inf
+    exact = float(head.output.bias.abs().max()) < _MAX_ERROR_GROWTH * abs(constant) < math.inf
     if not exact or native.info != head.info.model_copy(update={"bias": False}):
         return head
     with torch.device("meta"):
@@ -60,6 +60,7 @@ def standard_head(network: Network, family: Family, task: str | None) -> Classif
 
 
 def describe_head(manifest: Manifest) -> Fields:
+    """The fields of config.json that describe the task's head."""
     fields: Fields = {
         "id2label": dict(enumerate(manifest.labels)),
         "label2id": {label: i for i, label in enumerate(manifest.labels)},

@@ -16,7 +16,7 @@ from zhima.text.subwords import SubwordTokenizer
 _UNSUPPORTED = "BertJapaneseTokenizer", "BertweetTokenizer", "PhobertTokenizer", "RoFormerTokenizer"
 # These take tokenizer.json as it is. The other classes lay their config over it.
 _GENERIC = "PreTrainedTokenizerFast", "TokenizersBackend"
-_ROLES = {  # which transformers' classes know without being told
+_ROLES = {  # special tokens that transformers' classes have by default
     "mpnet": {"cls_token": "<s>", "sep_token": "</s>", "pad_token": "<pad>", "mask_token": "<mask>"},
     "bart": {"bos_token": "<s>", "eos_token": "</s>"},
     "t5": {"eos_token": "</s>"},
@@ -46,7 +46,7 @@ def read_tokenizer(source: Source, model_type: str, lowercase: bool = False) -> 
         return SubwordTokenizer(backend, options)
     except (ZhimaError, KeyboardInterrupt, SystemExit):
         raise
-    except BaseException as error:  # tokenizers raises plain Exception, or a panic, which is not even that
+    except BaseException as error:  # tokenizers raises plain Exception, or a panic, a BaseException
         raise ModelError(f"{source.name}: its tokenizer cannot be read: {error}. {source.remedy}") from None
 
 
@@ -120,7 +120,10 @@ def _apply(options: vocabularies.Options, backend: Tokenizer, model_type: str) -
 
 
 def _add_specials(options: vocabularies.Options, backend: Tokenizer) -> None:
-    """They are never split. transformers 5 has a new name for them, under which they may have roles."""
+    """Add the extra special tokens, which are never split.
+
+    transformers 5 has a new name for them, under which they may have roles.
+    """
     given = options.get("extra_special_tokens") or options.get("additional_special_tokens") or ()
     known = {token.content for token in backend.get_added_tokens_decoder().values()}
     for token in given.values() if isinstance(given, dict) else given:

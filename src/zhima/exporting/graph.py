@@ -23,6 +23,8 @@ FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 
 @dataclass(frozen=True)
 class Value:
+    """A tensor in the graph. Its operators add nodes."""
+
     graph: Graph
     name: str
 
@@ -45,7 +47,7 @@ class Value:
         return self.graph.Gather(self, rows)
 
     def reshape(self, *shape: int) -> Value:
-        """0 keeps an axis as it is."""
+        """Reshape, where a size of 0 keeps that axis as it is."""
         return self.graph.Reshape(self, shape)
 
     def unsqueeze(self, *axes: int) -> Value:
@@ -59,7 +61,10 @@ class Value:
 
 
 class Graph:
-    """Each operator is a method. Its inputs are values or constants, and its keywords are attributes."""
+    """An ONNX graph under construction.
+
+    Each operator is a method. Its inputs are values or constants, and its keywords are attributes.
+    """
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
@@ -79,11 +84,13 @@ class Graph:
         return Value(self, name)
 
     def each(self, body: Callable[..., Value], *inputs: Value, axis: int) -> Value:
-        """`body` of the inputs' slices along an axis, one after another, and stacked on that axis again."""
+        """Apply `body` to the inputs' slices along an axis, one at a time, and stack the results on it."""
         outer, self._nodes = self._nodes, []
         slices = [Value(self, f"slice_{next(self._numbers)}") for _ in inputs]
-        *taken, given = (helper.make_tensor_value_info(x.name, FLOAT, None) for x in (*slices, body(*slices)))
-        inner, self._nodes = helper.make_graph(self._nodes, "each", taken, [given]), outer
+        *body_inputs, body_output = (
+            helper.make_tensor_value_info(x.name, FLOAT, None) for x in (*slices, body(*slices))
+        )
+        inner, self._nodes = helper.make_graph(self._nodes, "each", body_inputs, [body_output]), outer
         axes = {"scan_input_axes": [axis] * len(inputs), "scan_output_axes": [axis]}
         return self.Scan(*inputs, body=inner, num_scan_inputs=len(inputs), **axes)
 
@@ -101,7 +108,10 @@ class Graph:
         self._outputs.append(helper.make_tensor_value_info(name, FLOAT, shape))
 
     def save(self, path: Path, metadata: Mapping[str, str]) -> None:
-        """Large tensors go beside the graph, where only the pages that are read take up memory."""
+        """Write the graph to `path`.
+
+        Large tensors go beside the graph, where only the pages that are read take up memory.
+        """
         tensors, used = [], self._used
         with path.with_name(f"{path.name}.data").open("wb") as file:
             for name, x in self._constants.items():

@@ -13,18 +13,23 @@ from zhima.nn.products import LEVELS, LEVELS_WITHOUT_VNNI, excess, rounded
 
 Peaks = Mapping[nn.Module, Tensor]  # the largest output of each norm, for each channel
 
-_LOWEST = {"gelu": -0.171, "gelu_tanh": -0.171, "relu": -1e-9}  # of the activations that are seldom negative
-_LEVELS_BELOW_ZERO = 16  # for those
+_LOWEST = {
+    "gelu": -0.171,
+    "gelu_tanh": -0.171,
+    "relu": -1e-9,
+}  # minima of activations that are barely negative
+_LEVELS_BELOW_ZERO = 16  # the zero point for those activations
 
 
 def peaks_during(work: Callable[[], object], network: nn.Module) -> Peaks:
+    """Run `work`, and return each layer norm's largest output magnitude for each channel."""
     peaks: dict[nn.Module, Tensor] = {}
 
-    def note(norm: nn.Module, _: object, output: Tensor) -> None:
+    def record(norm: nn.Module, _: object, output: Tensor) -> None:
         peak = output.abs().flatten(0, -2).amax(0)
         peaks[norm] = peak.maximum(peaks.get(norm, peak))
 
-    hooks = [x.register_forward_hook(note) for x in network.modules() if isinstance(x, nn.LayerNorm)]
+    hooks = [x.register_forward_hook(record) for x in network.modules() if isinstance(x, nn.LayerNorm)]
     work()
     for hook in hooks:
         hook.remove()
@@ -32,7 +37,7 @@ def peaks_during(work: Callable[[], object], network: nn.Module) -> Peaks:
 
 
 class Int8(Layers):
-    """An input that layers share is quantised once."""
+    """Layers in int8. An input that layers share is quantised once."""
 
     def __init__(self, ids: Value, peaks: Peaks) -> None:
         super().__init__(g := ids.graph)
@@ -41,18 +46,20 @@ class Int8(Layers):
             cache(self._quantise_input),
             cache(self._quantise_weight),
         )
-        # ONNX Runtime scales a product's columns as it writes them, if the scales are not just a constant.
+        # A 1 that is not a constant: only then does ONNX Runtime fuse the column scales into the product.
         self._one = g.Min(g.Size(ids), 1).to(FLOAT)
 
     def linear(self, layer: nn.Linear, x: Value) -> Value:
         weight, by_column = self._bytes_of_weight(layer.weight, self._norms.get(x))
-        whole, zero, by_row = self._bytes_of_input(x)
-        y = self.g.MatMulInteger(whole, weight, zero).to(FLOAT) * (self._one * by_column) * by_row
+        quantised, zero, by_row = self._bytes_of_input(x)
+        y = self.g.MatMulInteger(quantised, weight, zero).to(FLOAT) * (self._one * by_column) * by_row
         return y if layer.bias is None else y + self.weight(layer.bias)
 
     def look_up(self, table: nn.Embedding, ids: Value) -> Value:
-        whole, scale = rounded(table.weight.detach(), LEVELS)
-        return self.g.constant(whole.numpy())[ids].to(FLOAT) * self.g.constant(scale[:, None].numpy())[ids]
+        quantised, scale = rounded(table.weight.detach(), LEVELS)
+        return (
+            self.g.constant(quantised.numpy())[ids].to(FLOAT) * self.g.constant(scale[:, None].numpy())[ids]
+        )
 
     def norm(self, norm: nn.Module | None, x: Value) -> Value:
         x = super().norm(norm, x)
@@ -67,18 +74,18 @@ class Int8(Layers):
         return x
 
     def _quantise_input(self, x: Value) -> tuple[Value, np.uint8, Value]:
-        """Its bytes, the byte that stands for 0, and each row's scale."""
+        """Quantise x. Returns its bytes, the zero point, and each row's scale."""
         g, lowest = self.g, self._lowest.get(x)
         if x in self._norms:
             x = x * (1 / excess(self.peaks[self._norms[x]])).numpy()
         zero = _LEVELS_BELOW_ZERO if lowest else 128
         below = -lowest / zero if lowest else g.ReduceMin(x, [1], keepdims=0) / -128.0
         scale = g.Max(g.ReduceMax(x, [1], keepdims=0) / (255.0 - zero), below, 1e-30)
-        whole = g.QuantizeLinear(x, scale, g.Expand(np.uint8(zero), g.Shape(scale)), axis=0)
-        return whole, np.uint8(zero), scale.unsqueeze(1)
+        quantised = g.QuantizeLinear(x, scale, g.Expand(np.uint8(zero), g.Shape(scale)), axis=0)
+        return quantised, np.uint8(zero), scale.unsqueeze(1)
 
     def _quantise_weight(self, weight: Tensor, norm: nn.Module | None) -> tuple[Value, Value]:
         weight = weight.detach()
         weight = weight if norm is None else weight * excess(self.peaks[norm])
-        whole, scale = rounded(weight, LEVELS_WITHOUT_VNNI)  # an export may be run on any CPU
-        return self.g.constant(whole.numpy().T), self.g.constant(scale.numpy())
+        quantised, scale = rounded(weight, LEVELS_WITHOUT_VNNI)  # an export may be run on any CPU
+        return self.g.constant(quantised.numpy().T), self.g.constant(scale.numpy())

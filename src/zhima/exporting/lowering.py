@@ -38,18 +38,18 @@ from zhima.nn.transformer import Transformer
 from zhima.nn.xlnet import Xlnet
 from zhima.storage.manifest import Manifest, Pooling
 
-LONG = 1000  # tokens, and within what an export is checked on
+LONG = 1000  # tokens; a longer text attends head by head. An export's check goes past this length
 
 
 def pooling_of(manifest: Manifest) -> Pooling:
-    """That of the graph's output `pooled`."""
+    """The pooling that the graph's output `pooled` uses."""
     return (manifest.classifier and manifest.classifier.pooling) or manifest.pooling
 
 
 def lower(
     backbone: Stack | Static, head: Classifier | None, manifest: Manifest, peaks: Peaks | None
 ) -> Graph:
-    """With `peaks` it is in int8."""
+    """Build the ONNX graph of a backbone and its head. With `peaks` it is in int8."""
     g = Graph()
     ids, mask, pooling = g.input("input_ids"), g.input("attention_mask"), pooling_of(manifest)
     exact, inner = Layers(g), None if peaks is None else Int8(ids, peaks)
@@ -65,7 +65,8 @@ def lower(
     if head is not None:
         logits = _head(exact, head, states if by_token else pooled)
         padded = logits[rows.slots] * rows.filled.to(FLOAT).unsqueeze(2) if by_token else logits
-        g.output("logits", padded, ["batch", *["length"] * by_token, len(head.labels)])
+        axes = ["batch", "length"] if by_token else ["batch"]
+        g.output("logits", padded, [*axes, len(head.labels)])
     if pooling == manifest.pooling:
         embedding, width = exact.unit(pooled) if manifest.normalize else pooled, backbone.width
         if (kept := manifest.encoder.truncate_dim) and kept < width:
@@ -82,6 +83,8 @@ def _head(layers: Layers, head: Classifier, x: Value) -> Value:
 
 
 class _Bag:
+    """Builds the graph of a `Static` backbone."""
+
     def __init__(self, backbone: Static, ids: Value, mask: Value, layers: Layers) -> None:
         self.backbone, self.ids, self.rows, self.layers = backbone, ids, Rows(mask, 1), layers
 
@@ -95,7 +98,10 @@ class _Bag:
 
 
 class _Stack(Layers):
-    """Where a method takes `only`, that is one row of each sequence, and None is all rows."""
+    """Builds the graph of a stack of attention blocks.
+
+    Where a method takes `only`, that is one row of each sequence, and None is all rows.
+    """
 
     def __init__(self, backbone: Stack, ids: Value, mask: Value, int8: Int8 | None) -> None:
         super().__init__(g := ids.graph)
@@ -105,7 +111,7 @@ class _Stack(Layers):
         segmented = isinstance(backbone, Xlnet) or getattr(self.config, "segments", 0) > 1
         self.segments = g.input("token_type_ids") if segmented else self.ids * 0
         self.head_width = self.width // self.config.heads
-        self.bias, self.turn = cache(self._bias), cache(self._turn)  # which layers share
+        self.bias, self.rotation = cache(self._bias), cache(self._rotation)  # cached, since layers share them
 
     def states(self, only: Value | None) -> Value:
         x, blocks = self.embed(), self.backbone.stacked()
@@ -123,12 +129,15 @@ class _Stack(Layers):
             rows.take(rows.positions),
         )
         if isinstance(backbone, Bert | Albert | Mpnet):
-            more = backbone.embeddings
-            if more.segments is not None:
-                segments = self.g.Min(rows.take(self.segments), more.segments.num_embeddings - 1)
-                x = x + self.look_up(more.segments, segments)
-            x = x + self.look_up(more.positions, positions + more.first_position)
-            x = self.inner.norm(more.norm, x if more.tasks is None else x + self.weight(more.tasks.weight)[0])
+            embeddings = backbone.embeddings
+            if embeddings.segments is not None:
+                segments = self.g.Min(rows.take(self.segments), embeddings.segments.num_embeddings - 1)
+                x = x + self.look_up(embeddings.segments, segments)
+            x = x + self.look_up(embeddings.positions, positions + embeddings.first_position)
+            x = self.inner.norm(
+                embeddings.norm,
+                x if embeddings.tasks is None else x + self.weight(embeddings.tasks.weight)[0],
+            )
             return self.inner.linear(backbone.widen, x) if isinstance(backbone, Albert) else x
         if isinstance(backbone, ModernBert):
             return self.inner.norm(backbone.first_norm, x)
@@ -143,15 +152,15 @@ class _Stack(Layers):
         f: Any = part.f
         h = self.inner.norm(part.norm, x) if part.pre_norm else x
         if isinstance(f, Attention):
-            change = self.inner.linear(f.output, self.attend(f, h, only))
+            update = self.inner.linear(f.output, self.attend(f, h, only))
         elif f.gated:
             a, b = self.halves(self.inner.linear(f.up, h))
-            change = self.inner.linear(f.down, self.inner.activate(self.config.activation, a) * b)
+            update = self.inner.linear(f.down, self.inner.activate(self.config.activation, a) * b)
         else:
-            change = self.inner.linear(
+            update = self.inner.linear(
                 f.down, self.inner.activate(self.config.activation, self.inner.linear(f.up, h))
             )
-        x = (x[only] if only else x) + change
+        x = (x[only] if only else x) + update
         return x if part.pre_norm else self.inner.norm(part.norm, x)
 
     def attend(self, f: Attention, x: Value, only: Value | None) -> Value:
@@ -167,19 +176,22 @@ class _Stack(Layers):
         k, v = (rows.by_head(self.inner.linear(layer, x), width) for layer in (f.key, f.value))
         if isinstance(f, RotaryAttention):
             rates = tuple(f.rates().tolist())
-            q, k = self.rotate(q, *self.turn(rates, only)), self.rotate(k, *self.turn(rates, None))
+            q, k = self.rotate(q, *self.rotation(rates, only)), self.rotate(k, *self.rotation(rates, None))
 
         def mix(q: Value, k: Value, v: Value) -> Value:
             return self.g.Softmax(q @ k.permute(0, 1, 3, 2) * scale + unseen) @ v
 
-        mixed = self.sparing(mix, q, k, v) if isinstance(f, RotaryAttention) else mix(q, k, v)
+        mixed = self.attend_head_by_head(mix, q, k, v) if isinstance(f, RotaryAttention) else mix(q, k, v)
         return mixed.reshape(-1, width) if only else rows.by_token(mixed, width)
 
-    def sparing(self, mix: Callable[..., Value], *qkv: Value) -> Value:
-        """A long text goes one head at a time, since twelve heads' scores at 8,192 tokens take 3 GB."""
+    def attend_head_by_head(self, mix: Callable[..., Value], *qkv: Value) -> Value:
+        """Run `mix`, one head at a time if the text is long.
+
+        Twelve heads' scores at 8,192 tokens take 3 GB.
+        """
         g, heads = self.g, self.config.heads
-        turns = g.Where(g.Greater(self.rows.length, LONG), [heads, 1], [1, heads])
-        split = (g.Reshape(x, g.Concat([0], turns, [-1, self.head_width], axis=0)) for x in qkv)
+        steps_and_heads = g.Where(g.Greater(self.rows.length, LONG), [heads, 1], [1, heads])
+        split = (g.Reshape(x, g.Concat([0], steps_and_heads, [-1, self.head_width], axis=0)) for x in qkv)
         return g.each(mix, *split, axis=1).reshape(0, heads, -1, self.head_width)
 
     def _bias(self, only: Value | None, local: bool) -> Value:
@@ -195,8 +207,8 @@ class _Stack(Layers):
             return by_offset[g.Squeeze(rows.offsets(only), [1]) + far].permute(0, 3, 1, 2) + rows.unseen
         return rows.unseen
 
-    def _turn(self, rates: tuple[float, ...], only: Value | None) -> tuple[Value, Value]:
-        """The cosines and sines of rotary positions, [B, 1, Q, D/2]."""
+    def _rotation(self, rates: tuple[float, ...], only: Value | None) -> tuple[Value, Value]:
+        """The cosines and sines of the rotary positions, [B, 1, Q, D/2]."""
         angles = self.rows.of_queries(self.rows.positions, only).to(FLOAT).unsqueeze(1, 3) * rates
         return self.g.Cos(angles), self.g.Sin(angles)
 
@@ -205,7 +217,9 @@ class _Stack(Layers):
         return self.g.Concat(a * cos - b * sin, b * cos + a * sin, axis=3)
 
     def attend_once(self, f: Attention, x: Value, q: Value, unseen: Value) -> Value:
-        """One query needs no keys or values: q·(Wx) = (Wᵀq)·x, and Σ a Wx = W Σ a x.
+        """Attend from one query for each sequence, without computing keys or values.
+
+        This uses q·(Wx) = (Wᵀq)·x, and Σ a Wx = W Σ a x.
 
         The keys' bias adds the same to every score, and the softmax drops it.
         """
@@ -221,12 +235,12 @@ class _Stack(Layers):
         reach = g.Min(rows.length - 1, getattr(self.config, "max_distance", None) or 1 << 30)
         distances = g.Concat(*self.sinusoids(g.Range(g.Neg(reach), reach + 1, 1), self.width), axis=1)
         r = self.inner.linear(f.distance, distances).reshape(0, f.heads, -1).permute(1, 2, 0)
-        apart, segments_apart = (
+        position_diff, segment_diff = (
             rows.of_queries(x, only).unsqueeze(1, 3) - x.unsqueeze(1, 2)
             for x in (rows.positions, self.segments)
         )
-        index = g.Expand(g.Clip(apart, g.Neg(reach), reach) + reach, [1, f.heads, 1, 1])
+        index = g.Expand(g.Clip(position_diff, g.Neg(reach), reach) + reach, [1, f.heads, 1, 1])
         by_distance = g.GatherElements((q + self.weight(f.v).unsqueeze(1)) @ r, index, axis=3)
         by_segment = (q + self.weight(f.w).unsqueeze(1)) @ self.weight(f.segment).permute(1, 2, 0)
         same, other = (g.Gather(by_segment, [i], axis=3) for i in (0, 1))
-        return by_distance + g.Where(g.Equal(segments_apart, 0), same, other)
+        return by_distance + g.Where(g.Equal(segment_diff, 0), same, other)

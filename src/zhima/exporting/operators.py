@@ -33,10 +33,11 @@ class Rows:
         return x.reshape(-1)[self.real]
 
     def read_by(self, pooling: Pooling | None) -> Value | None:
+        """The one row of each sequence that a pooling reads, or None if it reads all."""
         return self.first if pooling == "first" else self.last if pooling == "last" else None
 
     def pool(self, x: Value, pooling: Pooling, ids: Value) -> Value:
-        """The states of `read_by` -> [B, W]."""
+        """Pool the states at `read_by` into [B, W]."""
         g, filled = self.g, self.filled.unsqueeze(2)
         if pooling == "max":
             return g.ReduceMax(g.Where(filled, x[self.slots], _HIDDEN), [1], keepdims=0)
@@ -49,14 +50,15 @@ class Rows:
         return g.Squeeze(shares.unsqueeze(1) @ x[self.slots], [1])
 
     def of_queries(self, x: Value, only: Value | None) -> Value:
-        """[B, L] as it is, or [B, 1] at one row of each sequence."""
+        """Select the queries' entries of [B, L]: all of them, or [B, 1] at the rows `only`."""
         return self.take(x)[only].unsqueeze(1) if only else x
 
     def offsets(self, only: Value | None) -> Value:
-        """Each key's position less each query's, [B, 1, Q, L]."""
+        """Each key's position minus each query's, [B, 1, Q, L]."""
         return self.positions.unsqueeze(1, 2) - self.of_queries(self.positions, only).unsqueeze(1, 3)
 
     def unseen_or(self, hidden: Value) -> Value:
+        """The additive mask that hides padding, and also the keys where `hidden` is true."""
         return self.g.Where(hidden, _HIDDEN, self.unseen)
 
     def by_head(self, x: Value, width: int) -> Value:
@@ -87,7 +89,7 @@ class Layers:
         return self.g.constant(x.detach().numpy())
 
     def linear(self, layer: nn.Linear, x: Value) -> Value:
-        """x is [rows, W]."""
+        """x Wᵀ + b, for x of [rows, W]."""
         bias = [] if layer.bias is None else [self.weight(layer.bias)]
         return self.g.Gemm(x, self.weight(layer.weight), *bias, transB=1)
 
@@ -95,13 +97,13 @@ class Layers:
         return self.weight(table.weight)[ids]
 
     def norm(self, norm: nn.Module | None, x: Value) -> Value:
-        """Where a network leaves a norm out, this does nothing."""
+        """Apply a layer norm. Where a network leaves one out, this does nothing."""
         if not isinstance(norm, nn.LayerNorm):
             return x
         return self.g.LayerNormalization(x, *map(self.weight, norm.parameters()), epsilon=norm.eps)
 
     def halves(self, x: Value) -> tuple[Value, Value]:
-        """Of the last axis."""
+        """Split the last axis in two."""
         half = self.g.Shape(x, start=-1) / 2
         return self.g.Slice(x, [0], half, [-1]), self.g.Slice(x, half, half * 2, [-1])
 
@@ -113,6 +115,7 @@ class Layers:
         return self.g.Relu(x) if name == "relu" else self.g.Tanh(x)
 
     def unit(self, x: Value) -> Value:
+        """Scale each row to length 1."""
         return x / self.g.Max(self.g.ReduceL2(x, [1]), 1e-12)
 
     def sinusoids(self, positions: Value, width: int) -> tuple[Value, Value]:

@@ -17,7 +17,10 @@ _MOST_ROWS = 10_000
 
 
 def measured_coverage(model: Backend, record: Record | None, data: object, asked: Reading) -> Curve | None:
-    """The curve on the labelled rows of `data` that the model has not learned, or None if none is known."""
+    """Measure the coverage curve on the labelled rows of `data` that the model has not learned.
+
+    Returns None if no row is known to be new.
+    """
     task = model.task(Options()).for_scoring()
     if record is None:
         return None
@@ -29,7 +32,7 @@ def measured_coverage(model: Backend, record: Record | None, data: object, asked
         return None
     labels, seen = task.labels_of(rows), rows_in(rows.inputs, record.learned)
     copies = groups(rows.inputs)
-    firsts = np.unique(copies, return_index=True)[1]  # copies of a text prove no more than one
+    firsts = np.unique(copies, return_index=True)[1]  # copies of a text count as one row
     if not (new := firsts[~np.isin(copies[firsts], copies[sorted(seen)])].tolist()):
         return None
     new = new[:: -(-len(new) // _MOST_ROWS)]

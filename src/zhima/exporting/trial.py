@@ -15,11 +15,15 @@ _TIMED_TOKENS, _ROUNDS = 8192, 3
 
 
 def answers(model: Backend, inputs: Sequence[Input]) -> Any:
+    """The model's predictions, or its embeddings if it has no task."""
     return model.task(Options()).predict(inputs) if model.manifest.task else model.embed(inputs, None)
 
 
 def rows_per_second(models: Sequence[Backend], inputs: Sequence[Input]) -> list[float]:
-    """The best of a few rounds in turn, on a random sample. The first round also warms each model up."""
+    """Time each model on a random sample, as the best of a few rounds taken in turn.
+
+    The first round also warms each model up.
+    """
     sample, tokens = [], 0
     for i in np.random.default_rng(0).permutation(len(inputs)):
         sample.append(inputs[i])
@@ -34,15 +38,19 @@ def rows_per_second(models: Sequence[Backend], inputs: Sequence[Input]) -> list[
 
 
 def agreement(model: Backend, inputs: Sequence[Input], right: Any, found: Any) -> tuple[str, float]:
-    """The task's own score of `found`, if `right` were the labels; for embeddings, their mean cosine."""
+    """Measure how well `found` agrees with `right`.
+
+    Returns the metric's name and value. It is the task's own metric, with `right` as the labels, or for
+    embeddings the mean cosine.
+    """
     if not model.manifest.task:
         norms = np.linalg.norm(right, axis=1) * np.linalg.norm(found, axis=1)
         return "cosine", float(((right * found).sum(1) / norms.clip(1e-12)).mean())
     task = model.head_task()
-    labels, said = (list(map(task.as_label, side)) for side in (right, found))
-    return task.metrics[0], 1.0 if labels == said else score(
-        task, inputs, labels, found
-    )  # F1 of nothing is 0
+    labels, predicted = (list(map(task.as_label, side)) for side in (right, found))
+    if labels == predicted:  # F1 would be 0 if neither found anything
+        return task.metrics[0], 1.0
+    return task.metrics[0], score(task, inputs, labels, found)
 
 
 def score(task: HeadTask[Any, Any, Any], inputs: Sequence[Input], labels: list[Any], found: Any) -> float:

@@ -33,11 +33,12 @@ from zhima.text.subwords import SubwordTokenizer
 from zhima.text.windows import Example
 
 _TOLERANCE = 1e-3  # of the largest output, or of 1; rounding gives about 1e-6
-_WORTH_SPEEDUP, _WORTH_AGREEMENT = 1.1, 0.97
+_MIN_SPEEDUP, _MIN_AGREEMENT = 1.1, 0.97
 _ROWS_FOR_THE_TOPIC = 200
 
 
 def exportable(checkpoint: Checkpoint, embedding: bool) -> Checkpoint:
+    """Return the checkpoint to export, without its task if `embedding`, or raise if it cannot be exported."""
     if not isinstance(checkpoint.network.backbone, Stack | Static):
         raise ModelError(
             f"{checkpoint.name} is an ELMo, which cannot be exported. It can be served as it is."
@@ -113,7 +114,10 @@ def _write(source: TorchBackend, folder: Path, int8: bool, threads: int | None) 
 
 
 def _check(source: TorchBackend, exported: OnnxBackend) -> float:
-    """The largest difference on random texts and pairs, from the shortest to a whole window."""
+    """Raise unless the export matches its source, and return their largest difference.
+
+    They are compared on random texts and pairs, from the shortest to a whole window.
+    """
     examples, info = _probes(source), source.manifest.classifier
     pairs = [(source.vectors(examples), exported.vectors(examples))] if "embed" in exported.abilities else []
     if info and source.manifest.task:
@@ -148,7 +152,7 @@ def _compare(exact: OnnxBackend, int8: OnnxBackend, inputs: Sequence[Input]) -> 
     note(f"Trying int8 against fp32 on {len(inputs):,} rows.")
     metric, agreement = trial.agreement(exact, inputs, *(trial.answers(x, inputs) for x in (exact, int8)))
     before, after = trial.rows_per_second([exact, int8], inputs)
-    faster, faithful = after >= _WORTH_SPEEDUP * before, agreement >= _WORTH_AGREEMENT
+    faster, faithful = after >= _MIN_SPEEDUP * before, agreement >= _MIN_AGREEMENT
     if not faster:
         warn(f"int8 does not pay on this machine: it runs at {after / before:.2f}× the speed of fp32.")
     if not faithful:
@@ -166,7 +170,7 @@ def _compare(exact: OnnxBackend, int8: OnnxBackend, inputs: Sequence[Input]) -> 
 
 
 def _for_int8(topic: Topic, exact: OnnxBackend, int8: OnnxBackend, inputs: Sequence[Input]) -> Topic:
-    """Rounding moves every text a little, so the topic's limit moves with them."""
+    """Shift the topic's distance limit by the median change that int8 makes to the distances."""
     task = exact.head_task()
     reads = task.read(inputs[:: len(inputs) // _ROWS_FOR_THE_TOPIC + 1])
     before, after = (topic.distances(x.head_task().logits_and_vectors(reads)[1]) for x in (exact, int8))

@@ -1,4 +1,4 @@
-"""What `zhima.Model` is the front of: a checkpoint in torch, or an export in ONNX Runtime."""
+"""The interface behind `zhima.Model`, which runs a checkpoint in torch or an export in ONNX Runtime."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ class Backend(ABC):
     @property
     @abstractmethod
     def abilities(self) -> set[str]:
-        """Of predict, embed, fill-mask, next-sentence and generate."""
+        """Which of predict, embed, fill-mask, next-sentence and generate the model can do."""
 
     @property
     @abstractmethod
@@ -61,14 +61,17 @@ class Backend(ABC):
 
     @abstractmethod
     def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]:
-        """Also a vector for each piece: what the head's last layer sees, or a tagger's pooled states."""
+        """Return the logits, and a vector for each input.
+
+        The vector is what the head's last layer sees, or a tagger's pooled states.
+        """
 
     @abstractmethod
     def vectors(self, examples: Sequence[Example]) -> NDArray[np.float32]: ...
 
     @abstractmethod
     def save(self, folder: Path) -> None:
-        """Call this inside `writing(folder)`."""
+        """Write the model to a folder. Call this inside `writing(folder)`."""
 
     def pair_tokenizer(self) -> PairTokenizer:
         raise ModelError(f"{self.name} cannot translate.")
@@ -103,7 +106,10 @@ class Backend(ABC):
         return check_numbers(np.concatenate([self.vectors(x)[:, : encoder.truncate_dim] for x in parts]))
 
     def count_tokens(self, item: Input) -> int:
-        """Roughly what the network will read. A long text is judged by a sample from all along it."""
+        """Estimate how many tokens the network will read.
+
+        A long text is judged by a sample from all along it.
+        """
         choices = item.choices if self.reads_choices and item.choices else ("",)
         text, ends = f"{item.text} {item.pair or ''}", " ".join(choices)
         specials = self.windower.tokenizer.templates[0].specials
@@ -122,4 +128,5 @@ class Backend(ABC):
         )
 
     def lacks(self, head: str, remedy: str) -> ModelError:
+        """The error for a head that the model does not have."""
         return ModelError(f"{self.name} has no {head}. {remedy}")

@@ -1,4 +1,4 @@
-"""Windows into batches under a token budget, and the way back to the user's order."""
+"""Grouping windows into batches under a token budget, and restoring the user's order."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -18,16 +18,23 @@ wanted: ContextVar[Callable[[], bool]] = ContextVar("wanted", default=lambda: Tr
 
 
 class Abandoned(BaseException):
-    """It is no failure, so like asyncio's CancelledError it passes `except Exception`."""
+    """Raised when nobody waits for the answer any more.
+
+    It is not a failure, so like asyncio's CancelledError it passes `except Exception`.
+    """
 
 
 def check_wanted() -> None:
+    """Raise `Abandoned` if nobody waits for the answer any more."""
     if not wanted.get()():
         raise Abandoned
 
 
 class _Runs(list[list[int]]):
-    """Every backend goes through its batches by iterating over these, so this is where it can be stopped."""
+    """A list of batches that calls `check_wanted` before each.
+
+    Every backend iterates over one, so this is where its work can be stopped.
+    """
 
     def __iter__(self) -> Iterator[list[int]]:
         for run in super().__iter__():
@@ -36,7 +43,10 @@ class _Runs(list[list[int]]):
 
 
 def by_budget(sizes: Sequence[int] | Indices, budget: int) -> list[list[int]]:
-    """Indices from the shortest up, in runs whose sizes fit the budget. A larger one is alone."""
+    """Group indices, from the shortest up, into batches whose sizes fit the budget.
+
+    An item over the budget is a batch by itself.
+    """
     order = np.argsort(lengths := np.asarray(sizes, np.int64), kind="stable")
     totals, runs, start = lengths[order].cumsum(), _Runs(), 0
     while start < len(order):
@@ -48,10 +58,13 @@ def by_budget(sizes: Sequence[int] | Indices, budget: int) -> list[list[int]]:
 
 
 def size(example: Example) -> int:
+    """The number of tokens in all of an example's windows."""
     return sum(len(window.ids) for window in example)
 
 
 class Batching:
+    """The examples' windows, grouped into batches under a token budget."""
+
     def __init__(self, examples: Sequence[Example], budget: int) -> None:
         self.examples, self.packed, self.count = examples, PackedExamples.of(examples), len(examples)
         self.owners = np.arange(self.count).repeat(self.packed.counts)

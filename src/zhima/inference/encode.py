@@ -17,7 +17,10 @@ from zhima.text.windows import Example, Windower
 def encode(
     backbone: Backbone, windower: Windower, inputs: Sequence[Input], truncate: int | None
 ) -> list[Encoding]:
-    """A long input's windows lie end to end, each with its own special tokens."""
+    """Return every layer's states for each input.
+
+    A long input's windows lie end to end, each with its own special tokens.
+    """
     examples = windower.examples(inputs, truncate)
     by_window = iter(within_memory(backbone, lambda budget: _states(backbone, examples, budget)))
 

@@ -37,6 +37,7 @@ def fill_masks(
 
 
 def with_own_mask(item: Input, tokenizer: SubwordTokenizer) -> Input:
+    """Replace "[MASK]" with the tokenizer's own mask token."""
     mask = tokenizer.roles["mask_token"]
     return Input(item.text.replace("[MASK]", mask), item.pair and item.pair.replace("[MASK]", mask))
 

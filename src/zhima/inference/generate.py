@@ -57,7 +57,7 @@ class TextGenerator:
 
     @torch.inference_mode()
     def stream(self, item: Input) -> Iterator[str]:
-        """The text of `write`, piece by piece."""
+        """Yield the text that `write` would give, piece by piece."""
         (prompt,) = self._prompts([item])
         ids, shown = [], 0
         for _, token in self._tokens([prompt], [self._seed(prompt)]):
@@ -83,7 +83,10 @@ class TextGenerator:
         return prompts
 
     def _seed(self, prompt: Ids) -> list[int]:
-        """A sample depends on its prompt and not on the prompt's place. A repeated prompt draws afresh."""
+        """The seed for one prompt's sample.
+
+        It depends on the prompt and not on its place, and a repeated prompt draws afresh.
+        """
         key = zlib.crc32(prompt.tobytes())
         self._seen[key] += 1
         return [self.how.seed, key, self._seen[key]]
@@ -95,7 +98,7 @@ class TextGenerator:
         how, limits = self.how, list(map(self._limit, prompts))
         vocabulary = self.tokenizer.backend.get_vocab_size()  # a table may have rows that no token uses
         output, one_greedy = self.head.output, len(prompts) == how.beams == 1 and not how.samples
-        # Packing is on where the CPU is x86, whose kernels for bytes are quick, and the weights stay fixed.
+        # The shortlist needs fixed fp32 weights, and an x86 CPU, whose int8 kernels are fast.
         is_exact = output.precision == "fp32" and output.weight.is_cpu and onednn_works()
         shortlists = one_greedy and is_exact and output.weight.numel() >= _LARGE_PROJECTION
 

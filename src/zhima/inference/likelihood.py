@@ -54,7 +54,10 @@ class Likelihood:
         return asked or (self.window if self.masked else max(self.window // 2, 1))
 
     def spans(self, tokens: int, stride: int) -> Iterator[Span]:
-        """No token is scored twice. From left to right, nothing predicts the first of a window."""
+        """Yield the windows of a text, so that no token is scored twice.
+
+        A left-to-right model cannot predict a window's first token.
+        """
         done = 0
         for start in range(0, tokens, stride):
             new, done = max(done, start + (not self.masked)), min(start + self.window, tokens)

@@ -11,7 +11,7 @@ from zhima.tasks.task import Precision
 def open_backend(
     source: Source, device: str | None, threads: int | None, precision: Precision | None = None
 ) -> Backend:
-    """An export opens without torch."""
+    """Open a model in torch, or in ONNX Runtime if it is an export. An export opens without torch."""
     if (manifest := source.manifest()) and manifest.export:
         if precision not in (None, own := "int8" if manifest.export.int8 else "fp32"):
             raise SettingsError(

@@ -31,7 +31,10 @@ def is_pair(sides: Sequence[Ids]) -> bool:
 
 
 def _window(windower: Windower, item: Input, sides: list[Ids], truncate: int | None) -> Window:
-    """The head judges the place where the texts meet, so a cut keeps the end of A and the start of B."""
+    """Make one window of a pair.
+
+    The head judges the place where the texts meet, so a cut keeps the end of A and the start of B.
+    """
     if not is_pair(sides):
         raise DataError(
             f"The input {item.text!r:.60} needs two texts, and neither may be empty. "

@@ -29,10 +29,10 @@ from zhima.tasks.topic import Topic, Vectors, unit
 from zhima.text.packed import PackedExamples
 from zhima.text.windows import Example, Windower
 
-_TOKENS_A_THREAD = 384  # so that a batch stays in the cache between operators
+_TOKENS_PER_THREAD = 384  # so that a batch stays in the cache between operators
 _MOST_TOKENS = 4096
-_NARROW = 64  # a width at which even that many do
-_BATCHES_A_THREAD = 4  # with fewer, a thread that took its own would often stand idle
+_NARROW = 64  # up to this width, even a batch of that many tokens stays in the cache
+_BATCHES_PER_THREAD = 4  # with fewer, a thread that took its own would often stand idle
 _SLOWER_WHEN_FUSED = ["BiasGeluFusion"]
 
 _ACTIVATIONS: dict[str, Callable[[Vectors], Vectors]] = {
@@ -70,7 +70,7 @@ class OnnxBackend(Backend):
         self.widths = {x.name: x.shape[-1] for x in self.session.get_outputs()}
 
     def _open(self, threads: int) -> Any:
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it reports to its makers unless told first
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # this must be set before the import
         require("onnx", "onnxruntime")
         import onnxruntime
 
@@ -134,7 +134,7 @@ class OnnxBackend(Backend):
         for run, (logits, pooled) in self._runs(windows, ["logits", "pooled"]):
             found |= {i: own[pieces[i].rows] for i, own in zip(run, logits, strict=True)}
             vectors[run] = pooled
-        return np.concatenate([self._none("logits"), *(found[i] for i in range(len(pieces)))]), vectors
+        return np.concatenate([self._empty("logits"), *(found[i] for i in range(len(pieces)))]), vectors
 
     def vectors(self, examples: Sequence[Example]) -> Vectors:
         if "embed" not in self.abilities:
@@ -145,7 +145,7 @@ class OnnxBackend(Backend):
         return unit(pooled) if self.manifest.normalize else pooled
 
     def _by_example(self, examples: Sequence[Example], output: str) -> Vectors:
-        """The mean of each one's windows, weighted by their tokens."""
+        """One output for each example: the mean of its windows', weighted by their tokens."""
         packed = PackedExamples.of(examples)
         each = np.empty((len(packed.lengths), self.widths[output]), np.float32)
         for run, (found,) in self._runs(packed, [output]):
@@ -155,24 +155,28 @@ class OnnxBackend(Backend):
         tokens, starts = packed.lengths[:, None].astype(np.float32), packed.counts.cumsum() - packed.counts
         return np.asarray(np.add.reduceat(each * tokens, starts) / np.add.reduceat(tokens, starts))
 
-    def _none(self, output: str) -> Vectors:
+    def _empty(self, output: str) -> Vectors:
         return np.zeros((0, self.widths[output]), np.float32)
 
     def _runs(self, windows: PackedExamples, outputs: list[str]) -> Iterator[tuple[list[int], list[Vectors]]]:
-        """Threads share a batch, but int8's operators are brief, so with much to do each takes its own."""
+        """Yield each batch's window indices and outputs.
+
+        Threads usually share a batch. But int8's operators are brief, so with much to do each thread takes
+        its own.
+        """
         lengths = windows.lengths.tolist()
-        enough = sum(lengths) >= _BATCHES_A_THREAD * _TOKENS_A_THREAD * self.threads
-        short = max(lengths, default=0) <= 2 * _TOKENS_A_THREAD  # several long ones would take much memory
+        enough = sum(lengths) >= _BATCHES_PER_THREAD * _TOKENS_PER_THREAD * self.threads
+        short = max(lengths, default=0) <= 2 * _TOKENS_PER_THREAD  # several long ones would take much memory
         narrow = self.widths["pooled"] <= _NARROW
         if narrow or not (self.info.int8 and self.threads > 1 and enough and short and self._serial):
             runs = _batches(
-                lengths, _MOST_TOKENS if narrow else min(_TOKENS_A_THREAD * self.threads, _MOST_TOKENS)
+                lengths, _MOST_TOKENS if narrow else min(_TOKENS_PER_THREAD * self.threads, _MOST_TOKENS)
             )
             yield from map(partial(self._run, self.session, windows, outputs), runs)
             return
         with ThreadPoolExecutor(self.threads) as pool:
             try:
-                runs = _batches(lengths, _TOKENS_A_THREAD)
+                runs = _batches(lengths, _TOKENS_PER_THREAD)
                 for done in pool.map(partial(self._run, self._serial, windows, outputs), runs):
                     check_wanted()
                     yield done
@@ -191,7 +195,10 @@ class OnnxBackend(Backend):
         return run, session.run(outputs, dict(zip(self.inputs, padded, strict=False)))
 
     def _features(self, x: Vectors) -> Vectors:
-        """The head up to its last layer, on a mean over windows, which no one batch holds."""
+        """Run the head up to its last layer, in numpy.
+
+        Its input is a mean over windows, which no one batch holds.
+        """
         info, weights = self.manifest.classifier, self._head_weights
         assert info
         if info.dense:
@@ -221,7 +228,7 @@ class OnnxBackend(Backend):
 
 
 def _batches(lengths: list[int], budget: int) -> Iterator[list[int]]:
-    """From the shortest up, and split where padding would cost attention much time or memory."""
+    """Batch windows from the shortest up, splitting where padding would cost much time or memory."""
     for run in by_budget(lengths, budget):
         start, fits = 0, len(run) * lengths[run[-1]] <= 2 * budget
         for end, i in enumerate(() if fits else run):

@@ -21,6 +21,8 @@ from zhima.text.windows import Example
 
 
 class Packing(Batching):
+    """A `Batching` whose batches are padding-free tensors on a device."""
+
     def __init__(self, examples: Sequence[Example], device: torch.device, budget: int = CPU_BUDGET) -> None:
         super().__init__(examples, budget)
         self.device = device
@@ -32,8 +34,8 @@ class Packing(Batching):
             yield Batch(upload(ids, self.device), upload(segments, self.device), layout)
 
     def average(self, vectors: Tensor) -> Tensor:
-        """A vector for each window -> one for each example, its windows weighted by their tokens."""
-        if len(vectors) == self.count == 1:  # one short text, where every call shows
+        """Average the windows' vectors into one for each example, weighted by their tokens."""
+        if len(vectors) == self.count == 1:  # one short text, where each call's overhead counts
             return vectors
         owners, shares = self.shares()
         weighted = vectors * upload(shares, self.device, np.float32)[:, None]
@@ -45,7 +47,7 @@ class Packing(Batching):
 def text_vectors(
     backbone: Backbone, examples: Sequence[Example], pooling: Pooling, normalize: bool = False
 ) -> Tensor:
-    """[examples, W]."""
+    """One pooled vector for each example, [examples, W]."""
     if not examples:
         return torch.empty(0, backbone.width, device=backbone.device)
 

@@ -17,7 +17,8 @@ from zhima.tasks.task import Precision
 from zhima.text.inputs import Input
 from zhima.text.windows import Windower
 
-# The channels that dwarf the others do so for any text, above all at its punctuation and special tokens.
+# Texts to calibrate int8 on. The outlier channels are the same for any text, and are largest at its
+# punctuation and special tokens.
 _PROBES = (
     "Hello, I paid $42.50 for two of them on 3 May. Why has nothing come? It's not good enough!",
     "The river rises in the north of France, and flows for some 200 km before it meets the sea.",
@@ -36,10 +37,13 @@ def available(precision: Precision, device: torch.device) -> Precision:
 
 
 def prepare(network: Network, windower: Windower, precision: Precision) -> None:
-    """A task's head is a small part of the work, so it stays in fp32."""
+    """Prepack the network's weights in a precision.
+
+    A task's head is a small part of the work, so it stays in fp32.
+    """
     if precision == "int8":
         prepack(network, on=False)
-        _note_peaks(network, lambda: _probe(network, windower))
+        _record_peaks(network, lambda: _probe(network, windower))
     prepack(network, precision=precision)
     if network.classifier:
         prepack(network.classifier)
@@ -61,14 +65,14 @@ def _probe(network: Network, windower: Windower) -> None:
 
 
 @torch.inference_mode()
-def _note_peaks(network: Network, work: Callable[[], None]) -> None:
-    """Give each linear layer the largest size of each channel of its input during `work`."""
+def _record_peaks(network: Network, work: Callable[[], None]) -> None:
+    """Run `work`, and set each linear layer's `peaks` to the largest magnitude of each input channel."""
 
-    def note(layer: Linear, inputs: tuple[Tensor]) -> None:
+    def record(layer: Linear, inputs: tuple[Tensor]) -> None:
         peaks = inputs[0].abs().flatten(0, -2).amax(0)
         layer.peaks = peaks if layer.peaks is None else peaks.maximum(layer.peaks)
 
-    hooks = [x.register_forward_pre_hook(note) for x in network.modules() if isinstance(x, Linear)]
+    hooks = [x.register_forward_pre_hook(record) for x in network.modules() if isinstance(x, Linear)]
     try:
         work()
     finally:

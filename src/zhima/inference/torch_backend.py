@@ -52,13 +52,15 @@ class TorchBackend(Backend):
     @property
     def abilities(self) -> set[str]:
         backbone, tokenizer = self.network.backbone, self.checkpoint.tokenizer
-        speaks = self.network.predictor and isinstance(tokenizer, SubwordTokenizer)
+        has_lm_head = self.network.predictor and isinstance(tokenizer, SubwordTokenizer)
         able = {
             "predict": self.manifest.task,
             "embed": True,
-            "fill-mask": speaks and backbone.fills_masks and getattr(tokenizer, "mask", None) is not None,
+            "fill-mask": has_lm_head
+            and backbone.fills_masks
+            and getattr(tokenizer, "mask", None) is not None,
             "next-sentence": self.pair_head,
-            "generate": speaks and isinstance(backbone, Gpt),
+            "generate": has_lm_head and isinstance(backbone, Gpt),
         }
         return {name for name, can in able.items() if can}
 
@@ -71,7 +73,10 @@ class TorchBackend(Backend):
         return self.checkpoint.topic
 
     def ready(self) -> Network:
-        """The network, without dropout. Visiting every module takes as long as a layer of a short text."""
+        """Return the network in eval mode.
+
+        `eval()` is called only if needed, since it takes as long as a layer of a short text.
+        """
         return self.network.eval() if self._released or self.network.training else self.network
 
     def in_fp32(self) -> AbstractContextManager[None]:
@@ -81,7 +86,10 @@ class TorchBackend(Backend):
         self.checkpoint.save(folder)
 
     def release_backbone(self) -> Backbone:
-        """Whoever holds the module may change its weights, which would leave packed copies stale."""
+        """Hand the backbone to the user, and stop using prepacked weights.
+
+        The user may change the weights, which would leave those copies stale.
+        """
         prepack(self.network, on=False)
         self.precision, self._released = "fp32", True
         return self.network.backbone

@@ -37,16 +37,18 @@ def translate(
         return backbone.logits(backbone.step(batch, cache))
 
     written: list[list[int]] = [[] for _ in sources]
-    # A step reads all the decoder's weights for one token of each beam, so it needs many beams to pay.
+    # A step reads all the decoder's weights for one token of each beam, so large batches are cheaper.
     for run in by_budget([len(ids) + 12 * search.beams for ids in sources], 2 * budget):
         cache = backbone.remember(Batch.of([sources[i] for i in run], None, backbone.device))
         decoder = Decoder(step, Batch.of([[tokenizer.start]] * len(run), None, backbone.device), cache)
-        own = [limits[i] for i in run]
+        batch_limits = [limits[i] for i in run]
         if search.beams > 1:
-            for i, tokens in zip(run, beam_search(decoder, own, tokenizer.end, search, rules), strict=True):
+            for i, tokens in zip(
+                run, beam_search(decoder, batch_limits, tokenizer.end, search, rules), strict=True
+            ):
                 written[i] = tokens
         else:
-            for i, token in unroll(decoder, own, tokenizer.end, greedy, rules):
+            for i, token in unroll(decoder, batch_limits, tokenizer.end, greedy, rules):
                 written[run[i]].append(token)
     return written
 
@@ -66,8 +68,9 @@ def apply_rules(
     length, device = len(written[0]) + 1, scores.device  # with the start token
     if config.repetition_penalty != 1:
         used = upload([[config.decoder_start_token_id, *tokens] for tokens in written], device)
-        own, penalty = scores.gather(1, used), config.repetition_penalty
-        scores.scatter_(1, used, torch.where(own < 0, own * penalty, own / penalty))
+        used_scores, penalty = scores.gather(1, used), config.repetition_penalty
+        penalised = torch.where(used_scores < 0, used_scores * penalty, used_scores / penalty)
+        scores.scatter_(1, used, penalised)
     if config.no_repeat_ngram_size or config.bad_words:
         forbidden = [(row, x) for row, tokens in enumerate(written) for x in _forbidden(config, tokens)]
         if forbidden:
@@ -91,6 +94,7 @@ def _forbidden(config: GenerationConfig, written: Sequence[int]) -> list[int]:
 
 
 def _force(scores: Tensor, rows: Sequence[int], token: int) -> None:
+    """Make `token` the only choice in these rows."""
     if rows:
         chosen = upload(rows, scores.device)
         scores[chosen] = -math.inf

@@ -52,7 +52,7 @@ class WeightOnlyProduct:
         y = y.view(1, -1) if count == 1 else y.view(-1, count, _GROUP).transpose(0, 1).flatten(1)
         return torch.addcmul(self.bias, y[:, : self.outputs] if self.outputs % _GROUP else y, self.scale)
 
-    def most_error(self, x: Tensor) -> Tensor:
+    def error_bound(self, x: Tensor) -> Tensor:
         """An upper bound on each output's rounding error, [B, outputs]: half a step for every weight."""
         return torch.outer(x.abs() @ self._largest_step / 2, self.scale)
 
@@ -150,7 +150,7 @@ class Int8Gpt:
         if not _int8_works():
             return cast(Tensor, self.head(states)[:, :vocabulary])
         x, layer = self.head.features(states), self.head.output
-        approximate, error = self._output(x)[:, :vocabulary], self._output.most_error(x)[:, :vocabulary]
+        approximate, error = self._output(x)[:, :vocabulary], self._output.error_bound(x)[:, :vocabulary]
         tokens = (approximate + error >= (approximate - error).amax(1, keepdim=True)).nonzero()[:, 1]
         exact = F.linear(x, layer.weight.index_select(0, tokens), self._output.bias[tokens])
         return approximate.fill_(-math.inf).index_copy_(1, tokens, exact)

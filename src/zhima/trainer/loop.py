@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from zhima.console import note, progress
 from zhima.errors import Interrupted
-from zhima.inference.memory import halving
+from zhima.inference.memory import retry_on_oom
 from zhima.nn.kernels import onednn_training
 from zhima.trainer.distributed import Strategy, distributed
 from zhima.trainer.optimizers import optimizer_for
@@ -189,7 +189,9 @@ class Trainer:
             return accumulate(self.objective, rows, budget, bf16, self.strategy)
 
         # One process of several cannot start again: the others are already exchanging gradients with it.
-        metrics = compute_gradient(budget) if self.group.size > 1 else halving(self, budget, compute_gradient)
+        metrics = (
+            compute_gradient(budget) if self.group.size > 1 else retry_on_oom(self, budget, compute_gradient)
+        )
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         norm = float(self._whole(nn.utils.clip_grad_norm_(parameters, settings.optimizer.clip)))
         if not math.isfinite(norm + metrics["loss"]):

@@ -12,7 +12,7 @@ from zhima.storage.runs import run_folder
 from zhima.text.learned import Keys
 from zhima.trainer.group import join
 from zhima.trainer.loop import State, Trainer
-from zhima.trainer.run_folder import RunFolder, claiming
+from zhima.trainer.run_folder import RunFolder, locking_output
 from zhima.trainer.schedule import Clock, Schedule
 from zhima.trainer.settings import OF_DATA, Launch, RunSettings, Scores
 from zhima.trainer.signals import Stop, stopping
@@ -71,7 +71,10 @@ def run(job: Job) -> None:
     """Train a job's model, resuming if asked to, and save it with its report."""
     launch, group = job.launch, job.group
     audience = group.on_rank_zero(lambda: _audience(job))
-    with claiming(launch.out, group, launch.resume, launch.overwrite, audience), own_randomness(job.device):
+    with (
+        locking_output(launch.out, group, launch.resume, launch.overwrite, audience),
+        own_randomness(job.device),
+    ):
         job.prepare()
         commit = job.source.commit if job.source else None
         folder = RunFolder(

@@ -265,7 +265,9 @@ def _flat(settings: RunSettings) -> dict[str, Any]:
 
 
 @contextmanager
-def claiming(out: Path, group: Group, resume: bool, overwrite: bool, audience: Audience) -> Iterator[None]:
+def locking_output(
+    out: Path, group: Group, resume: bool, overwrite: bool, audience: Audience
+) -> Iterator[None]:
     """Lock `out` against other runs, and keep the run's folder readable only by its `audience`."""
     with ExitStack() as stack:
         group.on_rank_zero(lambda: stack.enter_context(writing(out)))

@@ -36,6 +36,7 @@ _NAMES: Table = {
 
 
 def _read_shape(theirs: Fields) -> Fields:
+    """Refuse a decoder whose heads or feed-forward width differ from the encoder's."""
     for name in ("attention_heads", "ffn_dim"):
         if theirs.get(f"encoder_{name}") != theirs.get(f"decoder_{name}"):
             raise ModelError(f"its encoder_{name} and decoder_{name} differ, which is not supported")

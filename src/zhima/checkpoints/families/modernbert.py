@@ -7,7 +7,7 @@ from zhima.nn.modernbert import ModernBert, ModernBertConfig
 from zhima.storage.manifest import ClassifierInfo
 
 _GLOBAL, _LOCAL = "full_attention", "sliding_attention"
-_HIDDEN = {"dense": "head.dense", "norm": "head.norm"}  # every head begins so
+_HIDDEN = {"dense": "head.dense", "norm": "head.norm"}  # the layers that every head begins with
 
 
 def _layer_types(layers: int, every: int) -> list[str]:
@@ -33,13 +33,13 @@ def _theta(theirs: Fields, kind: str, otherwise: object) -> object:
 
 
 def _read(theirs: Fields) -> Fields:
-    wide = _theta(theirs, _GLOBAL, theirs.get("global_rope_theta", 160_000.0))
+    global_theta = _theta(theirs, _GLOBAL, theirs.get("global_rope_theta", 160_000.0))
     pooling, activation = theirs.get("classifier_pooling", "cls"), theirs.get("classifier_activation", "gelu")
     return {
         "global_every": _global_every(theirs),
         "reach": theirs.get("local_attention", 128) // 2,
-        "global_theta": wide,
-        "local_theta": _theta(theirs, _LOCAL, theirs.get("local_rope_theta", 10_000.0) or wide),
+        "global_theta": global_theta,
+        "local_theta": _theta(theirs, _LOCAL, theirs.get("local_rope_theta", 10_000.0) or global_theta),
         "head_activation": ACTIVATIONS.get(activation, activation),
         "head_pooling": "first" if pooling == "cls" else pooling,
     }

@@ -14,7 +14,10 @@ _DENSE = {"up": "wi", "gate": "wi_0", "linear": "wi_1", "down": "wo"}
 
 
 def _stack(side: str, *attentions: tuple[str, str]) -> Table:
-    """A block numbers its parts, so the feed-forward layer's number depends on the side."""
+    """The name table of the encoder or the decoder.
+
+    A block numbers its parts, so the feed-forward layer's number depends on the side.
+    """
     parts = [(*names, _PROJECTIONS) for names in attentions] + [("feed_forward", "DenseReluDense", _DENSE)]
     table = {
         f"{side}_norm": f"{side}.final_layer_norm",
@@ -44,8 +47,9 @@ def _read(theirs: Fields) -> Fields:
 
 def _write(ours: T5Config) -> Fields:
     name = next(name for name, kind in ACTIVATIONS.items() if kind == ours.activation)
+    kind = f"gated-{name}" if ours.gate else name
     return {
-        "feed_forward_proj": ("gated-" * ours.gate + name).replace("gated-gelu_new", "gated-gelu"),
+        "feed_forward_proj": kind.replace("gated-gelu_new", "gated-gelu"),
         "num_decoder_layers": ours.decoder_layers,
         "tie_word_embeddings": ours.tie_output,
         "scale_decoder_outputs": ours.scale_output,
@@ -53,7 +57,10 @@ def _write(ours: T5Config) -> Fields:
 
 
 def _complete(config: T5Config, tensors: dict[str, Tensor]) -> T5Config:
-    """transformers 5 calls every T5's output tied, so only the tensors can tell."""
+    """Remove copies of the embeddings, and find whether the output is tied to them.
+
+    transformers 5 calls every T5's output tied, so only the tensors can tell.
+    """
     share_embeddings(tensors, "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
     output, words = tensors.get("lm_head.weight"), tensors.get("shared.weight")
     if tied := output is None or words is None or torch.equal(output, words):
