@@ -1,4 +1,4 @@
-"""The one way to read a file. No stage knows of those after it, and none knows a task.
+"""Reading any data file as a table. No stage knows of those after it, and none knows a task.
 
 bytes (`files`) -> text (`decoding`) -> rows (`rows`, a module for each format) -> plain columns
 (`groups`, `tools`, `intents`, `inline`, `slots`) -> which is which (`columns`)

@@ -11,12 +11,13 @@ from zhima.readers.table import Cells, Row, Table
 from zhima.readers.verdicts import NOT_YET, Item
 
 _USERS, _ASSISTANTS = ("user", "human"), ("assistant", "gpt", "model", "bot", "chatbot")
-_SAID = "content", "value", "parts"
+_CONTENT_KEYS = "content", "value", "parts"
 _OWN_LABELS = "label", "labels", "intent", "标签", "意图"  # a `category` is more often the chat's source
 _AROUND_REPLY = re.compile(r"\A\s*(<think>.*?</think>\s*)?(```(json)?)?|```\s*\Z", re.DOTALL)
 
 
 def is_chat(cells: Cells) -> bool:
+    """True if a row has a chat's turns, and no text and label columns of its own."""
     has_text = any(names_text(name) and isinstance(cell, str) for name, cell in cells.items())
     return not (has_text and any(map(names_label, cells))) and bool(_exchanges(cells))
 
@@ -35,7 +36,10 @@ def read_chat(cells: Cells) -> Item:
 
 
 def split_exchanges(table: Table) -> None:
-    """Give a row to each earlier exchange that has a label. One that other chats repeat is the prompt's."""
+    """Give a row to each earlier exchange that has a label.
+
+    One that other chats repeat is a few-shot example in the prompt, and is left out.
+    """
     if (
         not table.wanted.labels
         or by_name(table.names, _OWN_LABELS)
@@ -43,12 +47,12 @@ def split_exchanges(table: Table) -> None:
     ):
         return
     chats = [(row, _exchanges(row.cells)) for row in table.rows]
-    labels = {own[-1][1] for _, own in chats if own} - {""}
-    uses = Counter(exchange for _, own in chats for exchange in own)
+    labels = {exchanges[-1][1] for _, exchanges in chats if exchanges} - {""}
+    uses = Counter(exchange for _, exchanges in chats for exchange in exchanges)
 
     def rows() -> Iterator[Row]:
-        for row, own in chats:
-            for text, reply in own[:-1]:
+        for row, exchanges in chats:
+            for text, reply in exchanges[:-1]:
                 if reply in labels and uses[text, reply] == 1:
                     turns = [{"role": "user", "content": text}, {"role": "assistant", "content": reply}]
                     yield Row(row.number, {"messages": turns})
@@ -63,11 +67,11 @@ def _exchanges(cells: Cells) -> list[tuple[str, str]]:
     for listed in [list(cells.values())] if "1" in cells else cells.values():
         for record in records_in(listed):
             turn = {str(key).lower(): x for key, x in record.items()}
-            role, said = str(first_of(turn, ("role", "from"))).lower(), first_of(turn, _SAID)
-            if not isinstance(said, str):
-                said = "\n".join(str(part.get("text") or "") for part in records_in(said))
+            role, content = str(first_of(turn, ("role", "from"))).lower(), first_of(turn, _CONTENT_KEYS)
+            if not isinstance(content, str):
+                content = "\n".join(str(part.get("text") or "") for part in records_in(content))
             if role in _USERS:
-                exchanges.append((said, ""))
+                exchanges.append((content, ""))
             elif role in _ASSISTANTS and exchanges:
-                exchanges[-1] = exchanges[-1][0], _AROUND_REPLY.sub("", said).strip()
+                exchanges[-1] = exchanges[-1][0], _AROUND_REPLY.sub("", content).strip()
     return exchanges

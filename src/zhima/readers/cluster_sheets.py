@@ -48,7 +48,10 @@ def find_cluster_sheets(file: str, tops: Mapping[str, Sequence[Sequence[object]]
 
 
 def group_column(table: Table) -> str | None:
-    """The title of the rows' groups. The user may have a `Group` of their own, so zhima's spelling wins."""
+    """Find the column of group numbers.
+
+    The user may have a `Group` of their own, so zhima's spelling wins.
+    """
     alike = (name for name in table.names if title_key(name) == GROUP)
     return GROUP if GROUP in table.names else next(alike, None)
 

@@ -32,8 +32,11 @@ def columns_by_label(table: Table, rows: list[list[str]], known_titles: int) -> 
     return columns if varied and sum(x.prose for x in profiles) > max(1, len(columns) / 2) else []
 
 
-def are_plainly_groups(table: Table, columns: list[Column]) -> bool:
-    """Lists end where they will. Columns that end together may be pairs, unless a flag rules that out."""
+def are_clearly_groups(table: Table, columns: list[Column]) -> bool:
+    """True if the columns are clearly lists of texts, one for each label.
+
+    Such lists differ in length. Columns that end together may be pairs, unless a flag rules that out.
+    """
     lengths = sorted(map(len, columns))
     ragged = lengths[-1] - lengths[0] > 1 or (lengths[-1] > lengths[0] and len(columns) > 2)
     told = table.wanted.labels and table.reading.task == "classify"
@@ -41,6 +44,8 @@ def are_plainly_groups(table: Table, columns: list[Column]) -> bool:
 
 
 def read_columns_by_label(table: Table, records: Iterable[Record], start: int, labels: list[str]) -> None:
+    """Make a row of each cell below line `start`, labelled with its column's title."""
+
     def rows() -> Iterator[Row]:
         for record in records:
             if record.problem or "".join(record.cells[len(labels) :]).strip():

@@ -1,4 +1,4 @@
-"""Which columns hold the text and the label: by the flags, the model's own columns, names, and contents."""
+"""Choosing the text and label columns: by the flags, the model's own columns, names, and contents."""
 
 from collections.abc import Collection
 
@@ -15,7 +15,7 @@ from zhima.readers.names import (
 )
 from zhima.readers.profiles import Profile, class_columns, profile
 from zhima.readers.reading import WHOLE_LINE
-from zhima.readers.refusals import inner_paths, lacks_labels, lacks_text, quoted, unclear
+from zhima.readers.refusals import inner_paths, no_labels_error, no_text_error, quoted, unclear
 from zhima.readers.table import Table
 from zhima.storage.manifest import Columns
 
@@ -23,8 +23,8 @@ _STANDARD = ("text", "text_pair", "tokens", "label")  # any model takes these na
 _NO_PAIR = "the model takes a pair of texts, and no pair is clear", "--text-column and --pair-column"
 
 
-def meant_label(table: Table) -> str | None:
-    """The column that a flag, the training file, a labelling tool or its own name makes the label."""
+def declared_label(table: Table) -> str | None:
+    """Find the label column that a flag, the training file, a labelling tool or its own name points to."""
     trained, wanted = table.wanted.trained, table.reading.label_column
     if wanted is not None:
         if table.wanted.labels:
@@ -39,11 +39,14 @@ def meant_label(table: Table) -> str | None:
 
 
 def choose_columns(table: Table, label: str | None = None, others: Collection[str] = ()) -> Columns:
-    """`label` is its column, if that is settled. `others` have some other job."""
+    """Choose the text, pair and label columns, and warn of text that is left unused.
+
+    `label` is the label column, if that is settled. `others` are columns that have some other role.
+    """
     reading, (labelled, trained, *_) = table.reading, table.wanted
     text = text_columns(table)
     pair = None if reading.pair_column is None else named_column(table, reading.pair_column, "--pair-column")
-    meant = meant_label(table)
+    meant = declared_label(table)
     if (label := label or meant) in (*text, pair) and (reading.label_column is None or not label):
         label = None
     given = [name for name in (*text, pair, label) if name is not None]
@@ -64,15 +67,15 @@ def choose_columns(table: Table, label: str | None = None, others: Collection[st
         pair = pair or by_name(free(), [trained.pair])
     could_be_lines = table.delimiter in tuple(IN_PROSE) and not (table.has_header or table.has_results)
     if not text and not labelled and could_be_lines:
-        text, pair = _beside_ids_and_labels(table, free(), pair)
+        text, pair = _choose_headerless_texts(table, free(), pair)
     elif not text:
         count = (2 if trained.pair else 1) if trained else None
-        first, *second = _texts(table, free(), 1 if pair else count)
+        first, *second = _choose_texts(table, free(), 1 if pair else count)
         text, pair = (first,), second[0] if second else pair
     elif trained and trained.pair and pair is None:
-        (pair,) = _texts(table, free(), 1, "--pair-column")
+        (pair,) = _choose_texts(table, free(), 1, "--pair-column")
     if labelled and label is None and not others:
-        label = _label(table, free())
+        label = _choose_label(table, free())
 
     columns = Columns(text=text, pair=pair, label=label if labelled else None)
     if trained:
@@ -93,10 +96,10 @@ def choose_columns(table: Table, label: str | None = None, others: Collection[st
     return columns
 
 
-def _beside_ids_and_labels(
+def _choose_headerless_texts(
     table: Table, free: dict[str, Profile], pair: str | None
 ) -> tuple[tuple[str, ...], str | None]:
-    """The text and pair to predict, where no header shows that the commas are not the text's own."""
+    """Choose the text and pair to predict, where no header shows that the commas separate columns."""
     found, trained = [name for name, x in free.items() if not x.aside], table.wanted.trained
     takes_two = trained.pair if trained else table.wanted.prose and len(found) == 2 < len(free)
     paired = bool(takes_two and not pair)
@@ -113,7 +116,7 @@ def _beside_ids_and_labels(
 
 
 def _check_trained(table: Table, trained: Columns, columns: Columns) -> None:
-    """Says so when a column that the model was trained on has been replaced by a guess."""
+    """Warn if a guess replaces a column that the model was trained on. Refuse if a joined one is missing."""
     reading = table.reading
     if len(trained.text) > len(columns.text) and not reading.text_column:
         some_parts = any(find_column(table, name) for name in trained.text)
@@ -134,10 +137,13 @@ def _check_trained(table: Table, trained: Columns, columns: Columns) -> None:
             )
 
 
-def _texts(
+def _choose_texts(
     table: Table, free: dict[str, Profile], count: int | None, flag: str = "--text-column"
 ) -> list[str]:
-    """One column, or the two of a pair. `count` is how many the model takes, if that is settled."""
+    """Choose the text column, or the two of a pair.
+
+    `count` is how many the model takes, if that is settled.
+    """
     if len(table.names) > 1:
         others = {x for x in free if names_label(x) or names_id(x) or x in table.answers}
         free = {name: x for name, x in free.items() if name not in others}
@@ -146,7 +152,7 @@ def _texts(
         return [text, pair]
     if text and count != 2:
         return [text]
-    if count != 1 and (both := _pair(table, free, certain=count == 2)):
+    if count != 1 and (both := _find_pair(table, free, certain=count == 2)):
         return both
     if count == 2:
         raise unclear(table, *_NO_PAIR)
@@ -171,12 +177,16 @@ def _texts(
             problem += "" if table.wanted.prose else ", or add --pair-column"
         raise unclear(table, problem, flag)
     elif not found:
-        raise lacks_text(table, free, flag)
+        raise no_text_error(table, free, flag)
     return found[:1]
 
 
-def _pair(table: Table, free: dict[str, Profile], certain: bool) -> list[str] | None:
-    """Two columns of text may as well be a subject and a body, so names have to say that they are a pair."""
+def _find_pair(table: Table, free: dict[str, Profile], certain: bool) -> list[str] | None:
+    """Find the two columns of a text pair, or return None.
+
+    Two columns of text may as well be a subject and a body, so under a header their names must say that they
+    are a pair.
+    """
     if not table.has_header:
         found = [name for name, x in free.items() if x.prose]
         if (
@@ -193,7 +203,7 @@ def _pair(table: Table, free: dict[str, Profile], certain: bool) -> list[str] | 
     return pairs[0] if len(pairs) == 1 else None
 
 
-def _label(table: Table, free: dict[str, Profile]) -> str:
+def _choose_label(table: Table, free: dict[str, Profile]) -> str:
     named = [] if table.tool else list(filter(names_label, free))
     found = table.answers or named or class_columns(table, free) or list(filter(names_label, free))
     found = [x for x in found if x in table.answers or not inner_paths(table, [x])]
@@ -204,19 +214,24 @@ def _label(table: Table, free: dict[str, Profile]) -> str:
     if len(found) > 1:
         raise unclear(table, f"the label could be in {quoted(found)}", "--label-column")
     if not found or len(table.names) == 1:
-        raise lacks_labels(table, free)
+        raise no_labels_error(table, free)
     return found[0]
 
 
 def _without_codes(table: Table, names: list[str]) -> list[str]:
-    """Of a column of names and others that only number those names, keep the first."""
-    worded = [name for name in names if not all(map(is_number, table.texts(name)))]
+    """Keep only the column of label names, if the other columns just give those names numbers."""
+    with_names = [name for name in names if not all(map(is_number, table.texts(name)))]
     rows = {tuple(str(cells.get(name)) for name in names) for cells in table.sample}
-    in_step = all(len(set(column)) == len(rows) for column in zip(*rows, strict=True))
-    return worded if len(worded) == 1 and in_step and 2 < len(rows) <= len(table.sample) / 2 else names
+    one_to_one = all(len(set(column)) == len(rows) for column in zip(*rows, strict=True))
+    return (
+        with_names
+        if len(with_names) == 1 and one_to_one and 2 < len(rows) <= len(table.sample) / 2
+        else names
+    )
 
 
 def find_column(table: Table, wanted: str) -> str | None:
+    """Find a column by its name, by its name in another case or spacing, or by its number from 1."""
     if wanted in table.names:
         return wanted
     alike = [name for name in table.names if name_key(name) == name_key(wanted)]
@@ -225,6 +240,7 @@ def find_column(table: Table, wanted: str) -> str | None:
 
 
 def named_column(table: Table, wanted: str, flag: str) -> str:
+    """Find the column that `flag` names, or raise an error that lists the columns."""
     if (name := find_column(table, wanted)) is None:
         raise unclear(table, f"there is no column '{wanted}'", flag)
     return name

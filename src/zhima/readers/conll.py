@@ -17,12 +17,14 @@ from zhima.text.tags import OUTSIDE, scheme_of
 
 _UNIVERSAL = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _SUFFIXES = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".bmes", ".bioes")
-_PLACED = re.compile(r"(\D+|\d)\d+")  # Weibo NER gives each character its place in its word
-_REMARK = re.compile(r"#\s*[\w. -]+ =( |$)|-DOCSTART-")
+_WITH_POSITION = re.compile(r"(\D+|\d)\d+")  # Weibo NER appends to each character its position in its word
+_COMMENT = re.compile(r"#\s*[\w. -]+ =( |$)|-DOCSTART-")
 
 
 @dataclass(frozen=True)
 class Conll:
+    """The layout of a CoNLL file, which splits its lines into cells and sentences."""
+
     tabs: bool
     width: int
     universal: bool = False
@@ -44,16 +46,17 @@ class Conll:
                 yield words
 
     def _is_word(self, line: str) -> bool:
-        if self.universal:  # a range spans words that follow it, and a decimal is a word left unsaid
+        if self.universal:  # skip comments, multiword tokens (1-2) and empty nodes (1.1)
             return not re.match(r"#|\d+[-.]\d+\s", line)
-        remark = line.startswith("# ") and len(line.split()) > self.width
-        return not (remark or _REMARK.match(line))
+        is_comment = line.startswith("# ") and len(line.split()) > self.width
+        return not (is_comment or _COMMENT.match(line))
 
 
 def find_conll(table: Table, text: Text) -> Conll | None:
+    """Infer a CoNLL layout from a file's first lines. Returns None if the file is not CoNLL."""
     head, suffix, reading, labelled = text.first_lines, text.file.suffix, table.reading, table.wanted.labels
     if not (table.wanted.words or any(not x.strip() for x in head)):
-        return None  # only sentences with intents are of use, and blank lines part those
+        return None  # only sentences with intents are of use, and blank lines separate those
     lines = [line.strip("\r\n") for line in head if line.strip() and not re.match("# |-DOCSTART-", line)]
     if not lines:
         return None
@@ -65,13 +68,13 @@ def find_conll(table: Table, text: Text) -> Conll | None:
     layout = Conll(tabs, width, numbered and width == len(_UNIVERSAL), numbered)
     if layout.universal and (suffix in _SUFFIXES or sum(row[0] == "1" for row in rows) > 1 or reading.task):
         return layout
-    told = suffix in _SUFFIXES or (reading.task and labelled)
+    declared = suffix in _SUFFIXES or (reading.task and labelled)
     titled = tabs and by_name(rows[0], (*WORDS, "text", "文本")) and by_name(rows[0], TAGS)
     if width > 1 and _end_with_intents([[row for _, row in block] for block in layout.sentences(head)]):
         return replace(layout, intents=True)
     if (
-        len(rows) < (0.5 if told else 0.8) * len(lines)
-        or sum(" " in row[numbered].strip() for row in rows) > (0.3 if told else 0.05) * len(rows)
+        len(rows) < (0.5 if declared else 0.8) * len(lines)
+        or sum(" " in row[numbered].strip() for row in rows) > (0.3 if declared else 0.05) * len(rows)
         or (width == 1 and (labelled or table.wanted.prose))
         or (suffix == ".csv" and not tabs)
         or (titled or (tabs and reading.header))  # a table, whose columns have names
@@ -81,7 +84,9 @@ def find_conll(table: Table, text: Text) -> Conll | None:
     blocks = [[row for _, row in block if len(row) == width] for block in layout.sentences(head)]
     pairs = [[(row[numbered], row[-1]) for row in block] for block in blocks if block]
     unnamed = reading.label_column is None or len(pairs) > 1
-    sure = (told and (reading.task or len(pairs) > 1)) or (unnamed and looks_like_sentences(pairs, width > 1))
+    sure = (declared and (reading.task or len(pairs) > 1)) or (
+        unnamed and looks_like_sentences(pairs, width > 1)
+    )
     return layout if sure else None
 
 
@@ -92,7 +97,7 @@ def _end_with_intents(blocks: list[list[list[str]]]) -> bool:
 
 
 def looks_like_sentences(blocks: list[list[tuple[str, str]]], tagged: bool = True) -> bool:
-    """Words with their tags, and not short texts with their classes and a stray blank line."""
+    """True if the blocks are words with their tags, not short texts with classes and stray blank lines."""
     words, tags = [word for block in blocks for word, _ in block], [t for block in blocks for _, t in block]
     if not words or sum(map(count_words, words)) > 1.5 * len(words):
         return False
@@ -135,7 +140,7 @@ def read_conll(table: Table, text: Text, layout: Conll) -> None:
     tag = "tags" if tag == usual[1] and not layout.universal else tag
     table.names = [word, tag]
 
-    placed = have_places([row[at] for row in head if len(row) == layout.width])
+    has_positions = have_positions([row[at] for row in head if len(row) == layout.width])
 
     def rows() -> Iterator[Row]:
         for count, block in enumerate(layout.sentences(text.lines())):
@@ -149,21 +154,22 @@ def read_conll(table: Table, text: Text, layout: Conll) -> None:
             if layout.universal and set(tags) == {"_"} and tag in ("upos", "xpos"):
                 tags = []
             words = [row[min(at, len(row) - 1)] for _, row in block]
-            words, tags = list(map(without_place, words)) if placed else words, tags + intent
+            words, tags = list(map(without_position, words)) if has_positions else words, tags + intent
             yield Row(uneven[0] if uneven else block[0][0], {word: words} | ({tag: tags} if tags else {}))
 
     table.take(rows())
 
 
-def without_place(word: str) -> str:
-    return found[1] if (found := _PLACED.fullmatch(word)) else word
+def without_position(word: str) -> str:
+    """Strip the position that Weibo NER appends to a character."""
+    return found[1] if (found := _WITH_POSITION.fullmatch(word)) else word
 
 
-def have_places(words: list[str]) -> bool:
-    """Whether nearly every word is one character and a number, and the characters are not all digits."""
+def have_positions(words: list[str]) -> bool:
+    """True if nearly every word is one character and its position, and the characters are not all ASCII."""
     placed = [x for x in words if re.fullmatch(r".\d+", x)]
     return len(placed) > 0.9 * len(words) and not all(map(str.isascii, placed))
 
 
-def _is_header(row: list[str], said: bool | None) -> bool:
-    return bool(by_name(row, WORDS) and by_name(row, TAGS)) if said is None else said
+def _is_header(row: list[str], header_flag: bool | None) -> bool:
+    return bool(by_name(row, WORDS) and by_name(row, TAGS)) if header_flag is None else header_flag

@@ -1,4 +1,4 @@
-"""Bytes to text."""
+"""Detecting a file's encoding, and decoding its bytes to text."""
 
 import io
 import re
@@ -16,13 +16,16 @@ from zhima.readers.limits import LONGEST_LINE
 HEAD = 1 << 18  # bytes that decide a file's format and layout
 _BLOCK, _BLOCKS_SEARCHED = 1 << 13, 1 << 13
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp950", "cp1252"]
-_UNMARKED = ["utf_16_le", "utf_16_be"]  # these decode nearly any bytes, but a line end in them has a zero
+_WITHOUT_BOM = ["utf_16_le", "utf_16_be"]  # these decode nearly any bytes, but a line end in them has a zero
 _CONTROL = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Text:
-    """One pass at a time. If `lenient`, a byte that does not decode stays, as a broken character."""
+    """A file decoded as text, which can be read by one pass at a time.
+
+    If `lenient`, a byte that does not decode is kept, as a lone surrogate.
+    """
 
     def __init__(self, file: File, encoding: str | None, lenient: bool = False) -> None:
         self.file, self.name, self.lenient, self.warnings = file, file.name, lenient, list[str]()
@@ -44,7 +47,7 @@ class Text:
             self.first_lines.pop()  # it may be cut short
 
     def _guess(self) -> str:
-        """From the first bytes that are not ASCII, as all the encodings agree on the others."""
+        """Guess the encoding from the first bytes that are not ASCII, as all agree on the others."""
         self.file.stream.seek(0)
         blocks = islice(iter(partial(self.file.stream.read, _BLOCK), b""), _BLOCKS_SEARCHED)
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
@@ -54,10 +57,10 @@ class Text:
         with suppress(UnicodeError):  # the library takes some short UTF-8 with emoji for GB18030
             if "\0" not in sample.decode():
                 return "utf-8"
-        among = _ENCODINGS + _UNMARKED * (b"\0" in sample)
-        with suppress(UnicodeError):  # and a few words of GB2312 for Big5, which is seldom valid GB2312
-            among = [name for name in among if name != "cp950" or not sample.decode("gb2312")]
-        match = from_bytes(sample, cp_isolation=among, preemptive_behaviour=False).best()
+        candidates = _ENCODINGS + _WITHOUT_BOM if b"\0" in sample else _ENCODINGS
+        with suppress(UnicodeError):  # it also takes short GB2312 for Big5, which is seldom valid GB2312
+            candidates = [name for name in candidates if name != "cp950" or not sample.decode("gb2312")]
+        match = from_bytes(sample, cp_isolation=candidates, preemptive_behaviour=False).best()
         if match and not match.bom and match.encoding != "utf_8":
             shown = next((line for line in str(match).splitlines() if not line.isascii()), str(match))
             self.warnings.append(
@@ -67,11 +70,11 @@ class Text:
         return match.encoding.replace("_", "-") if match else "utf-8"
 
     def lines(self) -> Iterator[str]:
-        """With their ends. Files that were joined end to end have a byte-order mark at each seam."""
+        """Yield the lines with their line ends, and without the byte-order marks of concatenated files."""
         return (line.lstrip("\ufeff") for line in self._read(by_line=True))
 
     def blocks(self) -> Iterator[str]:
-        """With every line end as \\n."""
+        """Yield the text in blocks, with every line end as \\n."""
         return self._read(by_line=False)
 
     def _read(self, by_line: bool) -> Iterator[str]:
@@ -88,7 +91,7 @@ class Text:
                     line += piece.count("\n", 0, stray.start())
                     raise UnicodeError
                 yield piece
-                line += by_line or piece.count("\n")
+                line += 1 if by_line else piece.count("\n")
         except UnicodeError:
             problem = f"this is not {self.encoding} text. Mend the line, or name the right --encoding."
             raise DataError(problem, self.name, line) from None

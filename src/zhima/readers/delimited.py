@@ -1,4 +1,4 @@
-"""CSV and TSV: the delimiter and the quoting."""
+"""CSV and TSV: inferring the delimiter and the quoting, and parsing the records."""
 
 import csv
 import re
@@ -27,7 +27,7 @@ csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
 class Record(NamedTuple):
     line: int
     cells: list[str]
-    written: Sequence[object] | None = None  # if they differ: with their leading spaces, or their types
+    written: Sequence[object] | None = None  # the cells with their leading spaces or types, if that differs
     problem: str = ""
     unstripped: list[str] | None = None  # with their leading spaces, even where those only follow delimiters
 
@@ -40,10 +40,10 @@ class Split(NamedTuple):
 
 
 def find_delimiter(text: Text) -> list[Split]:
-    """The one that gives the most lines the same number of cells. Several, if nothing tells them apart."""
+    """Find the delimiter that gives the most lines the same number of cells. A tie returns several."""
     lines, splits = [line.replace("\r", " ") for line in text.first_lines], []
     for delimiter in "\t" + IN_PROSE:
-        quote = '"' if delimiter != "\t" or _quoted(lines, delimiter) else None
+        quote = '"' if delimiter != "\t" or _uses_quoting(lines, delimiter) else None
         rows = [
             row for row in csv.reader(lines, delimiter=delimiter, quotechar=quote) if "".join(row).strip()
         ]
@@ -65,14 +65,19 @@ def find_marker(lines: list[str]) -> str | None:
 
 
 def records(text: Text, delimiter: str) -> Iterator[Record]:
-    """After a quote that does not close, it goes on from the next line."""
-    quoted = delimiter in IN_PROSE or _quoted(islice(text.lines(), _LINES_FOR_QUOTING), delimiter)
-    lines, taken, again, line, reread = text.lines(), list[str](), deque[str](), 1, 0
+    """Parse a file's records.
+
+    One with an unclosed quote gets a `problem`, and parsing resumes on the next line.
+    """
+    quoted = delimiter in IN_PROSE or _uses_quoting(islice(text.lines(), _LINES_FOR_QUOTING), delimiter)
+    lines, taken, to_reread, line, reread = text.lines(), list[str](), deque[str](), 1, 0
     # Spaces after a delimiter are a text's own, unless the first line has them too.
-    spaced = delimiter in IN_PROSE and not re.match(rf"[^\n{delimiter}]*[{delimiter}] ", text.head.lstrip())
+    keeps_spaces = delimiter in IN_PROSE and not re.match(
+        rf"[^\n{delimiter}]*[{delimiter}] ", text.head.lstrip()
+    )
 
     def take() -> str | None:
-        if (found := again.popleft() if again else next(lines, None)) is None:
+        if (found := to_reread.popleft() if to_reread else next(lines, None)) is None:
             return None
         if text.newline and "\r" in found[:-2]:
             found = _STRAY_RETURN.sub(_STAND_IN, found)
@@ -96,7 +101,7 @@ def records(text: Text, delimiter: str) -> Iterator[Record]:
                 if delimiter in IN_PROSE and f"{delimiter} " in delimiter + "".join(taken):
                     written = next(parse(taken, False))
                 unstripped = written if written != cells and len(written) == len(cells) else None
-                yield Record(line, cells, unstripped if spaced else None, "", unstripped)
+                yield Record(line, cells, unstripped if keeps_spaces else None, "", unstripped)
                 line += len(taken)
                 taken.clear()
             return
@@ -104,13 +109,13 @@ def records(text: Text, delimiter: str) -> Iterator[Record]:
             if reread > 10 * (line + len(taken)):  # many such quotes could each send it to the end and back
                 raise DataError(UNCLOSED, text.name, line) from None
         yield Record(line, taken[0].replace(_STAND_IN, "\r").rstrip("\r\n").split(delimiter), None, UNCLOSED)
-        again.extendleft(reversed(taken[1:]))
+        to_reread.extendleft(reversed(taken[1:]))
         line, reread = line + 1, reread + len(taken)
         taken.clear()
 
 
-def _quoted(lines: Iterable[str], delimiter: str) -> bool:
-    """Whether quotes wrap cells, as a spreadsheet writes them, or are just part of the text."""
+def _uses_quoting(lines: Iterable[str], delimiter: str) -> bool:
+    """True if quotes wrap cells, as a spreadsheet writes them, or are just part of the text."""
     counts: list[int] = []
 
     def counted() -> Iterator[str]:

@@ -16,6 +16,8 @@ from zhima.readers.limits import check_unpacked
 
 
 class File(NamedTuple):
+    """An open, seekable stream of bytes. `packed` is true if it is being decompressed from gzip."""
+
     name: str
     stream: IO[bytes]
     suffix: str = ""  # in lower case, without .gz

@@ -29,7 +29,7 @@ def files_of(path: Path, labelled: bool) -> list[Path] | None:
         return None
     if path.suffix.lower() == ".ann":
         return [x for x in path.parent.iterdir() if x.stem == path.stem]
-    # `seq.in` is plain text to whoever wants no labels.
+    # If no labels are wanted, `seq.in` is read alone, as plain text.
     if (name := _ALIGNED_NAME.fullmatch(path.name)) and (name["tags"] or (name["text"] and labelled)):
         beside = _aligned_sets(sorted(path.parent.iterdir())).get((path.parent, name[1]), {})
         return list(beside.values()) or None
@@ -39,14 +39,14 @@ def files_of(path: Path, labelled: bool) -> list[Path] | None:
 def read_folder(table: Table, folder: Path, paths: list[Path]) -> None:
     if any(path.suffix.lower() == ".ann" for path in paths):
         table.format, table.tool, table.answers, table.unconfirmed = "standoff", "brat", ["entities"], True
-        rows = _brat(table, folder, paths)
+        rows = _brat_rows(table, folder, paths)
     elif sets := _aligned_sets(paths):
         table.format, table.unit = "aligned files", "line" if len(sets) == 1 else "row"
-        examples = (cells for files in sets.values() for cells in _aligned(table, files))
+        examples = (cells for files in sets.values() for cells in _aligned_rows(table, files))
         rows = (Row(*numbered) for numbered in enumerate(examples, 1))
         paths = [files["text"] for files in sets.values()]
     else:
-        return table.take(_classes(table, folder, paths))
+        return table.take(_class_folder_rows(table, folder, paths))
     parts = sorted({x.relative_to(folder).parts[0] for x in paths if x.parent != folder})
     if table.wanted.labels and are_splits(parts):
         table.warn(f"its folders {listed(parts)} are read as one. To keep one for scoring, name the other.")
@@ -57,31 +57,38 @@ def _read(table: Table, path: Path) -> str:
     with open_file(str(path)) as file:
         text = Text(file, table.reading.encoding)
         table.encoding = text.encoding
-        table.warnings += text.warnings[: not table.warnings]
+        if not table.warnings:  # one warning serves the whole folder
+            table.warnings += text.warnings[:1]
         return "".join(text.blocks()).lstrip("\ufeff")
 
 
-def _brat(table: Table, folder: Path, paths: list[Path]) -> Iterator[Row]:
-    texts, notes = ({x.with_suffix(""): x for x in paths if x.suffix.lower() == y} for y in (".txt", ".ann"))
-    for stem in sorted(notes.keys() - texts.keys()):
-        raise DataError(f"its text is missing. Put {stem.name}.txt beside it.", str(notes[stem]))
+def _brat_rows(table: Table, folder: Path, paths: list[Path]) -> Iterator[Row]:
+    """Yield a row for each .txt file, with the entities of its .ann file."""
+    texts, annotations = (
+        {x.with_suffix(""): x for x in paths if x.suffix.lower() == y} for y in (".txt", ".ann")
+    )
+    for stem in sorted(annotations.keys() - texts.keys()):
+        raise DataError(f"its text is missing. Put {stem.name}.txt beside it.", str(annotations[stem]))
     nested = Places("file")
     for number, (stem, path) in enumerate(texts.items(), 1):
         name, text = path.relative_to(folder).as_posix(), _read(table, path).rstrip("\n")
-        spans = list(_text_bound(table, notes[stem], text)) if stem in notes else []
+        spans = list(_text_bound(table, annotations[stem], text)) if stem in annotations else []
         kept = without_overlaps(sorted(spans, key=lambda span: span["start"] - span["end"]))
         if len(kept) < len(spans):  # a document is too much to lose for one span
             nested.add(name)
         cells = {"id": name, "text": text, "entities": kept}
         yield Row(
-            number, cells, {"file": name, "text": text}, unlabelled="" if stem in notes else "no .ann file"
+            number,
+            cells,
+            {"file": name, "text": text},
+            unlabelled="" if stem in annotations else "no .ann file",
         )
     if nested.count and table.wanted.labels:
         table.warn(f"kept only the longest of the spans that overlap in {nested.rows('nested spans')}.")
 
 
 def _text_bound(table: Table, path: Path, text: str) -> Iterator[dict[str, Any]]:
-    """The entities of a .ann file. Relations, events, attributes and notes have other letters than T."""
+    """Yield the entities of a .ann file: its T lines. Other letters are relations, events and notes."""
     for number, line in enumerate(_read(table, path).split("\n"), 1):
         if not line.lstrip().startswith("T"):
             continue
@@ -107,7 +114,7 @@ def _aligned_sets(paths: list[Path]) -> dict[tuple[Path, str], dict[str, Path]]:
     return {key: files for key, files in sets.items() if "text" in files}
 
 
-def _aligned(table: Table, files: dict[str, Path]) -> Iterator[dict[str, str]]:
+def _aligned_rows(table: Table, files: dict[str, Path]) -> Iterator[dict[str, str]]:
     columns = {x: _read(table, files[x]).rstrip().split("\n") for x in _ALIGNED if x in files}
     if len(set(map(len, columns.values()))) > 1:  # an editor may have added blank lines to one of them
         columns = {name: list(filter(str.strip, lines)) for name, lines in columns.items()}
@@ -119,7 +126,8 @@ def _aligned(table: Table, files: dict[str, Path]) -> Iterator[dict[str, str]]:
         yield dict(zip(columns, map(str.strip, cells), strict=True))
 
 
-def _classes(table: Table, folder: Path, paths: list[Path]) -> Iterator[Row]:
+def _class_folder_rows(table: Table, folder: Path, paths: list[Path]) -> Iterator[Row]:
+    """Yield a row for each file, labelled with the name of its folder."""
     if tables := [path for path in paths if path.suffix.lower() in _TABLES]:
         raise table.unknown(f"a folder of files such as {tables[0].name} is not read. Name one file.")
     if deep := [x for x in paths if len(x.relative_to(folder).parts) > 2]:

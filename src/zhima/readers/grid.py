@@ -1,4 +1,4 @@
-"""The records of a CSV, a TSV or a sheet as rows: the header, and what fits under it."""
+"""Turning the records of a CSV, a TSV or a sheet into rows: the header, and the cells under it."""
 
 import re
 from collections import Counter
@@ -7,12 +7,12 @@ from itertools import chain, islice
 
 from zhima.console import listed
 from zhima.readers.cells import is_number
-from zhima.readers.column_groups import are_plainly_groups, columns_by_label, read_columns_by_label
+from zhima.readers.column_groups import are_clearly_groups, columns_by_label, read_columns_by_label
 from zhima.readers.delimited import IN_PROSE, Record
 from zhima.readers.labels import look_like_classes
 from zhima.readers.limits import MOST_COLUMNS, check_width
 from zhima.readers.names import count_words, name_key, names_id, names_label, names_text
-from zhima.readers.predictions import numbers_its_columns, result_keys
+from zhima.readers.predictions import has_numbered_columns, result_keys
 from zhima.readers.reading import WHOLE_LINE
 from zhima.readers.spills import ends_with_text, width_before_spills
 from zhima.readers.table import SAMPLE, Places, Row, Table
@@ -20,21 +20,22 @@ from zhima.readers.table import SAMPLE, Places, Row, Table
 _MOST_TITLE_ROWS = 10
 _NO_VALUE = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|[-?？]+")
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|合计|总计|合計|總計)[:：]?")
-_ASKING = tuple("?？:：")
+_QUESTION_ENDINGS = tuple("?？:：")
 _UNNAMED = re.compile(r"|Unnamed: \d+")
 # Qualtrics has two more rows of headings, and SurveyMonkey one.
 _SUBHEADING = re.compile(r'\{"ImportId":.*|Open-Ended Response')
 
 
 def read_grid(table: Table, records: Iterator[Record]) -> None:
+    """Find the header and the columns' names, and give the table the rows below."""
     first = list(islice(records, SAMPLE))
-    sound = (x for x in first if "".join(x.cells).strip() and not x.problem)
-    filled = [(x.line, [cell.strip() for cell in x.cells]) for x in sound]
+    valid = (x for x in first if "".join(x.cells).strip() and not x.problem)
+    filled = [(x.line, [cell.strip() for cell in x.cells]) for x in valid]
     if not (rows := [cells for _, cells in filled]):
         raise table.error(next((x.problem for x in first if x.problem), "it has no rows."))
     check_width(table.name, max(map(len, rows[:_MOST_TITLE_ROWS])))
-    by_label = columns_by_label(table, rows, known_names(table, rows[0]))
-    if by_label and are_plainly_groups(table, by_label):
+    by_label = columns_by_label(table, rows, count_known_names(table, rows[0]))
+    if by_label and are_clearly_groups(table, by_label):
         return read_columns_by_label(table, chain(first, records), filled[0][0], rows[0])
     below = next((i for i, row in enumerate(rows[:3]) if any(map(_SUBHEADING.fullmatch, row))), 0)
     at = None if table.reading.header is False else 0 if below else _find_header(table, rows, bool(by_label))
@@ -45,7 +46,9 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
         start, titles = 0, [""] * ((commas and width_before_spills(rows)) or usual)
     else:
         start, titles = filled[at + below][0], list(rows[at])
-        if table.reading.header is None and not (below or known_names(table, titles) or _counts_up(titles)):
+        if table.reading.header is None and not (
+            below or count_known_names(table, titles) or _are_default_titles(titles)
+        ):
             table.warn("this is taken for a header. Pass --no-header if it is a row.", start)
         if at:
             table.warn("this is the header, and what is above it is left out.", start)
@@ -65,7 +68,7 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
         elif not names_text(titles[-1]):
             spare = 0
     # pandas counts from 0 and flags count from 1, so its numbers cannot serve as names.
-    table.has_header = bool(start) and not _numbers_columns(titles)
+    table.has_header = bool(start) and not _is_pandas_header(titles)
     counts = Counter(title or str(number) for number, title in enumerate(titles, 1))
     table.names = [
         f"{title} ({number})" if title and counts[title] > 1 else title or str(number)
@@ -84,7 +87,7 @@ def _without_spare_columns(titles: list[str], rows: list[list[str]]) -> list[str
 
 
 def _spills_in_sheet(table: Table, rows: list[list[str]], titles: list[str], width: int) -> bool:
-    """Whether a sheet `width` wide was made from a CSV file whose last text ran on beyond the `titles`."""
+    """True if a sheet `width` wide was made from a CSV file whose last text ran on beyond the `titles`."""
     reading, last = table.reading, len(titles)
     flags = *reading.text_column, reading.pair_column, reading.label_column
     if last >= width or any(flag and flag.isdecimal() and int(flag) > last for flag in flags):
@@ -97,7 +100,7 @@ def _spills_in_sheet(table: Table, rows: list[list[str]], titles: list[str], wid
 def _body(
     table: Table, records: Iterable[Record], start: int, titles: list[str], spare: int
 ) -> Iterator[Row]:
-    """A text in the last column may run on into `spare` more, where its commas split it."""
+    """Yield the rows below line `start`. Commas may have split the last text over `spare` extra cells."""
     names, width, in_sheet = list(table.names), len(titles), table.unit != "line"
     delimiter = "," if in_sheet else table.delimiter or "\x1f"
     joined, spilled = Places(), Places(table.unit)
@@ -143,14 +146,14 @@ def _body(
 
 
 def _quotes_are_in_text(cells: list[str], width: int) -> bool:
-    """Whether a line's quotes are all in its last column's text, and none of them wraps that text."""
+    """True if a line's quotes are all in its last column's text, and none of them wraps that text."""
     if len(cells) < width or any(cell.startswith('"') for cell in cells[: width - 1]):
         return False
     return not cells[width - 1].startswith('"') or "".join(cells).count('"') % 2 == 0
 
 
 def _joins_rows(cells: list[str], delimiter: str, width: int) -> bool:
-    """Two stray quotes make valid CSV of the rows between them."""
+    """True if a quoted cell seems to hold whole rows. Two stray quotes make valid CSV of the rows between."""
     if "\n" not in "".join(cells):
         return False
     first, *rest = re.split(r"[\r\n]+", delimiter.join(map(str.strip, cells)))
@@ -164,7 +167,11 @@ def _joins_rows(cells: list[str], delimiter: str, width: int) -> bool:
 
 
 def is_totals(rows: list[Row]) -> bool:
-    """The last row has the word and else only numbers, and one of them is no other row's label."""
+    """True if the last row is a row of totals.
+
+    It has a word such as "total" and otherwise only numbers, one of which is not in its column in any other
+    row.
+    """
     filled = [(name, text) for name, cell in rows[-1].cells.items() if (text := str(cell).strip())]
     (_, first), *rest = filled[::-1] if len(filled) == 2 and is_number(filled[0][1]) else filled
     return (
@@ -174,13 +181,13 @@ def is_totals(rows: list[Row]) -> bool:
     )
 
 
-def known_names(table: Table, row: list[str]) -> int:
-    """How many of the cells are usual names of columns, or were named by a flag or the training file."""
+def count_known_names(table: Table, row: list[str]) -> int:
+    """Count the cells that are usual names of columns, or were named by a flag or the training file."""
     cells = [cell.strip() for cell in row if len(cell) < 100]
     keys = result_keys(table, cells)
-    if numbers_its_columns(cells, keys):
+    if has_numbered_columns(cells, keys):
         return len(cells)
-    asked, titles = set(map(name_key, asked_names(table))), table.wanted.titles
+    asked, titles = set(map(name_key, requested_names(table))), table.wanted.titles
     known = {
         cell
         for cell in filter(None, cells)
@@ -195,31 +202,35 @@ def known_names(table: Table, row: list[str]) -> int:
     return len(known | others) if len(known | others) > 1 else len(known)
 
 
-def asked_names(table: Table) -> list[str]:
+def requested_names(table: Table) -> list[str]:
+    """List the column names that the flags or the training file ask for."""
     reading, trained = table.reading, table.wanted.trained
-    said = [*reading.text_column, reading.pair_column, reading.label_column]
-    learnt = [*trained.text, trained.pair, trained.label, *trained.choices, *trained.flags] if trained else []
-    return [name for name in (*said, *learnt) if name and not name.isdecimal()]
+    from_flags = [*reading.text_column, reading.pair_column, reading.label_column]
+    from_training = (
+        [*trained.text, trained.pair, trained.label, *trained.choices, *trained.flags] if trained else []
+    )
+    return [name for name in (*from_flags, *from_training) if name and not name.isdecimal()]
 
 
 def _find_header(table: Table, rows: list[list[str]], could_be_groups: bool) -> int | None:
-    if _numbers_columns(rows[0]) or _counts_up(rows[0]):
+    """Return the index of the header row, or None if there is none. Raises if it cannot be told."""
+    if _is_pandas_header(rows[0]) or _are_default_titles(rows[0]):
         return 0
     top = rows[:_MOST_TITLE_ROWS]
     for at, row in enumerate(top):
         narrower = all(sum(map(bool, above)) < sum(map(bool, row)) for above in top[:at])
-        if known_names(table, row) > 1 and (narrower or not _is_data(top[0], rows[1:])):
+        if count_known_names(table, row) > 1 and (narrower or not _is_data(top[0], rows[1:])):
             return at
     wide = (at for at, row in enumerate(top) if sum(map(bool, row)) > 1)
-    at = 0 if known_names(table, top[0][:1]) else next(wide, 0)
-    first, rest, known = rows[at], rows[at + 1 :], known_names(table, rows[at])
+    at = 0 if count_known_names(table, top[0][:1]) else next(wide, 0)
+    first, rest, known = rows[at], rows[at + 1 :], count_known_names(table, rows[at])
     if table.reading.header or known == sum(map(bool, first)):
         return at
     if rest and _is_second_heading(first, rest[0], rest[1:]):
         rest = rest[1:]
     if _is_data(first, rest):  # but columns may be named by numbers, such as years
-        named = {"text", *map(name_key, asked_names(table))} & set(map(name_key, first))
-        return at if named and rest and not _comes_again(first, rest) else None
+        named = {"text", *map(name_key, requested_names(table))} & set(map(name_key, first))
+        return at if named and rest and not _recurs_below(first, rest) else None
     short = all(count_words(cell) <= 3 and not cell.endswith(tuple(".!?。！？")) for cell in first)
     if known and (short or len(rest) >= 10):
         return at
@@ -229,10 +240,10 @@ def _find_header(table: Table, rows: list[list[str]], could_be_groups: bool) -> 
     columns = [cells for index in range(len(first)) if (cells := _column(rest, index))]
     numbers = all(first) and any(len(cells) > 1 and all(map(is_number, cells)) for cells in columns)
     prose = any(sum(count_words(cell) > 3 for cell in cells) > 0.7 * len(cells) for cells in columns)
-    closed = any(len(cells) > 3 and min(Counter(cells).values()) > 1 for cells in columns)
-    if numbers or (short and prose and closed):
+    categorical = any(len(cells) > 3 and min(Counter(cells).values()) > 1 for cells in columns)
+    if numbers or (short and prose and categorical):
         return at
-    if short and len(rest) > 2 and (prose or (closed and len(rest) >= 20)):
+    if short and len(rest) > 2 and (prose or (categorical and len(rest) >= 20)):
         remedy = "Pass --header or --no-header."
         if could_be_groups and table.wanted.labels:
             remedy = (
@@ -243,7 +254,10 @@ def _find_header(table: Table, rows: list[list[str]], could_be_groups: bool) -> 
 
 
 def _is_second_heading(titles: list[str], row: list[str], rest: list[list[str]]) -> bool:
-    """A survey's export has its questions under their codes, and some sheets a translation of each title."""
+    """True if `row` is a second row of headings under `titles`.
+
+    A survey's export has its questions under their codes, and some sheets a translation of each title.
+    """
     if len(rest) < 3 or row[: len(titles)] == titles or _is_data(row, rest):
         return False
     signs = 0
@@ -258,34 +272,34 @@ def _is_second_heading(titles: list[str], row: list[str], rest: list[list[str]])
 
 
 def _asks_for_a_class(cell: str, below: list[str]) -> bool:
-    """Whether a cell above a column of classes is a question, or a phrase that is longer than any of them."""
+    """True if a cell above a column of classes is a question, or a phrase that is longer than any of them."""
     classes = Counter(below)
     if not (look_like_classes(below) or len(classes) <= len(below) / 5):
         return False
-    asks = cell.endswith(_ASKING) and not any(x.endswith(_ASKING) for x in classes)
+    asks = cell.endswith(_QUESTION_ENDINGS) and not any(x.endswith(_QUESTION_ENDINGS) for x in classes)
     long = count_words(cell) >= max(3, 1.5 * max(map(count_words, classes)))
     return asks or (long and min(classes.values()) > 1)  # among rare labels, one more is no surprise
 
 
-def _numbers_columns(row: list[str]) -> bool:
-    """The header that pandas writes for unnamed columns: `0,1`, or `,0,1` with the index."""
+def _is_pandas_header(row: list[str]) -> bool:
+    """True for the header that pandas writes for unnamed columns: `0,1`, or `,0,1` with the index."""
     cells = row if row[0] else row[1:]
     return bool(cells) and cells == [str(number) for number in range(len(cells))]
 
 
-def _counts_up(row: list[str]) -> bool:
-    """Titles such as v1, v2, which R and others give to columns that have none."""
+def _are_default_titles(row: list[str]) -> bool:
+    """True for titles such as v1, v2, which R and others give to columns that have none."""
     cells = [name_key(cell) for cell in row if not _UNNAMED.fullmatch(cell)]
     stems = "v", "x", "col", "column", "field"
     return len(cells) > 1 and any(cells == [f"{x}{n}" for n in range(1, len(cells) + 1)] for x in stems)
 
 
 def _is_data(row: list[str], rest: list[list[str]]) -> bool:
-    """A header holds no number, and its cells do not come again in other rows of their columns."""
-    return any(map(is_number, row)) or _comes_again(row, rest)
+    """True if a row cannot be a header: it holds a number, or one of its cells recurs in that column."""
+    return any(map(is_number, row)) or _recurs_below(row, rest)
 
 
-def _comes_again(row: list[str], rest: list[list[str]]) -> bool:
+def _recurs_below(row: list[str], rest: list[list[str]]) -> bool:
     others = [other for other in rest if other != row]
     return any(cell in _column(others, at) for at, cell in enumerate(row))
 

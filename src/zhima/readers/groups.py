@@ -41,13 +41,13 @@ def ungroup(table: Table) -> None:
     """Where each row of a table is a group, put a row for each of its examples in its place."""
 
     label = next(filter(names_label, table.names), "")
-    columns = _typed_examples(table, label)
+    columns = _example_columns(table, label)
 
     def value(cells: Cells) -> Cells:
         if not columns:
             return {name: structured(cell) for name, cell in cells.items()}
         lines = (line for name in columns for line in str(cells.get(name, "")).splitlines() if line.strip())
-        return {"label": cells.get(label), "examples": [_unlisted(line) or line for line in lines]}
+        return {"label": cells.get(label), "examples": [_after_bullet(line) or line for line in lines]}
 
     def rows(row: Row) -> list[Row]:
         if row.error or not _group(own := value(row.cells)):
@@ -59,7 +59,7 @@ def ungroup(table: Table) -> None:
         table.take(found for row in table.rows for found in rows(row))
 
 
-def _typed_examples(table: Table, label: str) -> list[str]:
+def _example_columns(table: Table, label: str) -> list[str]:
     """Find where a sheet with one row for each label has its texts: on a cell's lines, or in columns."""
     stems = {name: re.sub(r"[\s#_-]*\d+$", "", name) for name in table.names}
     columns = [name for name, stem in stems.items() if by_name([stem, f"{stem}s"], _EXAMPLES)]
@@ -73,8 +73,8 @@ def _typed_examples(table: Table, label: str) -> list[str]:
     return columns if len(columns) > 2 or (plural and any("\n" in x.strip() for x in cells)) else []
 
 
-def _unlisted(line: str) -> str | None:
-    """The text after a line's bullet, if it has one."""
+def _after_bullet(line: str) -> str | None:
+    """Return the text after a line's bullet, or None if it has no bullet."""
     return found[1] if (found := _LISTED.fullmatch(line)) else None
 
 
@@ -108,7 +108,7 @@ def example_row(table: Table, number: int, value: object) -> Row:
 
 
 def is_outline(text: Text) -> bool:
-    """Whether it is Markdown with nothing but headings and their bullets, as Rasa 1 wrote."""
+    """True if it is Markdown with nothing but headings and their bullets, as Rasa 1 wrote."""
     lines = [line.strip() for line in text.first_lines if line.strip() and "<!--" not in line]
     headings = [found for line in lines if (found := _HEADING.fullmatch(line))]
     bullets = sum(bool(_BULLET.fullmatch(line)) for line in lines)
@@ -138,7 +138,7 @@ def _ungrouped(value: object) -> list[object]:
 
 
 def _group(value: object) -> tuple[str, Any] | None:
-    """The label and the examples of an object that has both, and no text of its own."""
+    """Return the label and the examples of an object that has both and no text of its own, or else None."""
     if not isinstance(value, Mapping) or _has_text(value):
         return None
     names = [key for key, x in value.items() if isinstance(key, str) and isinstance(x, str)]
@@ -156,7 +156,7 @@ def _group(value: object) -> tuple[str, Any] | None:
 
 
 def _has_text(value: Mapping[str, Any]) -> bool:
-    """A group, or a whole file, may have a title or a description."""
+    """True if an object has a text of its own. A title or a description does not count: groups have those."""
     return any(
         isinstance(x, str) and names_text(key) and name_key(key) not in ("title", "description", "描述")
         for key, x in value.items()
@@ -178,14 +178,14 @@ def _are_texts(items: object) -> bool:
 
 
 def _are_sentences(items: object) -> bool:
-    """Tell a list of texts from a list of one text's words."""
+    """True if `items` is a list of texts, and not a list of one text's words."""
     if not (isinstance(items, list) and items and all(isinstance(x, str) for x in items)):
         return False
     return sum(map(count_words, items)) > 2 * len(items)
 
 
 def _are_columns(table: Table, members: Mapping[str, Any]) -> bool:
-    """Lists of one length may be a table's columns. Their names show it, or a column of labels does."""
+    """True if lists of one length are a table's columns, as their names or a column of labels show."""
     lists = [x for x in members.values() if isinstance(x, list) and all(isinstance(y, str) for y in x)]
     if len(lists) < len(members) or len(set(map(len, lists))) > 1:
         return False
@@ -202,7 +202,10 @@ def _are_columns(table: Table, members: Mapping[str, Any]) -> bool:
 
 
 def _text_of(item: object) -> tuple[str, list[dict[str, Any]]] | None:
-    """An example is a string, an object with a text, or a list of parts of which some are entities."""
+    """Return an example's text and spans, or None if it is no example.
+
+    An example is a string, an object with a text, or a list of parts of which some are entities.
+    """
     if isinstance(item, str):
         return without_marks(item.strip())
     if not isinstance(item, Mapping):
@@ -223,6 +226,6 @@ def _text_of(item: object) -> tuple[str, list[dict[str, Any]]] | None:
 
 def _examples(label: str, items: Any) -> Iterator[Example]:
     if isinstance(items, str):
-        items = list(map(_unlisted, items.split("\n")))
+        items = list(map(_after_bullet, items.split("\n")))
     for text, spans in filter(None, map(_text_of, items)):
         yield {"text": text, "label": label, "entities": spans}

@@ -52,7 +52,7 @@ def with_marks(text: str, spans: Iterable[tuple[int, int, str]]) -> str:
 
 
 def _marks_in(text: object) -> set[tuple[str, str]]:
-    """The label and the words of each mark that stands apart from its neighbours, as `a[i](x)` does not."""
+    """Return the label and words of each mark. One that starts inside a word, as in `a[i](x)`, is skipped."""
     plain, spans = without_marks(text[:10_000]) if isinstance(text, str) else ("", [])
     return {(x["label"], x["text"]) for x in spans if not cuts_word(plain, x["start"])}
 
@@ -62,15 +62,15 @@ def _has_marks(texts: Iterable[object]) -> bool:
 
 
 def are_marked(texts: Sequence[object]) -> bool:
-    """Whether someone has marked these texts. Any text may happen to hold something like a mark.
+    """True if someone has marked these texts. Any text may happen to hold something like a mark.
 
-    A slot comes back with other words in it. A link's target does not, and nor does a signature.
+    A real slot recurs with different values. A link's target does not, and nor does a signature.
     """
     marked = list(filter(None, map(_marks_in, texts)))
     marks = set[tuple[str, str]]().union(*marked)
-    slots_return = len(marks) > len({label for label, _ in marks})
+    slots_recur = len(marks) > len({label for label, _ in marks})
     too_few_to_tell = len(marks) >= len(marked) >= len(texts) / 2 and 0 < len(texts) < _FEW_TEXTS
-    return too_few_to_tell or (slots_return and len(marked) >= max(len(texts) / 10, 2))
+    return too_few_to_tell or (slots_recur and len(marked) >= max(len(texts) / 10, 2))
 
 
 def read_marks(table: Table) -> None:

@@ -13,14 +13,14 @@ _PAIR = re.compile(r"(\S+)[/:]([A-Za-z][\w.-]*)")
 
 
 def words_in(cell: object) -> list[str]:
-    """The words or tags of a cell, which lists them or has spaces between them."""
+    """List the words or tags of a cell, which is a list or has spaces between them."""
     value = structured(cell)
     words = value.split() if isinstance(value, str) else value if isinstance(value, list) else []
     return ["" if word is None else str(word).strip() for word in words]
 
 
 def are_tagged_words(lines: list[str]) -> bool:
-    """Whether the lines are sentences such as `Oslo/LOC waits/O`, or `to:O Oslo:B-city <=> flight`."""
+    """True if the lines are sentences such as `Oslo/LOC waits/O`, or `to:O Oslo:B-city <=> flight`."""
     words = [word for line in lines[:200] for word in line[:10_000].partition("<=>")[0].split()]
     tags = [found[2] for word in words if (found := _PAIR.fullmatch(word))]
     several = len(words) >= 2 * len(lines[:200])
@@ -53,23 +53,23 @@ def split_intents(table: Table) -> None:
     text, tags = pair
 
     def split(row: Row) -> Row:
-        words, own = words_in(row.cells.get(text)), words_in(row.cells.get(tags))
-        intent = "".join(own[-1:])
-        if _has_ends(words):
-            words, own = words[1:-1], own[len(own) == len(words) :]
-        cells = {"text": " ".join(words), "tags": " ".join(own[:-1]), "intent": intent}
+        words, row_tags = words_in(row.cells.get(text)), words_in(row.cells.get(tags))
+        intent = "".join(row_tags[-1:])
+        if _has_bos_and_eos(words):
+            words, row_tags = words[1:-1], row_tags[1:] if len(row_tags) == len(words) else row_tags
+        cells = {"text": " ".join(words), "tags": " ".join(row_tags[:-1]), "intent": intent}
         return Row(row.number, cells, error=row.error)
 
     table.format, table.names, table.delimiter = "ATIS", [], None
     table.take(map(split, table.rows))
 
 
-def _has_ends(words: list[str]) -> bool:
+def _has_bos_and_eos(words: list[str]) -> bool:
     return [word.strip("<>").upper() for word in words[:1] + words[-1:]] == ["BOS", "EOS"]
 
 
 def _has_intent(cells: Cells, text: str, tags: str) -> bool:
-    words, own = words_in(cells.get(text)), words_in(cells.get(tags))
-    if len(own) < 2 or not (len(own) == len(words) + 1 or _has_ends(words)):
+    words, row_tags = words_in(cells.get(text)), words_in(cells.get(tags))
+    if len(row_tags) < 2 or not (len(row_tags) == len(words) + 1 or _has_bos_and_eos(words)):
         return False
-    return looks_tagged(["O", "B-", *own[:-1]]) and not looks_tagged(["O", "B-", own[-1]])
+    return looks_tagged(["O", "B-", *row_tags[:-1]]) and not looks_tagged(["O", "B-", row_tags[-1]])

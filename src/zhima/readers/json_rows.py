@@ -64,7 +64,7 @@ def read_json(table: Table, text: Text) -> None:
 
 
 def json_values(blocks: Iterator[str], name: str, array: bool) -> Iterator[tuple[int, object]]:
-    """Each value or error with its first line, without holding the file."""
+    """Stream a file's JSON values, each with its first line. An invalid one comes as a `DataError`."""
     text, at, counted, line, opening, opened = "", 0, 0, 1, None, False
 
     def read_more() -> bool:
@@ -85,7 +85,7 @@ def json_values(blocks: Iterator[str], name: str, array: bool) -> Iterator[tuple
             if opened:
                 yield line, DataError("the file ends inside its JSON array. Copy it again.", name, line)
             return
-        if array and text[at] == "[]"[opened]:
+        if array and text[at] == ("]" if opened else "["):
             opened, at = not opened, at + 1
             continue
         before = text[max(at - 80, 0) : at]
@@ -118,7 +118,7 @@ def json_values(blocks: Iterator[str], name: str, array: bool) -> Iterator[tuple
 
 
 def rows_of_object(table: Table, whole: dict[str, Any]) -> Iterable[object] | None:
-    """None if the object is itself a row. Otherwise it holds rows, or columns."""
+    """Return the rows of an object that holds rows or columns, or None if it is itself a row."""
     nested = {key: x for key, x in whole.items() if isinstance(x, list | dict)}
     tables = [key for key, x in nested.items() if x and all(isinstance(row, dict) for row in x)]
     columns = [dict(enumerate(x)) if isinstance(x, list) else x for x in nested.values()]
@@ -156,7 +156,7 @@ def rows_of_object(table: Table, whole: dict[str, Any]) -> Iterable[object] | No
 
 
 def _are_pairs(value: Any) -> TypeGuard[list[object]]:
-    """spaCy's rows are each a text and an object. NER Annotator has null for one that was skipped."""
+    """True for spaCy's rows, each a text and an object. NER Annotator has null for one that was skipped."""
     rows = [x for x in value if x] if isinstance(value, list) else []
     return bool(rows) and all(isinstance(x, list) and list(map(type, x)) == [str, dict] for x in rows)
 
@@ -171,7 +171,7 @@ def _tables_of_texts(value: object, depth: int = 0) -> list[list[object]]:
 
 
 def _questions(values: Iterable[object]) -> Iterator[object]:
-    """SQuAD nests questions in paragraphs, and those in articles. MRQA starts with a header."""
+    """Flatten SQuAD's articles and paragraphs into a row for each question. MRQA's header is skipped."""
     for value in values:
         fields = value if isinstance(value, dict) else {}
         if isinstance(fields.get("qas"), list):

@@ -1,4 +1,4 @@
-"""Labels as people type them."""
+"""Normalising labels as people type them, and telling what kind of labels a column holds."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from zhima.console import listed
 from zhima.readers.cells import is_number
 from zhima.readers.names import count_words
 from zhima.readers.table import Table
-from zhima.text.tags import respelt
+from zhima.text.tags import normalised_tags
 
 _NO_LABEL = re.compile(r"|\?+|\[ ?\]|#(n/a|ref!|value!|name\?|div/0!|null!|num!)")
 _FEW_NUMBERS = 12
@@ -19,23 +19,24 @@ _MANY_COMBINATIONS = 10
 
 
 def label_key(label: str) -> str:
-    """Equal for labels that differ only by spaces, case, full-width letters, or 1 against 1.0."""
+    """Return a key that is equal for labels that differ only by spaces, case, width, or 1 against 1.0."""
     key = unicodedata.normalize("NFKC", tidy(label).casefold())
     return re.sub(r"^(-?\d+)\.0+$", r"\1", key) if "." in key else key
 
 
 def tidy(label: str) -> str:
-    label = label.encode(errors="replace").decode()  # JSON can hold half a character, and no file of ours can
+    """Collapse a label's whitespace, and remove zero-width spaces and byte-order marks."""
+    label = label.encode(errors="replace").decode()  # JSON can hold a lone surrogate, and UTF-8 cannot
     return " ".join(label.replace("\u200b", "").replace("\ufeff", "").split())
 
 
 def is_blank(label: str) -> bool:
-    """Empty, a question mark, or a spreadsheet's error."""
+    """True if a label is empty, a question mark, or a spreadsheet's error."""
     return bool(_NO_LABEL.fullmatch(label_key(label)))
 
 
 def code_number(label: str) -> str | None:
-    """The number that a spreadsheet makes of a code such as 01."""
+    """Return the number that a spreadsheet makes of a code such as 01, or None for any other label."""
     found = re.fullmatch(r"0*(\d+)", label_key(label))
     return found[1] if found else None
 
@@ -55,7 +56,7 @@ def padded_codes(labels: Iterable[str]) -> dict[str, str]:
 
 
 def merge_spellings(table: Table, labels: Sequence[str]) -> dict[str, str]:
-    """Each label's commonest spelling, but for a code that has lost its zeros."""
+    """Map each label to its commonest spelling. A code that has lost its leading zeros gets them back."""
     counts, commonest = Counter(labels), dict[str, str]()
     spelling = {x: commonest.setdefault(label_key(x), tidy(x)) for x, _ in counts.most_common()}
     codes = padded_codes(commonest.values())
@@ -77,7 +78,10 @@ def split_labels(cell: str) -> list[str]:
 
 
 def joined_labels(labels: Collection[str]) -> list[str]:
-    """Those whose every part is also a label, or a part of another. In a number a comma may be a mark."""
+    """Find the labels that look like several joined in one cell.
+
+    Every part must also be a label, or a part of another. In a number, a comma may be a decimal mark instead.
+    """
     parts = {label: split_labels(label) for label in labels}
     lists = _are_lists_of_numbers(labels)
     uses = Counter(part for label in labels if not is_number(label) for part in set(parts[label]))
@@ -90,8 +94,8 @@ def joined_labels(labels: Collection[str]) -> list[str]:
     ]
 
 
-def are_plainly_joined(labels: Collection[str]) -> bool:
-    """Whether the cells can only be sets of labels: they pair a parent with its child, or combine freely."""
+def are_clearly_joined(labels: Collection[str]) -> bool:
+    """True if the cells can only be sets of labels: they pair a parent with its child, or combine freely."""
     for own in map(split_labels, labels):
         if any(_LAST_LEVEL.sub("", part) in set(own) - {part} for part in own[:20]):
             return True
@@ -102,7 +106,10 @@ def are_plainly_joined(labels: Collection[str]) -> bool:
 
 
 def _are_lists_of_numbers(labels: Collection[str]) -> bool:
-    """Class numbers such as 4,27 come in rising order, and the two sides of a decimal comma do not."""
+    """True if labels such as 4,27 are lists of class numbers, and not decimals.
+
+    Class numbers come in rising order, and the two sides of a decimal comma need not.
+    """
     if not all(re.fullmatch(r"(0|[1-9]\d?)(, ?[1-9]\d?)*", label) for label in labels):
         return False
     lists = [list(map(int, label.split(","))) for label in labels if "," in label]
@@ -112,18 +119,19 @@ def _are_lists_of_numbers(labels: Collection[str]) -> bool:
 
 
 def look_like_classes(texts: Sequence[str]) -> bool:
+    """True if the cells are short values that repeat, and are not all the same."""
     distinct = set(map(label_key, set(texts)))
     return 1 < len(distinct) <= len(texts) / 2 and all(count_words(text) <= 2 for text in distinct)
 
 
 def looks_tagged(labels: Sequence[str]) -> bool:
-    """The BIO tags of a file with one word a line."""
-    tags = set(respelt(labels).values())
+    """True if the labels are BIO tags, or those of a like scheme such as BIOES."""
+    tags = set(normalised_tags(labels).values())
     return "O" in tags and len(tags) > 1 and all(re.match("[BIESM]-", tag) for tag in tags - {"O"})
 
 
 def many_numbers(texts: Sequence[str]) -> bool:
-    """More than stars or half stars have, but for a few slips such as `n/a`."""
+    """True if the cells are mostly numbers, with more distinct values than a star rating has."""
     counts = Counter(texts)
     numbers = [text for text in counts if is_number(text)]
     distinct, rows = len(set(map(label_key, numbers))), sum(counts[text] for text in numbers)

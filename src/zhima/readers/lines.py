@@ -21,6 +21,7 @@ _FIRST_NUMBER, _FIRST_WORD = r"[-+]?\d+(?:\.\d+)?", r"\S+"
 
 
 def numbered(table: Table, text: Text) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number from 1, skipping the first if the user said that it is a header."""
     lines = enumerate((line.rstrip("\r\n") for line in text.lines()), 1)
     return islice(lines, 1 if table.reading.header else 0, None)
 
@@ -50,7 +51,10 @@ def read_fasttext(table: Table, text: Text) -> None:
 
 
 def leading_label(lines: list[str], labelled: bool) -> str | None:
-    """A pattern for the label, if the lines could be `label text`. Sentences often share a first word too."""
+    """Return a pattern for the label if the lines look like `label text`, or else None.
+
+    The test is strict, since sentences often share a first word too.
+    """
     firsts = Counter(words[0] for line in lines if len(words := line.split(maxsplit=1)) > 1)
     few = len(firsts) <= (len(lines) / 2 if labelled else min(max(len(lines) / 5, 2), len(lines) - 1))
     numbers = sum(count for word, count in firsts.items() if is_number(word) and word[-1].isdigit())
@@ -64,14 +68,17 @@ def leading_label(lines: list[str], labelled: bool) -> str | None:
 
 
 def label_to_split(table: Table, label: str | None) -> str | None:
-    """A text to predict keeps its first word, unless a flag or the training file's layout says otherwise."""
+    """Return the pattern of the label to split off each line, or None to keep lines whole.
+
+    A text to predict keeps its first word, unless a flag or the training file's layout says otherwise.
+    """
     reading, (labelled, trained, *_) = table.reading, table.wanted
     if reading.label_column == "1" or reading.text_column == ("2",):
         return label or _FIRST_WORD
     like_training = trained is not None and (trained.label, trained.text) == ("1", ("2",))
     if not (labelled or like_training or (table.wanted.prose and label == _FIRST_NUMBER)):
         if label == _FIRST_NUMBER:
-            warn_whole(table, "--label-column 1")
+            warn_lines_kept_whole(table, "--label-column 1")
         return None
     if label == _FIRST_WORD or (label and not labelled):
         remedy = "" if labelled else f" To keep it in the text, pass --text-column {WHOLE_LINE}."
@@ -79,7 +86,7 @@ def label_to_split(table: Table, label: str | None) -> str | None:
     return label
 
 
-def warn_whole(table: Table, flag: str) -> None:
+def warn_lines_kept_whole(table: Table, flag: str) -> None:
     table.warn(f"each whole line is taken for a text. If a part of it is a label, pass {flag}.")
 
 
@@ -95,6 +102,7 @@ def read_lines(table: Table, text: Text, label: str | None, name: str = "1") -> 
 
 
 def read_aligned(table: Table, text: Text) -> None:
+    """Pair each line with the same line of the `--target` file."""
     sources = list(numbered(table, text))
     with open_file(str(table.reading.target)) as file:
         other = Text(file, table.reading.encoding)

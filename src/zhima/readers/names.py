@@ -39,15 +39,17 @@ TAGS = "ner_tags", "ner", "tags", "tag", "labels", "label", "标签", "upos", "p
 
 
 def name_key(name: str) -> str:
+    """Normalise a column's name for comparison: no case, spaces, underscores or hyphens."""
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def names_text(name: str) -> bool:
+    """True if this is a usual name for a column of texts."""
     return bool(_TEXT.fullmatch(re.sub(r"[#\d]", "", name_key(name))))
 
 
 def named_pairs(names: Iterable[str]) -> list[list[str]]:
-    """Names that say they are two sides of a pair, with the first side first."""
+    """Find the pairs of names that mark two sides of a text pair, such as `premise` and `hypothesis`."""
 
     def seconds(first: str) -> list[str]:
         numbered = [first.replace("1", "2")] if "1" in first else []
@@ -63,32 +65,36 @@ def named_pairs(names: Iterable[str]) -> list[list[str]]:
 
 
 def names_label(name: str) -> bool:
+    """True if this is a usual name for a column of labels."""
     return bool(_LABEL.fullmatch(name_key(name)))
 
 
 def names_id(name: str) -> bool:
-    """Or whatever else a program records of a row."""
+    """True if this names an ID, or other bookkeeping such as a timestamp or an annotator."""
     return bool(_ID.fullmatch(name) or _BOOKKEEPING.fullmatch(name)) and not names_label(name)
 
 
 def are_splits(names: Collection[str]) -> bool:
-    """Whether these name the parts of a data set, such as `train` and `test`, and so are no classes."""
+    """True if these name the parts of a data set, such as `train` and `test`, and so are no classes."""
     return sum(bool(_SPLIT.fullmatch(name_key(name))) for name in names) >= max(len(names) / 2, 2)
 
 
 def by_name(names: Iterable[str], wanted: Iterable[str | None]) -> str | None:
-    """The first of `wanted` that is there. A position means nothing in another file, so numbers are not."""
+    """Find the first of `wanted` among `names`, whatever its case or spacing.
+
+    Numbered columns never match, since a position means nothing in another file.
+    """
     keys = {name_key(name): name for name in names if not name.isdecimal()}
     return next((keys[key] for name in wanted if (key := name_key(name or "")) in keys), None)
 
 
 def all_by_name(names: Collection[str], wanted: Iterable[str]) -> tuple[str, ...]:
-    """Each of `wanted`, or nothing if one is missing."""
+    """Find each of `wanted` among `names`. Returns an empty tuple if any is missing."""
     found = [by_name(names, [name]) for name in wanted]
     return tuple(filter(None, found)) if all(found) else ()
 
 
 def count_words(text: str) -> float:
-    """Roughly, with two hanzi to a word. Numbers, dates and times are not words."""
+    """Count words roughly, with two hanzi to a word. Numbers, dates and times are not words."""
     rest, hanzi = _HANZI.subn(" ", text[:500])
     return hanzi / 2 + sum(any(map(str.isalpha, word)) for word in rest.split())

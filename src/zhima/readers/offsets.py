@@ -26,7 +26,7 @@ _SHIFTS = {
 _HANZI = re.compile("[\u3400-\u9fff]{2}")
 _EMOJI = re.compile("[\U00010000-\U0010ffff]")
 _SAMPLE_CHARACTERS = 30_000
-_MORE_THAN_SLIPS = 3  # spans
+_FEWEST_SPANS_AS_EVIDENCE = 3  # spans
 
 
 class Mark(NamedTuple):
@@ -38,7 +38,7 @@ class Mark(NamedTuple):
     quoted: str | None = None  # the text that the file says it covers
 
     def is_at(self, span: Span, text: str) -> bool:
-        """Whether the quoted text, if there is one, is at this place."""
+        """True if the quoted text, if there is one, is at this place."""
         found = text[span.start : span.end] if span.start >= 0 and span.end >= 0 else ""
         return self.quoted is None or found.split() == self.quoted.split()
 
@@ -47,6 +47,8 @@ Marked = tuple[str, Sequence[Mark]]
 
 
 class Convention(NamedTuple):
+    """How a file's offsets count: their unit, and what to add to a start and an end to get a slice."""
+
     unit: str = "characters"
     shift: tuple[int, int] = (0, 0)
 
@@ -58,7 +60,7 @@ class Convention(NamedTuple):
         moved = [Span(x.start + self.shift[0], x.end + self.shift[1], x.label) for x in marks]
         if self.unit == "characters":
             return moved
-        places = _places(text, self.unit)
+        places = _indices_by_offset(text, self.unit)
         return [Span(places.get(start, -1), places.get(end, -1), label) for start, end, label in moved]
 
 
@@ -70,7 +72,7 @@ def choose_convention(rows: Sequence[Marked], usual: Convention) -> Convention:
     """Keep the usual convention, unless another one clearly puts more of the spans on whole words."""
     sample = _sample(rows) + _sample([row for row in rows if _EMOJI.search(row[0])])
     sample = list({id(row): row for row in sample}.values())
-    edges = [_chinese_edges(text, marks) for text, marks in sample]
+    edges = [_chinese_word_boundaries(text, marks) for text, marks in sample]
 
     def placed(convention: Convention) -> list[tuple[Span, bool]]:
         return [
@@ -84,14 +86,16 @@ def choose_convention(rows: Sequence[Marked], usual: Convention) -> Convention:
     best = max([usual, *CONVENTIONS], key=lambda convention: sum(fits for _, fits in placed(convention)))
     changes = [new[1] - old[1] for old, new in zip(placed(usual), placed(best), strict=True) if old != new]
     # One span after an emoji is proof enough, since both ways of counting it are common.
-    fewest = 1 if best in (CHARACTERS, JAVASCRIPT) else min(_MORE_THAN_SLIPS, max(len(placed(usual)), 2))
+    fewest = (
+        1 if best in (CHARACTERS, JAVASCRIPT) else min(_FEWEST_SPANS_AS_EVIDENCE, max(len(placed(usual)), 2))
+    )
     chosen = best if sum(changes) >= max(fewest, len(changes) / 3) else usual
     _refuse_cut_words(sample, chosen)
     return chosen
 
 
 def cuts_word(text: str, place: int) -> bool:
-    """Whether a place is inside a word or a number, in a script that has capitals and so has spaces."""
+    """True if a place is inside a word or a number, in a script that has capitals and so has spaces."""
     around = text[place - 1 : place + 1] if 0 < place < len(text) else " "
     return all(x.isdigit() or x.lower() != x.upper() for x in around)
 
@@ -106,7 +110,7 @@ def _refuse_cut_words(sample: Sequence[Marked], convention: Convention) -> None:
         and 0 <= start < end <= len(text)
         and (cuts_word(text, start) or cuts_word(text, end))
     ]
-    if len(cut) >= _MORE_THAN_SLIPS and len(cut) > count / 2:
+    if len(cut) >= _FEWEST_SPANS_AS_EVIDENCE and len(cut) > count / 2:
         raise DataError(
             f"most of its spans cut through words, such as {cut[0]!r:.40}, whether the offsets count "
             "characters, UTF-16 units or bytes. Count characters from 0, so that text[start:end] is the "
@@ -120,12 +124,13 @@ def _sample(rows: Sequence[Marked]) -> list[Marked]:
 
 
 @lru_cache(maxsize=len(_WIDTHS))
-def _places(text: str, unit: str) -> dict[int, int]:
+def _indices_by_offset(text: str, unit: str) -> dict[int, int]:
+    """Map each offset in `unit`s to its index in the string."""
     return {offset: place for place, offset in enumerate(accumulate(map(_WIDTHS[unit], text), initial=0))}
 
 
-def _chinese_edges(text: str, marks: Sequence[Mark]) -> set[int]:
-    """Where jieba divides the text. It is not loaded for marks that quote their own words."""
+def _chinese_word_boundaries(text: str, marks: Sequence[Mark]) -> set[int]:
+    """Return the word boundaries that jieba finds. It is not loaded for marks that quote their own words."""
     if not _HANZI.search(text) or all(mark.quoted is not None for mark in marks):
         return set()
     import rjieba
@@ -134,6 +139,7 @@ def _chinese_edges(text: str, marks: Sequence[Mark]) -> set[int]:
 
 
 def _fits(text: str, mark: Mark, span: Span, chinese_edges: set[int]) -> bool:
+    """True if a span has the mark's quoted text or, with none quoted, covers whole words."""
     start, end, _ = span
     if mark.quoted is not None:
         return mark.is_at(span, text)

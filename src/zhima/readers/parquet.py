@@ -25,17 +25,17 @@ def parquet_rows(table: Table, source: File) -> Iterator[Row]:
         if len(set(names)) < len(names):
             raise table.error("two of its columns have the same name. Rename one.")
         kept = [x for x in names if not x.startswith("__index_level_")]  # what pandas calls an unnamed index
-        features, number = _features(file.schema_arrow.metadata or {}), 0
+        features, number = _class_label_features(file.schema_arrow.metadata or {}), 0
         for batch in file.iter_batches(64, columns=kept, use_threads=False):
             check_unpacked(
                 table.name,
                 source.stream.seek(0, os.SEEK_END),
-                unpacked := unpacked * bool(number) + batch.nbytes,
+                unpacked := (unpacked if number else 0) + batch.nbytes,
             )
             for values in zip(*map(_values, batch.columns), strict=True):
                 row = table.row(number := number + 1, dict(zip(kept, values, strict=True)))
                 for name in features.keys() & row.cells.keys():
-                    row.cells[name] = _named(row.cells[name], features[name])
+                    row.cells[name] = _with_class_names(row.cells[name], features[name])
                 yield row
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         problem = " ".join(str(error).split())
@@ -43,7 +43,7 @@ def parquet_rows(table: Table, source: File) -> Iterator[Row]:
 
 
 def _values(column: Any) -> list[Any]:
-    """As text where Python has no such value, as for nanoseconds or the year 10000."""
+    """Convert a column to Python values, or to text where Python has none, as for the year 10000."""
     with suppress(ValueError, OverflowError):
         return list(column.to_pylist())
     if column.type.num_fields:
@@ -51,23 +51,24 @@ def _values(column: Any) -> list[Any]:
     return list(column.cast("string").to_pylist())
 
 
-def _features(metadata: dict[bytes, bytes]) -> dict[str, Any]:
-    """Hugging Face stores a `ClassLabel` as a number, and its names in the schema."""
+def _class_label_features(metadata: dict[bytes, bytes]) -> dict[str, Any]:
+    """Read Hugging Face's `ClassLabel` features from the schema, which has the names of their numbers."""
     with suppress(KeyError, TypeError, AttributeError, ValueError):
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
         return {name: x for name, x in features.items() if "ClassLabel" in str(x)}
     return {}
 
 
-def _named(cell: Any, feature: Any) -> object:
+def _with_class_names(cell: Any, feature: Any) -> object:
+    """Replace the class numbers in a cell with their names."""
     while isinstance(feature, list) or (isinstance(feature, dict) and "feature" in feature):  # a sequence
         feature = next(iter(feature), None) if isinstance(feature, list) else feature["feature"]
     if not isinstance(feature, dict):
         return cell
     if isinstance(cell, list):
-        return [_named(x, feature) for x in cell]
+        return [_with_class_names(x, feature) for x in cell]
     if isinstance(cell, dict):
-        return {key: _named(x, feature.get(key)) for key, x in cell.items()}
+        return {key: _with_class_names(x, feature.get(key)) for key, x in cell.items()}
     if not isinstance(names := feature.get("names"), list):
         return cell
     known = str(cell).isdecimal() and int(cell) < len(names)

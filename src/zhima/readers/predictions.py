@@ -9,25 +9,26 @@ from zhima.readers.result_columns import readable_among
 from zhima.readers.table import JsonNumber, Row, Table
 from zhima.storage.tables import without_guards
 
-_DISPLACED = "input_"  # in front of a user's column that has the name of a result's key
+_INPUT_PREFIX = "input_"  # in front of a user's column that has the name of a result's key
 
 
 def users_cells(
     cells: Mapping[Any, object], keys: Collection[str], replaced: Collection[str] = ()
 ) -> dict[str, Any]:
-    """A row's cells, to be written beside `keys`. One with the name of a key is renamed."""
+    """Prepare a row's cells to be written beside `keys`. One with the name of a key is renamed."""
     kept: dict[str, Any] = {}
     for name, cell in cells.items():
         if name in replaced:
             continue
         free = name = str(name)
         while free in keys or free in kept or (free != name and free in cells):
-            free = f"{_DISPLACED}{free}"
+            free = f"{_INPUT_PREFIX}{free}"
         kept[str(_typed(free))] = _typed(cell)
     return kept
 
 
 def _typed(cell: object) -> object:
+    """Restore a cell's JSON types for writing: a `JsonNumber` becomes a number, and NaN becomes None."""
     if isinstance(cell, Mapping):
         return {_typed(key): _typed(x) for key, x in cell.items()}
     if isinstance(cell, list | tuple):
@@ -46,10 +47,10 @@ def result_keys(table: Table, titles: Sequence[str]) -> list[str]:
     return keys if len(keys) < len(titles) else []
 
 
-def numbers_its_columns(titles: Sequence[str], keys: Sequence[str]) -> bool:
-    """Whether the user's columns are titled 1, 2 and so on, as those of a file with no header are."""
+def has_numbered_columns(titles: Sequence[str], keys: Sequence[str]) -> bool:
+    """True if the user's columns are titled 1, 2 and so on, as those of a file with no header are."""
     added = {*keys, *readable_among(titles)} if keys else ()
-    own = [title for title in titles if title.removeprefix(_DISPLACED) not in added]
+    own = [title for title in titles if title.removeprefix(_INPUT_PREFIX) not in added]
     return bool(keys) and own == [str(number) for number in range(1, len(own) + 1)]
 
 
@@ -57,8 +58,8 @@ def set_results_aside(table: Table) -> None:
     """Hide the results from the search for inputs. Each row's `original` still has them."""
     names, reading = table.names, table.reading
     keys = result_keys(table, names)
-    numbered = numbers_its_columns(names, keys)
-    displaced = {f"{_DISPLACED}{key}": key for key in keys if f"{_DISPLACED}{key}" in names}
+    numbered = has_numbered_columns(names, keys)
+    displaced = {f"{_INPUT_PREFIX}{key}": key for key in keys if f"{_INPUT_PREFIX}{key}" in names}
     # A lone `value` or `translation` may as well be the user's.
     if not (numbered or displaced or len({*keys} - {"error"}) > 1):
         return

@@ -16,6 +16,8 @@ _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?|\d\d?:\d\d.*")
 
 
 class Profile(NamedTuple):
+    """Statistics of a column's sampled cells, from which its role is guessed."""
+
     filled: int
     distinct: int
     words: float  # in the mean cell
@@ -32,22 +34,23 @@ def profile(table: Table, name: str) -> Profile:
 
 
 def profile_of(texts: list[str], strings: Iterable[str] | None = None) -> Profile:
-    """`strings` are the cells that are no lists or objects, if some are."""
+    """Profile a column's filled cells. If some are lists or objects, `strings` are the others."""
     words = sum(map(count_words, texts if strings is None else strings))
     aside = look_like_classes(texts) or are_codes(texts)
     return Profile(len(texts), len(set(map(label_key, set(texts)))), words / max(len(texts), 1), aside)
 
 
 def are_codes(texts: Iterable[str]) -> bool:
+    """True if every text is a number, an ID or a date."""
     return all(map(_CODE.fullmatch, texts))
 
 
 def class_columns(table: Table, names: Iterable[str]) -> list[str]:
-    """Those whose contents show them to be labels: short values that repeat."""
+    """Find the columns whose contents look like labels: short values that repeat."""
     found = {}
     for name in names:
-        texts, words = [x for x in table.texts(name) if not is_blank(x)], profile(table, name)
-        repeats = words.distinct <= 0.8 * words.filled or len(table.sample) < 5
-        if texts and repeats and not (words.prose or names_id(name) or all(map(_DATE.fullmatch, texts))):
-            found[name] = 1 < words.distinct < words.filled
+        texts, stats = [x for x in table.texts(name) if not is_blank(x)], profile(table, name)
+        repeats = stats.distinct <= 0.8 * stats.filled or len(table.sample) < 5
+        if texts and repeats and not (stats.prose or names_id(name) or all(map(_DATE.fullmatch, texts))):
+            found[name] = 1 < stats.distinct < stats.filled
     return [name for name, varies in found.items() if varies] or list(found)

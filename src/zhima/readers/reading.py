@@ -16,7 +16,7 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(lambda x: x if isinstance(x,
 
 
 class TextReading(BaseModel):
-    """Whatever is left out is inferred."""
+    """The user's settings for reading texts from a file. Whatever is left out is inferred."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -27,6 +27,8 @@ class TextReading(BaseModel):
 
 
 class Reading(TextReading):
+    """The user's settings for reading a file that may also have pairs and labels."""
+
     task: str | None = None
     pair_column: Name | None = None
     label_column: Name | None = None
@@ -38,6 +40,8 @@ class Reading(TextReading):
 
 
 class Wanted(NamedTuple):
+    """What the caller is looking for in a file, which guides the inference of its format and columns."""
+
     labels: bool = False
     trained: Columns | None = None  # the columns of the file that the model learned from
     titles: re.Pattern[str] | None = None  # more names of columns, of which two make a header

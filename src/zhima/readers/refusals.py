@@ -13,6 +13,7 @@ from zhima.readers.table import NoLabels, Table
 
 
 def unclear(table: Table, problem: str, flag: str) -> DataError:
+    """Build an error that states the problem, names the flag that settles it, and lists the columns."""
     samples = (
         f"'{name}' ({' '.join(''.join(table.texts(name)[:1]).split())[:30]!r})" for name in table.names[:21]
     )
@@ -25,14 +26,14 @@ def quoted(names: Iterable[str]) -> str:
     return listed((f"'{name}'" for name in names), 20)
 
 
-def lacks_text(table: Table, free: dict[str, Profile], flag: str) -> DataError:
+def no_text_error(table: Table, free: dict[str, Profile], flag: str) -> DataError:
     """Say that no column is the text, with a flag only if a text lies inside one."""
     if paths := [x for x in inner_paths(table, free) if profile_of(_inner_texts(table, x)).prose]:
         return table.error(f"no column holds text. If it is in '{paths[0]}', pass {flag} {paths[0]}.")
     return table.unknown(f"no column holds text. The columns are {quoted(table.names)}.")
 
 
-def lacks_labels(table: Table, free: dict[str, Profile]) -> DataError:
+def no_labels_error(table: Table, free: dict[str, Profile]) -> DataError:
     """Say why no column is the labels, with a flag only where there is something for it to name."""
     hidden = [x for x in table.sample[0] if x.endswith("suggestion")] if table.tool else []
     paths = [x for x in inner_paths(table, free) if look_like_classes(_inner_texts(table, x))]
@@ -44,7 +45,9 @@ def lacks_labels(table: Table, free: dict[str, Profile]) -> DataError:
         return table.unknown(f"column '{nested[0]}' is not laid out as any labels that zhima knows.")
     if not filled or len(table.names) == 1:
         firsts = [text.split()[0] for text in table.texts(table.names[0])] if table.format == PLAIN else []
-        flag = "If each line starts with its label, pass --label-column 1. " * look_like_classes(firsts)
+        flag = (
+            "If each line starts with its label, pass --label-column 1. " if look_like_classes(firsts) else ""
+        )
         return table.no_labels(
             f"it has no labels. {flag}`zhima suggest` picks rows to label, "
             "and --labels trains from names alone."
@@ -59,7 +62,7 @@ def lacks_labels(table: Table, free: dict[str, Profile]) -> DataError:
 
 
 def _are_amounts(texts: list[str]) -> bool:
-    """Whether they are numbers, and do not only count the rows up or down as a ticket's number does."""
+    """True if they are numbers, and do not only count the rows up or down as a ticket's number does."""
     counts = [int(text) for text in texts if text.isdecimal() and len(text) < 40]
     in_order = sorted(set(counts)) in (counts, counts[::-1])
     return all(map(is_number, texts)) and not (in_order and len(counts) == len(texts) > 4)
@@ -71,7 +74,7 @@ def _holds_objects(cell: object) -> bool:
 
 
 def inner_paths(table: Table, names: Iterable[str]) -> list[str]:
-    """The dotted paths to the strings inside the first row's objects."""
+    """List the dotted paths to the strings inside the first row's objects."""
 
     def paths(path: str, value: object) -> list[str]:
         if isinstance(value, Mapping):

@@ -76,7 +76,7 @@ def readable_among(titles: Collection[Any]) -> list[str]:
 
 
 def unchanged_titles(key: str, row: Result) -> set[str]:
-    """Find the readable cells of a row that are empty or only repeat its result, and so are nobody's work."""
+    """Find the readable cells of a row that nobody has edited: they are empty or only repeat its result."""
     titles = [title for title in row if _is_readable(title, key)]
     # Someone may have filled in or cleared `label`, and left the cells beside it as they were.
     versions = [{**row, "label": label} for label in (None, "answered")] if key == "label" else [row]
@@ -99,7 +99,7 @@ def set_readable_aside(table: Table) -> None:
 
 
 def _warn_of_corrections(table: Table) -> None:
-    """Labels are read from the results' own column, and a person may well correct the readable one."""
+    """Warn if someone has corrected a readable label, since labels are read from the results' own column."""
     table.rows = list(table.rows)
     for key, title in (("label", PREDICTED_LABEL), ("labels", PREDICTED_LABELS)):
         changed = Places(table.unit)
@@ -118,7 +118,7 @@ def _is_readable(title: object, key: str) -> bool:
 
 
 def _shows(cell: object, value: object) -> bool:
-    """Whether a cell has the value. A sheet that was saved as CSV has it as it was displayed."""
+    """True if a cell has the value. A sheet that was saved as CSV has it as it was displayed."""
     text = without_guards(str(cell))
     if isinstance(value, Percent) and (shown := number(text)) is not None:
         return abs(shown / (100 if "%" in text else 1) - value) < _SHOWN_PRECISION

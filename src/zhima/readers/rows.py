@@ -1,4 +1,4 @@
-"""Any source as a table of rows: which format it has."""
+"""Opening any source as a table of rows, by detecting its format."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from zhima.readers.decoding import Text
 from zhima.readers.delimited import ONE_COLUMN, Record, Split, find_delimiter, find_marker, records
 from zhima.readers.files import File, open_file
 from zhima.readers.folders import files_of, read_folder
-from zhima.readers.grid import asked_names, is_totals, known_names, read_grid
+from zhima.readers.grid import count_known_names, is_totals, read_grid, requested_names
 from zhima.readers.groups import is_outline, read_outline, ungroup
 from zhima.readers.inline import are_marked, read_marks
 from zhima.readers.intents import are_tagged_words, read_tagged_words, split_intents
@@ -32,7 +32,7 @@ from zhima.readers.lines import (
     read_aligned,
     read_fasttext,
     read_lines,
-    warn_whole,
+    warn_lines_kept_whole,
 )
 from zhima.readers.predictions import set_results_aside
 from zhima.readers.reading import WHOLE_LINE, Reading, Wanted
@@ -48,15 +48,15 @@ _MARKUP = ".xml", ".html", ".htm", ".arff", ".toml", ".lu", ".xmi"
 
 @contextmanager
 def open_table(source: object, reading: Reading, wanted: Wanted) -> Iterator[Table]:
-    """A path, `-`, a folder, or rows in memory."""
+    """Open a path, `-`, a folder, or rows in memory as a table."""
     if not isinstance(source, str | os.PathLike):
         table = Table("the data", reading, wanted)
         table.take(table.row(*numbered) for numbered in enumerate(in_memory(source), 1))
-        yield _finished(table)
+        yield _finish_table(table)
     elif (paths := _files_of(path := os.fsdecode(source), reading, wanted)) is not None:
         table, folder = Table(path, reading, wanted, "folders", "file", "utf-8"), Path(path).expanduser()
         read_folder(table, folder if folder.is_dir() else folder.parent, paths)
-        yield _finished(table)
+        yield _finish_table(table)
     else:
         with open_file(os.fsdecode(source)) as file:
             yield read_table(file, reading, wanted)
@@ -87,11 +87,14 @@ def read_table(file: File, reading: Reading, wanted: Wanted) -> Table:
         table.take(parquet.parquet_rows(table, file))
     else:
         read_grid(table, workbooks.sheet_records(table, file.stream))
-    return _finished(table)
+    return _finish_table(table)
 
 
-def _finished(table: Table) -> Table:
-    """With every row in hand if labels are wanted, layouts turned into plain columns, and paths followed."""
+def _finish_table(table: Table) -> Table:
+    """Turn special layouts into plain columns, and follow dotted paths.
+
+    If labels are wanted, every row is also loaded into memory.
+    """
     set_groups_aside(table)
     set_readable_aside(table)
     if table.wanted.labels:
@@ -111,7 +114,7 @@ def _finished(table: Table) -> Table:
     split_intents(table)
     read_marks(table)
     gather_entity_rows(table)
-    absent = [name for name in asked_names(table) if name not in table.names]
+    absent = [name for name in requested_names(table) if name not in table.names]
     if paths := [x for x in absent if any(follow(cells, x) is not None for cells in table.sample)]:
         table.names += paths
         table.take(_with_paths(row, paths) for row in table.rows)
@@ -122,7 +125,10 @@ def _finished(table: Table) -> Table:
 
 
 def _spread_sample(table: Table, rows: list[Row]) -> None:
-    """A file may be sorted, or labelled in part. An odd step does not fall in with alternating labels."""
+    """Resample from the whole file, which may be sorted or labelled only in part.
+
+    The step is odd, so that alternating labels are both sampled.
+    """
     table.sample = [row.cells for row in rows[:: len(rows) // (2 * SAMPLE) | 1]]
     for name in table.names if len(table.sample) < len(rows) else ():
         if len(table.texts(name)) < SAMPLE / 10:
@@ -168,7 +174,7 @@ def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: b
     flags = [x for x in (*reading.text_column, reading.pair_column, reading.label_column) if x]
     asked = (wanted.labels and not marked) or wanted.columns or any(name != "1" for name in flags)
     splits, tabular = find_delimiter(text), suffix in (".csv", ".tsv")
-    if titled := [x for x in splits if _is_titled(table, x, tabular)]:
+    if titled := [x for x in splits if _has_header(table, x, tabular)]:
         return _read_delimited(table, text, titled[0].delimiter)
     tabbed = len(lines) > 1 and all("\t" in line.strip() for line in lines)
     if wanted.whole_lines and not (tabular or flags or tabbed):
@@ -185,7 +191,7 @@ def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: b
     alone = (
         tabular
         and (marked or not wanted.labels)
-        and known_names(table, [x.strip('" \r\n') for x in lines[:1]])
+        and count_known_names(table, [x.strip('" \r\n') for x in lines[:1]])
     )
     found = [
         x.delimiter
@@ -200,14 +206,17 @@ def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: b
     if found or tabular:
         label_by_number = wanted.trained and (wanted.trained.label or "").isdecimal()
         if label_by_number and not (found or alone) and splits and splits[0].even > 0.9:
-            warn_whole(table, "--label-column with its number")
+            warn_lines_kept_whole(table, "--label-column with its number")
         return _read_delimited(table, text, found[0] if found else None)
     return read_lines(table, text, label_to_split(table, label))
 
 
-def _is_titled(table: Table, split: Split, tabular: bool) -> bool:
-    """One known name is enough, unless the delimiters are spaced as in prose and the row could be prose."""
-    names = [known_names(table, row) for row in split.rows[:10]]
+def _has_header(table: Table, split: Split, tabular: bool) -> bool:
+    """True if this delimiter gives the file a header.
+
+    One known name is enough, unless the delimiters are spaced as in prose and the row could be prose.
+    """
+    names = [count_known_names(table, row) for row in split.rows[:10]]
     if names[0] > 1 or (max(names) > 1 and split.even > 0.5):
         return True
     single_words = tabular and all(len(cell.split()) == 1 for cell in split.rows[0])
@@ -215,7 +224,10 @@ def _is_titled(table: Table, split: Split, tabular: bool) -> bool:
 
 
 def _are_columns(split: Split, suffix: str, asked: bool) -> bool:
-    """With no header. Where nothing says that the file is a table, a column of classes must show it."""
+    """True if this delimiter separates columns in a file with no header.
+
+    Where nothing says that the file is a table, a column of classes must show it.
+    """
     share = sum(len(row) > 1 for row in split.rows) / len(split.rows)
     if split.delimiter == "\t":
         return split.even > 0.6 or (share > 0.5 and suffix in (".csv", ".tsv"))

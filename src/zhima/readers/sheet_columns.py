@@ -44,5 +44,5 @@ def find_sheet_columns(header: Iterable[object]) -> dict[str, str]:
 
 
 def is_list_of_suspects(added: Collection[str]) -> bool:
-    """Whether a sheet with these columns of zhima's lists likely wrong labels, rather than rows to label."""
+    """True if a sheet with these columns of zhima's lists likely wrong labels, rather than rows to label."""
     return "doubt" in added or "label_was" in added

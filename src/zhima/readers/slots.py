@@ -26,23 +26,30 @@ _NO_VALUE = re.compile(r"(?i)n/?a|nan|null|none|无|[-—/]+|\{\}")
 
 
 class SlotColumn(NamedTuple):
+    """A column that gives entities by their values, without offsets."""
+
     name: str
-    turned: bool  # its pairs give the words first, and then the slot
+    turned: bool  # its pairs give the value first, and then the slot
     share: float  # of its values that are in the texts of their rows
-    names_slots: bool  # its cells do, so its own name is no slot's
+    names_slots: bool  # its cells name the slots, so the column's name is not one
 
     def values(self, cells: Cells, text: str) -> list[Value]:
         return _values(self.name, cells.get(self.name), text, self.turned)
 
 
 def slot_column(table: Table, name: str, text_column: str) -> SlotColumn:
-    """Read a column as values. Its pairs go the way that finds more of them, or else has fewer slots."""
+    """Read a column as slot values.
+
+    Its pairs are read in whichever order finds more values in the texts, or on a tie gives fewer slots.
+    """
     sample = table.sample[:: len(table.sample) // 200 + 1]
     rows = [(cells.get(name), text) for cells in sample if isinstance(text := cells.get(text_column), str)]
 
     def read(turned: bool) -> tuple[SlotColumn, int]:
         values = [(*value, text) for cell, text in rows for value in _values(name, cell, text, turned)]
-        found = sum(any(_places(words, text)) and words.strip() != text.strip() for _, words, text in values)
+        found = sum(
+            any(_occurrences(words, text)) and words.strip() != text.strip() for _, words, text in values
+        )
         slots = {slot for slot, _, _ in values}
         return SlotColumn(name, turned, found / max(len(values), 1), bool(slots - {name})), len(slots)
 
@@ -53,7 +60,7 @@ def slot_column(table: Table, name: str, text_column: str) -> SlotColumn:
 
 def _values(slot: str, cell: object, text: str, turned: bool) -> list[Value]:
     """List the values in a cell. Those that the cell gives no slot for fill `slot`."""
-    if isinstance(cell, str) and not _NO_VALUE.fullmatch(cell.strip()) and any(_places(cell, text)):
+    if isinstance(cell, str) and not _NO_VALUE.fullmatch(cell.strip()) and any(_occurrences(cell, text)):
         return [(slot, cell)]
     value = structured(cell)
     if isinstance(value, list):
@@ -62,7 +69,7 @@ def _values(slot: str, cell: object, text: str, turned: bool) -> list[Value]:
         return [found for pair in value.items() for found in _pair_values(pair, text, turned)]
     if is_blank(typed := "" if value is None else str(value).strip()) or _NO_VALUE.fullmatch(typed):
         return []
-    if any(_places(typed, text)):
+    if any(_occurrences(typed, text)):
         return [(slot, typed)]
     if pairs := _typed_pairs(typed):
         return [found for pair in pairs for found in _pair_values(pair, text, turned)]
@@ -83,7 +90,7 @@ def _pair_values(pair: Sequence[Any], text: str, turned: bool) -> list[Value]:
 
 
 def _item_values(slot: str, item: Any, text: str, turned: bool) -> list[Value]:
-    """An item is a value, an object with a slot and a value, or the two as a pair."""
+    """List the values in a list's item: a value, an object with a slot and a value, or the two as a pair."""
     if isinstance(item, list | tuple) and len(item) == 2:
         return _pair_values(item, text, turned)
     if isinstance(item, Mapping) and (key := next((x for x in LABEL_KEYS if x in item), None)):
@@ -93,21 +100,26 @@ def _item_values(slot: str, item: Any, text: str, turned: bool) -> list[Value]:
 
 def slot_columns(table: Table, text: str) -> list[SlotColumn]:
     """Find the columns whose values are in the text of their rows."""
-    told, columns = bool(table.reading.task), []
+    task_given, columns = bool(table.reading.task), []
     for name in table.names:
         if name == text or names_id(name) or by_name([name], _NO_SLOTS):
             continue
         column = slot_column(table, name, text)
         # A class or a title may be found in its text too. With no header, a column cannot name its slot.
-        other_job = by_name([name], ("label", "intent")) if told else names_label(name) or names_text(name)
+        other_job = (
+            by_name([name], ("label", "intent")) if task_given else names_label(name) or names_text(name)
+        )
         if column.names_slots or (table.has_header and not other_job):
             columns.append(column)
-    sure = told or any(column.share >= 0.75 for column in columns)
+    sure = task_given or any(column.share >= 0.75 for column in columns)
     return [column for column in columns if sure and column.share >= 0.5]
 
 
-def are_what_to_learn(table: Table, columns: Sequence[SlotColumn], text: str) -> bool:
-    """Values from the text may also be classes, or stand beside the labels, as an aspect or options do."""
+def slots_are_labels(table: Table, columns: Sequence[SlotColumn], text: str) -> bool:
+    """True if the slot columns are the table's labels.
+
+    Values from the text may also be classes, or stand beside the labels, as an aspect or options do.
+    """
     if table.reading.label_column:
         return columns[0].names_slots
     slots = [column.name for column in columns]
@@ -156,10 +168,10 @@ def locate(values: Iterable[Value], text: str) -> tuple[Span, ...]:
         slots[words.strip()].append(slot)
     spans: list[Span] = []
     for words in sorted(slots, key=len, reverse=True):
-        free = [x for x in _places(words, text) if not _overlaps(x, spans)]
+        free = [x for x in _occurrences(words, text) if not _overlaps(x, spans)]
         if len(free) < len(set(own := slots[words])):
             raise Fault(
-                "spans that overlap" if any(_places(words, text)) else "a value that is not in its text"
+                "spans that overlap" if any(_occurrences(words, text)) else "a value that is not in its text"
             )
         spans += [Span(start, end, own[min(i, len(own) - 1)]) for i, (start, end) in enumerate(free)]
     return tuple(sorted(spans))
@@ -171,13 +183,13 @@ def _overlaps(place: tuple[int, int], spans: Sequence[Span]) -> bool:
 
 @lru_cache(maxsize=4)
 def _folded(text: str) -> str:
-    """In lower case and with plain spaces, and with every character still in its place."""
+    """Lower-case a text and make its whitespace plain spaces, keeping every character at its offset."""
     lower = text.lower()
     return re.sub(r"\s", " ", lower if len(lower) == len(text) else text)
 
 
-def _places(words: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where the words stand whole, in any case."""
+def _occurrences(words: str, text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each whole-word occurrence of `words`, ignoring case."""
     folded, words = _folded(text), _folded(words.strip())
     start = folded.find(words) if words else -1
     while start >= 0:

@@ -16,7 +16,7 @@ LABEL_KEYS = "label", "labels", "type", "tag", "entity_type", "entity_group", "s
 
 
 def records_in(cell: object) -> list[Mapping[str, Any]]:
-    """A list of objects, which Hugging Face may store as an object of lists."""
+    """Return a cell's list of objects, which Hugging Face may store as an object of lists."""
     value = structured(cell)
     if isinstance(value, Mapping) and all(isinstance(x, list) for x in value.values()):
         return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=False)]
@@ -24,12 +24,12 @@ def records_in(cell: object) -> list[Mapping[str, Any]]:
 
 
 def first_of(record: Mapping[str, Any], keys: Iterable[str]) -> Any:
-    """The value of the first of these keys that the record has, or None."""
+    """Return the value of the first of these keys that the record has, or None."""
     return next((record[key] for key in keys if key in record), None)
 
 
 def span_items(cell: object) -> list[Any] | None:
-    """The entries of a cell, out of their wrapping. None if nobody has annotated the row."""
+    """Unwrap a cell's list of spans. Returns None if nobody has annotated the row."""
     value = structured(cell)
     if isinstance(value, Mapping):
         value = (

@@ -27,7 +27,7 @@ def width_before_spills(rows: Rows) -> int | None:
 
 
 def ends_with_text(rows: Rows, titles: Sequence[str]) -> bool:
-    """Whether a cell beyond the last column can only be more of its text, since no other column is one."""
+    """True if a cell beyond the last column can only be more of its text, since no other column is one."""
     last = len(titles) - 1
     rows = [row for row in rows if len(row) > last]
     if last < 1 or not rows or names_label(titles[-1]):
@@ -48,7 +48,7 @@ def ends_with_text(rows: Rows, titles: Sequence[str]) -> bool:
 
 
 def _are_short_values(cells: list[str], title: str) -> bool:
-    """Labels, IDs, dates or names, which hold no commas of their own."""
+    """True if a column has labels, IDs, dates or names, which hold no commas of their own."""
     words = fmean(map(count_words, cells))
     if names_label(title) or (len(set(cells)) <= len(cells) / 2 and words < 6):
         return True

@@ -1,4 +1,4 @@
-"""Any source of rows as one kind of table."""
+"""The table of rows that every format is read into."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -25,11 +25,11 @@ class JsonNumber(str):
 
 
 class Fault(DataError):
-    """Leaves a labelled row out. The message ends the phrase "rows with"."""
+    """A problem that leaves a labelled row out. The message ends the phrase "rows with"."""
 
 
 class Unlabelled(Fault):
-    """Its text is sound."""
+    """A row has a usable text, but no label."""
 
 
 class NoLabels(DataError):
@@ -49,6 +49,8 @@ class Row:
 
 @dataclass
 class Table:
+    """A source's rows, with a sample of them and what has been inferred of its format and columns."""
+
     name: str
     reading: Reading = field(default_factory=Reading)
     wanted: Wanted = field(default_factory=Wanted)
@@ -83,7 +85,10 @@ class Table:
         self.warnings.append(str(self.error(problem, number)))
 
     def take(self, rows: Iterable[Row]) -> None:
-        """Sample the leading rows, which stay to be read. Objects bring their own names."""
+        """Set the table's rows, and sample the first without consuming them.
+
+        If the table has no column names yet, they come from the sample's keys.
+        """
         first, size, rows = [], 0, iter(rows)
         for row in rows:
             first.append(row)
@@ -114,11 +119,11 @@ class Table:
         self.take(map(without, self.rows))
 
     def texts(self, name: str | None) -> list[str]:
-        """A column's filled cells in the sample."""
+        """Return a column's non-empty cells in the sample, as strings."""
         return [text for cells in self.sample if (text := str(cells.get(name or "", ""))[:10_000].strip())]
 
     def row(self, number: int, value: object) -> Row:
-        """From an object, a list or a string."""
+        """Make a row from an object, a list or a string."""
         if isinstance(value, Input):
             rest = {"choices": value.choices} if value.choices else {"text_pair": value.pair}
             value = {"tokens": value.tokens} if value.tokens else {"text": value.text, **rest}
@@ -136,7 +141,7 @@ class Table:
 
 @dataclass
 class Places:
-    """Rows that share a fault. It keeps the first few, so that memory does not grow with the file."""
+    """A count of the rows that share a fault. It keeps only the first few, so that memory stays bounded."""
 
     unit: str = "line"
     count: int = 0
@@ -148,9 +153,9 @@ class Places:
             self.first.append(number)
 
     def rows(self, fault: str) -> str:
-        """'2 rows with no label (lines 4, 9)'."""
-        s, more = "s" * (self.count > 1), self.count - len(self.first)
-        places = listed(self.first) + f" and {more:,} more" * bool(more)
+        """Describe the rows, as in '2 rows with no label (lines 4, 9)'."""
+        s, more = "s" if self.count > 1 else "", self.count - len(self.first)
+        places = listed(self.first) + (f" and {more:,} more" if more else "")
         return f"{self.count:,} row{s} with {fault} ({self.unit}{s} {places})"
 
 
@@ -159,6 +164,7 @@ def _with_layout(problem: str, layout: str) -> str:
 
 
 def in_memory(source: Any) -> Iterator[object]:
+    """Iterate over the rows of a DataFrame or of any other iterable."""
     if hasattr(source, "columns") and hasattr(source, "itertuples"):
         if len(set(source.columns)) < len(source.columns):
             raise DataError("Two columns of the data have the same name. Rename one.")
@@ -174,6 +180,7 @@ def cells_of(values: Mapping[Any, object]) -> Cells:
 
 
 def as_cell(value: Any) -> object:
+    """Convert a Python or NumPy value to a cell: a string, a list or an object."""
     if isinstance(value, str | Mapping):
         return value
     if hasattr(value, "tolist"):  # NumPy

@@ -16,13 +16,15 @@ _DOCCANO = {"label", "labels", "annotations", "entities", "cats"}
 
 
 class Tool(NamedTuple):
+    """An export format: `wrote` recognises one of its rows, and `read` converts it."""
+
     name: str
     wrote: Callable[[Cells], object]
     read: Callable[[Cells], Item]
     share: float = 0  # of the rows that must look like its own, where an ordinary row could
 
 
-def _is_task(cells: Cells) -> bool:
+def _is_label_studio_task(cells: Cells) -> bool:
     marked = cells.keys() & {"annotations", "completions", "predictions"} and "text" not in cells
     return isinstance(cells.get("data"), Mapping) and bool(marked or cells.keys() <= {"id", "data", "meta"})
 
@@ -33,7 +35,7 @@ def _label_studio(cells: Cells) -> Item:
     if not (done := [x for x in records_in(given) if not (x.get("was_cancelled") or x.get("skipped"))]):
         return Item(cells["data"], unlabelled=SKIPPED if given else NOT_YET)
     latest: dict[str, dict[str, Any]] = {}  # each annotator's answers, the last to answer last
-    for annotation in sorted([x for x in done if x.get("ground_truth") is True] or done, key=_when):
+    for annotation in sorted([x for x in done if x.get("ground_truth") is True] or done, key=_timestamp):
         latest.pop(who := str(annotation.get("completed_by")), None)
         latest[who] = _studio_answers(annotation)
     given = {name: [x.get(name, []) for x in latest.values()] for own in latest.values() for name in own}
@@ -41,7 +43,10 @@ def _label_studio(cells: Cells) -> Item:
 
 
 def _allows_several(cells: Cells, questions: Collection[str]) -> bool | None:
-    """The export lacks the question's settings, but any answer, draft or prediction may show them."""
+    """Return True if the question allows several choices, or None if that is not known.
+
+    The export lacks the question's settings, but any answer, draft or prediction may show them.
+    """
     tries = (x for name in ("annotations", "drafts", "predictions") for x in records_in(cells.get(name)))
     values = (result.get("value") or {} for x in tries for result in records_in(x.get("result")))
     several = any(len(x.get("choices") or ()) > 1 and "start" not in x for x in values)
@@ -60,17 +65,20 @@ def _studio_answers(annotation: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _label_studio_flat(cells: Cells) -> Item:
-    """JSON-MIN and CSV have a row for each annotation, and do not say which columns are answers."""
-    score = "|agreement" * is_number(str(cells.get("agreement")))  # and not a question of that name
+    """Read a row of Label Studio's JSON-MIN or CSV export.
+
+    These have a row for each annotation, and do not say which columns are answers.
+    """
+    score = "|agreement" if is_number(str(cells.get("agreement"))) else ""  # a question may have that name
     own = _without(cells, f"id|annotation_id|annotator|(cre|upd)ated_at|lead_time|was_cancelled{score}")
     cancelled = str(cells.get("was_cancelled")).lower() == "true"
     why = SKIPPED if cancelled else "" if cells.get("annotation_id") else NOT_YET
     item = Item({name: _answer(x) for name, x in own.items()}, {}, why, submitted=True)
-    return item._replace(key=cells.get("id"), when=_when(cells), who=str(cells.get("annotator")))
+    return item._replace(key=cells.get("id"), when=_timestamp(cells), who=str(cells.get("annotator")))
 
 
 def _answer(cell: Any) -> Any:
-    """Out of Label Studio's wrapping, if it has any."""
+    """Take an answer out of Label Studio's wrapping, if it has any."""
     value = only(structured(cell))
     if not isinstance(value, Mapping) or "start" in value:
         return cell
@@ -95,7 +103,7 @@ def _prodigy(cells: Cells) -> Item:
         unlabelled=why,
         submitted=True,
         key=cells.get("_input_hash"),
-        when=_when(cells),
+        when=_timestamp(cells),
         who=str(first_of(cells, ("_annotator_id", "_session_id"))),
         final=cells.get("_view_id") == "review",
     )
@@ -121,7 +129,10 @@ def _prodigy(cells: Cells) -> Item:
 
 
 def _is_doccano(cells: Cells) -> bool:
-    """Its middle versions have no column of their own, so only their exact layout is taken for theirs."""
+    """True if doccano wrote the row.
+
+    Its middle versions add no column of their own, so only their exact layout counts.
+    """
     bare = cells.keys() in ({"id", "text", "label"}, {"id", "data", "label"})
     marked = cells.keys() >= {"id", "text"} and cells.keys() & {"Comments", "annotation_approver"}
     numbered = isinstance(cells.get("id"), JsonNumber) and isinstance(cells.get("label"), list)
@@ -129,7 +140,10 @@ def _is_doccano(cells: Cells) -> bool:
 
 
 def _doccano(cells: Cells) -> Item:
-    """It exports the rows that nobody has opened too. Its CSV joins labels with #."""
+    """Read a row of doccano's.
+
+    It also exports rows that nobody has opened, and its CSV joins labels with #.
+    """
     answers = {name: structured(x) for name, x in cells.items() if name in _DOCCANO}
     for name, x in answers.items():
         if isinstance(x, str) and re.fullmatch(r"[^#]+((?<=\S)#(?=\S)[^#]+)+", x):
@@ -142,8 +156,8 @@ def _doccano(cells: Cells) -> Item:
     return Item(own, answers, "" if any(answers.values()) else NOT_YET)
 
 
-def _responses(cells: Cells) -> dict[str, list[Mapping[str, Any]]]:
-    """Argilla's, by question: nested, flattened, or in a FeedbackDataset's column for each."""
+def _argilla_responses(cells: Cells) -> dict[str, list[Mapping[str, Any]]]:
+    """Collect Argilla's responses by question: nested, flattened, or in a FeedbackDataset's columns."""
     nested = cells.get("responses") if isinstance(cells.get("fields"), Mapping) else None
     given = {name: records_in(x) for name, x in nested.items()} if isinstance(nested, Mapping) else {}
     for response in records_in(nested) if isinstance(nested, list) else ():
@@ -160,13 +174,13 @@ def _responses(cells: Cells) -> dict[str, list[Mapping[str, Any]]]:
 
 def _is_argilla(cells: Cells) -> bool:
     nested = "responses" in cells and isinstance(cells.get("fields"), Mapping)
-    return nested or bool(_responses(cells)) or any(x.endswith(".suggestion.agent") for x in cells)
+    return nested or bool(_argilla_responses(cells)) or any(x.endswith(".suggestion.agent") for x in cells)
 
 
 def _argilla(cells: Cells) -> Item:
     # A nested export does not say which responses are drafts or discarded, but their record is pending.
     final = ("submitted",) if cells.get("status") == "pending" else ("submitted", None)
-    given = _responses(cells)
+    given = _argilla_responses(cells)
     values = {name: [x.get("value") for x in own if x.get("status") in final] for name, own in given.items()}
     values = {name: own for name, own in values.items() if own}
     hidden = r"(_server_|external_)?id|status|metadata|(inser|upda)ted_at|.*[.-](responses|suggestion).*"
@@ -184,13 +198,13 @@ def _argilla_1(cells: Cells) -> Item:
     return Item(own, {"annotation": annotation}, why, submitted=True, several=several)
 
 
-def _marks(cells: Cells) -> Mapping[str, Any]:
-    """A row of spaCy's is an object, or a text and an object."""
+def _spacy_annotations(cells: Cells) -> Mapping[str, Any]:
+    """Return the annotations of a spaCy row, which is an object, or a text and an object."""
     return cells["2"] if isinstance(cells.get("2"), Mapping) else cells
 
 
 def _spacy(cells: Cells) -> Item:
-    marks = _marks(cells)
+    marks = _spacy_annotations(cells)
     own = _without(cells, "cats|entities") if marks is cells else {"text": cells["1"]}
     cats = structured(marks.get("cats")) or {}
     chosen = [name for name, x in cats.items() if x is True or (number(str(x)) or 0) >= 0.5]
@@ -199,7 +213,10 @@ def _spacy(cells: Cells) -> Item:
 
 
 def _cluener(cells: Cells) -> Item:
-    """Here and in CMeEE's first version a span's end is its last character, so its text gives the length."""
+    """Read a row of CLUENER.
+
+    Here and in CMeEE's first version a span's end is inclusive, so the length is taken from its text.
+    """
     if not isinstance(label := cells.get("label"), Mapping):
         return Item(_without(cells, "label"), unlabelled=NOT_YET)
     spans = [span_record(at, text, kind) for kind, x in label.items() for text in x for at, _ in x[text]]
@@ -230,7 +247,7 @@ def _is_translation(cells: Cells) -> bool:
 
 
 def _holds(value: object, *kinds: Any) -> bool:
-    """Whether it is an object whose values are of the first kind, theirs of the second, and so on."""
+    """True if it is an object whose values are of the first kind, theirs of the second, and so on."""
     inner = value.values() if isinstance(value, Mapping) else ()
     return bool(inner) and all(
         isinstance(x, kinds[0]) and (not kinds[1:] or _holds(x, *kinds[1:])) for x in inner
@@ -238,12 +255,16 @@ def _holds(value: object, *kinds: Any) -> bool:
 
 
 TOOLS = (
-    Tool("Label Studio", _is_task, _label_studio, 0.5),
+    Tool("Label Studio", _is_label_studio_task, _label_studio, 0.5),
     Tool("Label Studio", lambda x: x.keys() >= {"annotation_id", "annotator"}, _label_studio_flat),
     Tool("Prodigy", _is_prodigy, _prodigy, 0.7),
     Tool("Argilla", lambda x: x.keys() >= {"annotation", "annotation_agent"}, _argilla_1),
     Tool("Argilla", _is_argilla, _argilla),
-    Tool("spaCy", lambda x: _holds(structured(_marks(x).get("cats")), int | float | JsonNumber), _spacy),
+    Tool(
+        "spaCy",
+        lambda x: _holds(structured(_spacy_annotations(x).get("cats")), int | float | JsonNumber),
+        _spacy,
+    ),
     Tool("CLUENER", lambda x: _holds(x.get("label"), Mapping, list), _cluener),
     Tool("CMeEE", _is_cmeee, _cmeee),
     Tool("doccano", _is_doccano, _doccano),
@@ -254,7 +275,10 @@ TOOLS = (
 
 
 def unwrap(table: Table) -> None:
-    """Leaves only the user's own columns and the answers in `names`. A flag can still name any other."""
+    """Convert a labelling tool's export to plain columns, if the table is one.
+
+    Only the user's own columns and the answers are left in `names`. A flag can still name any other.
+    """
     found = (x for x in TOOLS if sum(bool(x.wrote(y)) for y in table.sample) > x.share * len(table.sample))
     if not (tool := next(found, None)):
         return
@@ -285,5 +309,5 @@ def _without(cells: Cells, bookkeeping: str) -> Cells:
     return {name: x for name, x in cells.items() if not re.fullmatch(bookkeeping, name)}
 
 
-def _when(annotation: Mapping[str, Any]) -> str:
+def _timestamp(annotation: Mapping[str, Any]) -> str:
     return str(next(filter(None, map(annotation.get, ("updated_at", "created_at", "_timestamp"))), ""))

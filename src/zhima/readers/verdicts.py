@@ -1,4 +1,4 @@
-"""One row for each text, from all that a labelling tool's users said about it."""
+"""Merging all the annotations of a text, from a labelling tool's users, into one row."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,7 @@ Verdict = tuple[Row, Item]
 
 
 def majority(answers: Sequence[Any]) -> Any:
-    """The answer that most gave, or on a tie the last. In lists, each label or span is voted on alone."""
+    """Return the answer that most gave, or on a tie the last. In lists, each item is voted on alone."""
     if all(not isinstance(only(x), list) for x in answers):
         votes = Counter(map(repr, answers))
         return max(reversed(answers), key=lambda x: votes[repr(x)])
@@ -52,7 +52,7 @@ def voted(item: Item, given: Mapping[str, Sequence[Any]]) -> Item:
 
 
 def only(value: Any) -> Any:
-    """The member of a list of one. Anything else stays as it is."""
+    """Unwrap a list of one item. Anything else stays as it is."""
     return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
@@ -88,7 +88,7 @@ def _standing(verdicts: list[Verdict]) -> list[Verdict]:
     judged = sorted((x for x in verdicts if x[1].unlabelled in ("", REJECTED)), key=lambda x: x[1].when)
     judged = [x for x in judged if x[1].final] or judged
     passes = _voted_passes([x for x in judged if x[1].is_pass])
-    standing = [x for i, x in enumerate(passes) if not any(_redoes(y[1], x[1]) for y in passes[i + 1 :])]
+    standing = [x for i, x in enumerate(passes) if not any(_supersedes(y[1], x[1]) for y in passes[i + 1 :])]
     questions: dict[str, dict[str, Verdict]] = {}
     for row, item in judged:
         if not item.is_pass:
@@ -120,8 +120,11 @@ def _voted_passes(passes: list[Verdict]) -> list[Verdict]:
     return [(row, item)]
 
 
-def _redoes(later: Item, earlier: Item) -> bool:
-    """A pass that marks a label again in the same task is a correction. Any other adds to the earlier."""
+def _supersedes(later: Item, earlier: Item) -> bool:
+    """True if a later pass corrects an earlier one, by marking a label again in the same task.
+
+    Any other pass adds to the earlier.
+    """
     labels = [{str(x.get("label")) for own in y.answers.values() for x in own} for y in (later, earlier)]
     return later.about == earlier.about and bool(labels[0] & labels[1])
 
@@ -144,6 +147,7 @@ def _merged(standing: list[Verdict], asked: set[str]) -> Row:
 
 
 def _unwrap_lists(rows: list[Row], names: list[str], answers: list[str]) -> None:
+    """Unwrap the answers' lists where no row has two labels, and give submitted rows empty span lists."""
     done = [row for row in rows if not row.unlabelled]
     for name in names:
         if any(holds_spans(row.cells.get(name)) for row in done):

@@ -1,4 +1,4 @@
-"""The sheet of a workbook that holds the table."""
+"""Reading a workbook: finding the sheet that holds the table, and its records."""
 
 import os
 import re
@@ -94,13 +94,13 @@ def _opened(table: Table, stream: IO[bytes]) -> Iterator[_Book]:
 
 
 def _record(number: int, row: list[Any]) -> Record:
-    """A workbook stores every number as a float."""
+    """Convert a sheet's row to a record. Whole numbers become ints, as a workbook stores all as floats."""
     values = [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e16 else x for x in row]
     return Record(number, list(map(_shown, values)), values)
 
 
 def _fill_down(rows: list[list[Any]], merged: Iterable[Range]) -> None:
-    """A cell that is merged down a group of rows holds for each of them. The file has it in the first."""
+    """Copy a vertically merged cell into each of its rows. The file has it only in the first."""
     for (top, column), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
             if column < len(row) and row[column] == "" and any(cell != "" for cell in row):
@@ -108,7 +108,7 @@ def _fill_down(rows: list[list[Any]], merged: Iterable[Range]) -> None:
 
 
 def _merged_in_ods(stream: IO[bytes], sheet: str) -> Iterator[Range]:
-    """Calamine does not give these for OpenDocument."""
+    """Yield the vertically merged ranges of an OpenDocument sheet, which Calamine does not give."""
     name, row, column = None, 0, 0
     with zipfile.ZipFile(stream).open("content.xml") as xml:
         for event, element in iterparse(xml, ("start", "end")):
@@ -125,7 +125,10 @@ def _merged_in_ods(stream: IO[bytes], sheet: str) -> Iterator[Range]:
 
 
 def _only_table(table: Table, filled: dict[str, tuple[int, int]]) -> str:
-    """`filled` has each sheet's height and width. A few lines in one column, beside a table, are notes."""
+    """Choose the one sheet that holds a table.
+
+    `filled` has each sheet's height and width. A few lines in one column, beside a table, are notes.
+    """
     if not filled:
         raise NotText("it is empty.", table.name)
     tables = [x for x, (height, width) in filled.items() if width > 1 or height > _NOTE_ROWS] or list(filled)
@@ -141,7 +144,10 @@ def _only_table(table: Table, filled: dict[str, tuple[int, int]]) -> str:
 
 
 def _check_size(stream: IO[bytes], name: str) -> None:
-    """Calamine holds the whole rectangle, and ends the process if one far cell makes that too large."""
+    """Refuse a workbook that is too large to load.
+
+    Calamine holds the whole rectangle, and ends the process if one far cell makes that too large.
+    """
     archive = zipfile.ZipFile(stream)
     check_unpacked(name, stream.seek(0, os.SEEK_END), sum(x.file_size for x in archive.infolist()))
     for part in (x for x in archive.namelist() if re.search(r"worksheets/[^/]*\.xml$", x)):

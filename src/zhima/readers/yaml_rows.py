@@ -25,7 +25,7 @@ def read_yaml(table: Table, text: Text) -> None:
 
 
 def _load(table: Table, source: str) -> Any:
-    """Every value stays a string, so that the intents `yes` and `no` are not taken for truth values."""
+    """Parse YAML with every value as a string, so that the intents `yes` and `no` do not become booleans."""
     import yaml
 
     try:

@@ -1,4 +1,4 @@
-"""Between a tag for each word and spans of words, in any of the usual schemes."""
+"""Converting between a tag for each word and spans of words, in any of the usual schemes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,8 +21,8 @@ class Span(NamedTuple):
     label: str
 
 
-def respelt(tags: Iterable[str]) -> dict[str, str]:
-    """Each tag as it is usually written, where a file has PER-B, b-per, or o or 0 for O."""
+def normalised_tags(tags: Iterable[str]) -> dict[str, str]:
+    """Map each tag to its usual spelling, where a file has PER-B, b-per, or o or 0 for O."""
     same = {tag: tag for tag in tags}
     others = same.keys() - {OUTSIDE, "o", "0", ""}
     for pattern in (r"(?P<role>[BIESMLU])[-_](?P<label>.+)", r"(?P<label>.+)[-_](?P<role>[BIESMLU])"):
@@ -45,7 +45,7 @@ def scheme_of(tags: Iterable[str]) -> Scheme:
 
 
 def parse(tag: str, scheme: Scheme) -> tuple[str, str]:
-    """The role, one of B, I, E, S and O, and the label."""
+    """Split a tag into its role, one of B, I, E, S and O, and its label."""
     if tag == OUTSIDE:
         return OUTSIDE, ""
     if scheme == "marked" and (match := _MARKED.fullmatch(tag)):
@@ -54,7 +54,7 @@ def parse(tag: str, scheme: Scheme) -> tuple[str, str]:
 
 
 def spans_of(tags: Sequence[str], scheme: Scheme) -> list[Span]:
-    """As conlleval reads them: a tag that cannot go on from the one before it starts a span."""
+    """Convert tags to spans as conlleval does: a tag that cannot continue the last starts a span."""
     spans: list[Span] = []
     is_open = False
     for i, tag in enumerate(tags):
@@ -68,7 +68,7 @@ def spans_of(tags: Sequence[str], scheme: Scheme) -> list[Span]:
 
 
 def tags_of(spans: Iterable[Span], words: int, scheme: Scheme) -> list[str]:
-    """The inverse of `spans_of`. Marked spans come out in BIO."""
+    """Convert spans to a tag for each word. Marked spans come out in BIO."""
     tags = [OUTSIDE] * words
     for start, end, label in spans:
         first, rest = (f"B-{label}", f"I-{label}") if scheme == "marked" else (label, label)

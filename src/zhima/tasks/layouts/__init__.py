@@ -1,1 +1,1 @@
-"""How each task's examples lie in a table. A reader here knows no head, loss or metric."""
+"""Readers that turn a table into each task's examples. They know no head, loss or metric."""

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from zhima.errors import DataError
 from zhima.readers.cells import structured
-from zhima.readers.columns import meant_label, named_column
+from zhima.readers.columns import declared_label, named_column
 from zhima.readers.labels import is_blank, label_key
 from zhima.readers.names import all_by_name, by_name, count_words, name_key, names_id, names_label
 from zhima.readers.profiles import profile
@@ -20,8 +20,10 @@ from zhima.tasks.reader import Labelled, Reader
 from zhima.text.inputs import Input
 
 _LISTS = "choices", "options", "endings", "candidates", "选项", "選項"
-_ONE = re.compile(r"(choice|option|opt|ending|answer|alternative|candidate|sol|选项|選項|)([a-z]|\d{1,2})")
-_OPENINGS = "sent1", "premise", *CONTEXTS, "ctx", "article", "text", "sentence", "prompt", "题干", "题目"
+_CHOICE_COLUMN = re.compile(
+    r"(choice|option|opt|ending|answer|alternative|candidate|sol|选项|選項|)([a-z]|\d{1,2})"
+)
+_STEMS = "sent1", "premise", *CONTEXTS, "ctx", "article", "text", "sentence", "prompt", "题干", "题目"
 _LABELS = "label", "answer", "answer_key", "correct", "correct_answer", "gold", "答案", "正确答案", "标签"
 _LETTER, _INDEX = re.compile(r"\(?([a-z])[.)]?"), re.compile(r"-?\d{1,9}")
 
@@ -36,7 +38,7 @@ class ChoiceReader(Reader[int]):
         reading, (labelled, trained, *_) = table.reading, table.wanted
         given = [*reading.text_column, *filter(None, [reading.pair_column])]
         text = [named_column(table, name, "--text-column") for name in given]
-        label = meant_label(table) if reading.label_column else None
+        label = declared_label(table) if reading.label_column else None
         free = [name for name in table.names if name not in (*text, label)]
         if not table.has_header and len(table.names) > 2:  # the text, its choices, and then the label
             text = text or [free.pop(0)]
@@ -46,17 +48,15 @@ class ChoiceReader(Reader[int]):
             if not label and (labelled or marks or (trained and trained.label == free[-1])):
                 label = free.pop()
             return Columns(text=tuple(text), choices=tuple(free), label=label if labelled else None)
-        learnt = trained or Columns(text=("",))
-        if not (choices := _choice_columns(free) or list(all_by_name(free, learnt.choices))):
+        trained_columns = trained or Columns(text=("",))
+        if not (choices := _choice_columns(free) or list(all_by_name(free, trained_columns.choices))):
             problem = "there is no list of 'choices', and no choice1, choice2 and so on"
             raise unclear(table, problem, "--text-column")
         free = [name for name in free if name not in choices and not names_id(name)]
-        label = label or by_name(free, (learnt.label, *_LABELS, *filter(names_label, free)))
+        label = label or by_name(free, (trained_columns.label, *_LABELS, *filter(names_label, free)))
         free = [name for name in free if name != label]
-        parts = list(
-            filter(None, (by_name(free, _OPENINGS), by_name(free, ("sent2", *QUESTIONS, "text_pair"))))
-        )
-        before = list(all_by_name(free, learnt.text))
+        parts = list(filter(None, (by_name(free, _STEMS), by_name(free, ("sent2", *QUESTIONS, "text_pair")))))
+        before = list(all_by_name(free, trained_columns.text))
         prose = [x for x in free if profile(table, x).prose]
         text = text or (parts if set(before) <= set(parts) else before)
         if not text and len(text := free if len(free) == 1 else prose) != 1:
@@ -70,7 +70,7 @@ class ChoiceReader(Reader[int]):
         return Columns(text=tuple(text), choices=tuple(choices), label=label if labelled else None)
 
     def fits(self) -> bool:
-        """Columns named a and b could be anything, so the labels have to pick among them."""
+        """True if the labels pick among the choice columns. Names such as a and b alone could be anything."""
         table, picked = self.table, list[Input]()
         if not table.has_header or (table.reading.text_column and table.reading.label_column):
             return False
@@ -107,17 +107,20 @@ class ChoiceReader(Reader[int]):
         return Input.of({"text": super().input(cells).text, "choices": list(map(str, choices))})
 
     def prepare(self, rows: list[Row]) -> None:
-        if doubt := self._find_notation(rows):
-            self.table.warn(doubt)
+        if warning := self._find_notation(rows):
+            self.table.warn(warning)
 
     def _find_notation(self, rows: list[Row]) -> str | None:
-        """A file has one way: labels spell their choices out, or count them from `first`."""
+        """Infer whether the labels spell their choices out, or count them from `first`.
+
+        A file has only one notation. Returns a warning if the user should check it.
+        """
         spelt, marks, numbers = 0, 0, []
         for row in rows:
             with suppress(DataError):  # reported when the row is read
                 keys = list(map(label_key, self.input(row.cells).choices or ()))
                 key = label_key(str(cell := row.cells.get(self.columns.label or "", "")))
-                if key not in self._own_marks(row.cells):
+                if key not in self._choice_names(row.cells):
                     spelt += key in keys and not isinstance(cell, JsonNumber)
                     numbers += [(int(key), len(keys))] if _INDEX.fullmatch(key) else []
                     marks += _position(key, 0) in range(len(keys) + key.isdecimal())
@@ -135,7 +138,7 @@ class ChoiceReader(Reader[int]):
 
     def label(self, row: Row, item: Input) -> int:
         choices, cell = item.choices or (), str(row.cells.get(self.columns.label or "", "")).strip()
-        key, keys, marks = label_key(cell), list(map(label_key, choices)), self._own_marks(row.cells)
+        key, keys, marks = label_key(cell), list(map(label_key, choices)), self._choice_names(row.cells)
         if key not in keys and (is_blank(key) or key == "-1"):
             raise Unlabelled("no label")
         if not all(keys):
@@ -151,8 +154,11 @@ class ChoiceReader(Reader[int]):
             raise Fault("a label that is none of the choices")
         return index
 
-    def _own_marks(self, cells: Cells) -> list[str]:
-        """Some files give each choice a `label` beside its `text`, and some name the right one's column."""
+    def _choice_names(self, cells: Cells) -> list[str]:
+        """List the names by which a row's label may refer to its choices.
+
+        Some files give each choice a `label` beside its `text`, and some name the right one's column.
+        """
         if len(self.columns.choices) > 1:
             return [label_key(name) if len(name) > 2 else "\0" for name in self.columns.choices]
         value = structured(cells.get(self.columns.choices[0]))
@@ -170,17 +176,18 @@ class ChoiceReader(Reader[int]):
 
 
 def _position(key: str, first: int) -> int | None:
+    """Convert a label such as `b`, or a number that counts from `first`, to an index from 0."""
     letter = _LETTER.fullmatch(key)
     return int(key) - first if _INDEX.fullmatch(key) else ord(letter[1]) - ord("a") if letter else None
 
 
 def _choice_columns(names: list[str]) -> list[str]:
-    """One that holds a list, or a run such as choice1, choice2 or A, B, C."""
+    """Find the choices: a column that holds a list, or a series such as choice1, choice2 or A, B, C."""
     if whole := by_name(names, _LISTS):
         return [whole]
     runs: dict[str, dict[int, str]] = {}
     for name in names:
-        if (found := _ONE.fullmatch(name_key(name))) and not name.isdecimal():
+        if (found := _CHOICE_COLUMN.fullmatch(name_key(name))) and not name.isdecimal():
             runs.setdefault(found[1], {})[_position(found[2], 0) or 0] = name
     unbroken = [run for run in runs.values() if min(run) < 2 and 1 < len(run) == max(run) - min(run) + 1]
     return [name for _, name in sorted(max(unbroken, key=len).items())] if unbroken else []

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from zhima.errors import DataError
 from zhima.readers.cells import structured
-from zhima.readers.columns import choose_columns, meant_label
+from zhima.readers.columns import choose_columns, declared_label
 from zhima.readers.labels import (
     is_blank,
     joined_labels,
@@ -38,19 +38,19 @@ class ClassReader(Reader[str]):
         table, column = self.table, self.columns.label
         labels = [x for cell in self.cells(column) if not is_blank(x := str(cell).strip())]
         counts = Counter(map(label_key, labels))
-        meant = names_label(column or "") or not table.has_header or column == meant_label(table)
+        meant = names_label(column or "") or not table.has_header or column == declared_label(table)
         if joined := joined_labels(counts):
-            doubt, other = f"{joined[0]!r} could be one label or several", "multilabel"
-        elif many_numbers(labels) and not (meant and _class_numbers(counts)):
+            ambiguity, other = f"{joined[0]!r} could be one label or several", "multilabel"
+        elif many_numbers(labels) and not (meant and _are_class_numbers(counts)):
             other = "regress"
-            doubt = f"'{column}' has {len(counts):,} different numbers, which could be classes or amounts"
+            ambiguity = f"'{column}' has {len(counts):,} different numbers, which could be classes or amounts"
         elif len(labels) > 20 and len(counts) > 0.9 * len(labels):
             other = "translate"
-            doubt = f"nearly every row has a '{column}' of its own, as an ID or a translation would"
+            ambiguity = f"nearly every row has a '{column}' of its own, as an ID or a translation would"
         else:
             self._mention_entities()
             return True
-        problem = f"{doubt}. Pass --task classify or --task {other}, if that column is right"
+        problem = f"{ambiguity}. Pass --task classify or --task {other}, if that column is right"
         raise unclear(table, problem, "--label-column")
 
     def _mention_entities(self) -> None:
@@ -84,7 +84,7 @@ class ClassReader(Reader[str]):
             )
 
     def _minus_one_is_a_class(self, keys: set[str]) -> bool:
-        """It marks a row with no label, unless it is the other end of a scale."""
+        """True if -1 is a class, as at the low end of a scale. Otherwise it marks a row with no label."""
         if said := self.table.reading.minus_one:
             return said == "class"
         if keys == {"-1", "0", "1"} and not by_name([self.columns.label or ""], _SCALES):
@@ -102,13 +102,13 @@ class ClassReader(Reader[str]):
         if self.negative and self.is_submitted_empty(row):
             return self.negative
         if "\n" in item.text and self.table.format == "CSV":
-            self._check_swallowed(item.text)
+            self._check_stray_quotes(item.text)
         if label not in self.spelling:
             raise Unlabelled("no label")
         return self.spelling[label]
 
-    def _check_swallowed(self, text: str) -> None:
-        """Two stray quotes make valid CSV of the rows between them. Their labels give them away."""
+    def _check_stray_quotes(self, text: str) -> None:
+        """Refuse a text whose lines all have labels: two stray quotes have joined those rows into a cell."""
         lines = [re.split("[,;]", line) for line in text.splitlines()]
         for some, at in ((lines[:-1], -1), (lines[1:], 0)):
             if some and all(len(cells) > 1 and cells[at] in self.spelling for cells in some):
@@ -122,15 +122,15 @@ class ClassReader(Reader[str]):
 
 
 def _single(cell: object) -> object:
-    """Out of a list of one."""
+    """Unwrap a list of at most one label into a string. Any other cell is only parsed."""
     value = structured(cell)
     if isinstance(value, list) and len(value) < 2 and not any(isinstance(x, list | dict) for x in value):
         return "".join(map(str, value))
     return value
 
 
-def _class_numbers(counts: Counter[str]) -> bool:
-    """They count up from 0 or 1, or repeat often."""
+def _are_class_numbers(counts: Counter[str]) -> bool:
+    """True if the numbers look like class IDs: they count up from 0 or 1, or repeat often."""
     numbers = [int(key) for key in counts if re.fullmatch(r"\d{1,18}", key)]
     counting = bool(numbers) and min(numbers) <= 1 and max(numbers) < 1.5 * len(numbers)
     return len(numbers) > 0.8 * len(counts) and counts.total() >= (1.5 if counting else 10) * len(counts)

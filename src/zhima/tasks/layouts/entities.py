@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 
 from zhima.errors import DataError
 from zhima.readers.cells import structured
-from zhima.readers.columns import choose_columns, meant_label, named_column
-from zhima.readers.conll import have_places, looks_like_sentences, without_place
+from zhima.readers.columns import choose_columns, declared_label, named_column
+from zhima.readers.conll import have_positions, looks_like_sentences, without_position
 from zhima.readers.intents import words_in
 from zhima.readers.labels import looks_tagged, merge_spellings
 from zhima.readers.names import TAGS, WORDS, by_name, name_key, names_id, names_text
 from zhima.readers.offsets import CHARACTERS, JAVASCRIPT, choose_convention
 from zhima.readers.reading import WHOLE_LINE, Wanted
 from zhima.readers.refusals import quoted, unclear
-from zhima.readers.slots import SlotColumn, are_what_to_learn, locate, slot_column, slot_columns
+from zhima.readers.slots import SlotColumn, locate, slot_column, slot_columns, slots_are_labels
 from zhima.readers.spans import as_mark, holds_spans, span_items, spans_in
 from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
@@ -25,11 +25,11 @@ from zhima.tasks.layouts.questions import marks_answers
 from zhima.tasks.reader import Labelled, Reader
 from zhima.text.alignment import places_of
 from zhima.text.inputs import Input
-from zhima.text.tags import OUTSIDE, Scheme, Span, respelt, scheme_of, spans_of
+from zhima.text.tags import OUTSIDE, Scheme, Span, normalised_tags, scheme_of, spans_of
 
 _SPANS = "entities", "spans"
 _LAYOUT = "text\nfly to [Oslo](city) on [Friday](day)"
-_IN_A_BROWSER = "doccano", "Label Studio"  # JavaScript counts an emoji as two
+_UTF16_TOOLS = "doccano", "Label Studio"  # JavaScript counts an emoji as two
 _FEWEST_UNMARKED = 10
 _BETWEEN_HANZI = re.compile("(?<=[\u3400-\u9fff]) (?=[\u3400-\u9fff])")  # a space that only parts tokens
 _SENTENCES = "sentence_id", "sent_id", "sentence #", "sentence_idx", "sentence", "sent", "句子编号"
@@ -37,7 +37,7 @@ _SENTENCES = "sentence_id", "sent_id", "sentence #", "sentence_idx", "sentence",
 
 @dataclass(frozen=True)
 class Tagging:
-    """Spans in code points of the input's `text`, in order, apart from one another, and never empty."""
+    """A text's entities: spans in code points of its `text`, in order, disjoint and never empty."""
 
     spans: tuple[Span, ...]
     scheme: Scheme = "marked"  # of the whole file
@@ -48,7 +48,7 @@ class PartialTagging(Tagging):
 
 
 class TagReader(Reader[Tagging]):
-    """From a tag for each word, from character offsets, or from the values of slots."""
+    """Reads entities from a tag for each word, from character offsets, or from the values of slots."""
 
     task, purpose = "tag", "texts to tag"
     titles = "|".join(map(name_key, (*WORDS, *TAGS)))
@@ -71,7 +71,7 @@ class TagReader(Reader[Tagging]):
                 table, "tags belong to one text, with nothing joined or paired to it", "--text-column"
             )
         text = named_column(table, reading.text_column[0], "--text-column") if reading.text_column else None
-        label = meant_label(table) if reading.label_column else None
+        label = declared_label(table) if reading.label_column else None
         free = [name for name in table.names if name not in (text, label)]
         lists = [name for name in free if any(_is_words(structured(x.get(name))) for x in table.sample)]
         spans = [name for name in table.names if any(holds_spans(x.get(name)) for x in table.sample)]
@@ -118,9 +118,7 @@ class TagReader(Reader[Tagging]):
 
     def fits(self) -> bool:
         fits = (
-            are_what_to_learn(self.table, self.slots, self.columns.text[0])
-            if self.slots
-            else self._tags_fit()
+            slots_are_labels(self.table, self.slots, self.columns.text[0]) if self.slots else self._tags_fit()
         )
         if fits and (intent := by_name(set(self.table.names) - {self.columns.label}, ["intent"])):
             self.table.warn(f"column '{intent}' is not used. --task classify reads it.")
@@ -130,7 +128,7 @@ class TagReader(Reader[Tagging]):
         table, label, text = self.table, self.columns.label or "", self.columns.text[0]
         if table.format.startswith("CoNLL"):
             return True
-        if (meant := meant_label(table)) not in (None, label) and table.texts(meant):
+        if (meant := declared_label(table)) not in (None, label) and table.texts(meant):
             return False
         if any(holds_spans(cells.get(label)) for cells in table.sample):
             return not marks_answers(table, label)
@@ -151,7 +149,10 @@ class TagReader(Reader[Tagging]):
         return looks_tagged(list(chain(*tags))) or looks_like_sentences(blocks)
 
     def rows(self) -> Iterator[Row]:
-        """A table with a row for each word has its sentences between blank lines, or numbered in a column."""
+        """Yield a row for each text, joining the rows of a table that has one for each word.
+
+        Such a table has its sentences between blank lines, or numbered in a column.
+        """
         table, text, label = self.table, self.columns.text[0], self.columns.label or ""
         seen = [structured(cells.get(name, "")) for cells in table.sample for name in (text, label)]
         phrases = sum(len(x.split()) > 1 for x in seen if isinstance(x, str))
@@ -161,7 +162,7 @@ class TagReader(Reader[Tagging]):
             yield from table.rows
             return
         group = by_name(set(table.names) - {text}, _SENTENCES) or ""
-        sentence, last, name, placed = None, 0, None, have_places(table.texts(text))
+        sentence, last, name, placed = None, 0, None, have_positions(table.texts(text))
         for row in table.rows:
             if row.error:  # which sentence it spoils is not known
                 raise row.error
@@ -172,7 +173,7 @@ class TagReader(Reader[Tagging]):
                     sentence = Row(row.number, {column: [] for column in (text, label) if column})
                 for column, cells in sentence.cells.items():
                     cell = row.cells.get(column, "")
-                    cells.append(without_place(cell) if placed and column == text else cell)
+                    cells.append(without_position(cell) if placed and column == text else cell)
                 last, name = row.number, row.cells.get(group) or name
         yield from [sentence] if sentence else ()
 
@@ -189,7 +190,7 @@ class TagReader(Reader[Tagging]):
         if has_spans and not _holds_tags(self.table, label):
             self._prepare_spans(rows)
             return
-        self.usual = respelt({tag for cell in cells for tag in words_in(cell)})
+        self.usual = normalised_tags({tag for cell in cells for tag in words_in(cell)})
         self.scheme = scheme_of(self.usual.values())
         if self.usual and all(tag.lstrip("-").isdecimal() for tag in self.usual):
             self.table.warn(
@@ -204,7 +205,7 @@ class TagReader(Reader[Tagging]):
                 items = [] if row.unlabelled else span_items(row.cells.get(self.columns.label or ""))
                 marked.append((self.input_of(row).text, list(map(as_mark, items or ()))))
         self.spelling = merge_spellings(table, [mark.label for _, marks in marked for mark in marks])
-        usual = JAVASCRIPT if table.tool in _IN_A_BROWSER else CHARACTERS
+        usual = JAVASCRIPT if table.tool in _UTF16_TOOLS else CHARACTERS
         try:
             self.convention = choose_convention(marked, usual)
         except DataError as error:
@@ -279,7 +280,7 @@ class TagReader(Reader[Tagging]):
 
 
 def without_entities(table: Table) -> Table:
-    """The table without its columns of tags and spans, if it has labels of another kind beside them."""
+    """Drop a table's columns of tags and spans, if it has labels of another kind beside them."""
     marks = [
         name
         for name in table.names
@@ -294,7 +295,10 @@ def without_entities(table: Table) -> Table:
 
 
 def _set_aside_unmarked(rows: list[Row], columns: Sequence[str]) -> None:
-    """A text with no marks has no entities, unless a long run of them shows where the marking stopped."""
+    """Mark a long final run of unmarked rows as unlabelled, since that is where the annotator stopped.
+
+    Any other text with no marks has no entities.
+    """
     runs = [0]
     for row in rows:
         if any(row.cells.get(name) for name in columns):
@@ -307,12 +311,12 @@ def _set_aside_unmarked(rows: list[Row], columns: Sequence[str]) -> None:
 
 
 def _text_column(table: Table, label: str | None) -> str:
-    alone = replace(table, wanted=Wanted(trained=Columns(text=("text",))), warnings=[])
-    return choose_columns(alone, label).text[0]
+    without_labels = replace(table, wanted=Wanted(trained=Columns(text=("text",))), warnings=[])
+    return choose_columns(without_labels, label).text[0]
 
 
 def _holds_tags(table: Table, name: str) -> bool:
-    """Whether a column has a row of BIO tags for each text."""
+    """True if a column has a row of BIO tags for each text."""
     rows = [words_in(cells.get(name)) for cells in table.sample[:50]]
     return any(len(row) > 1 for row in rows) and looks_tagged(list({tag for row in rows for tag in row}))
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from zhima.readers.cells import is_number, structured
-from zhima.readers.columns import choose_columns, meant_label
+from zhima.readers.columns import choose_columns, declared_label
 from zhima.readers.labels import (
-    are_plainly_joined,
+    are_clearly_joined,
     is_blank,
     label_key,
     merge_spellings,
@@ -35,7 +35,7 @@ class LabelsReader(Reader[Labels]):
 
     def find_columns(self, table: Table) -> Columns:
         table = without_entities(table)
-        trained, label = table.wanted.trained, meant_label(table)
+        trained, label = table.wanted.trained, declared_label(table)
         flags = [name for name in table.names if not names_id(name) and _holds_flags(table.texts(name))]
         learnt = all_by_name(table.names, trained.flags) if trained else ()
         if table.reading.label_column is None and learnt:
@@ -56,7 +56,7 @@ class LabelsReader(Reader[Labels]):
             if any(_is_list(cell) and structured(cell) != [] for cell in cells):
                 return True
             labels = {x for cell in set(map(str, cells)) if not is_blank(x := label_key(cell))}
-            return self._none_applies_to_some(labels) or (not table.tool and are_plainly_joined(labels))
+            return self._none_applies_to_some(labels) or (not table.tool and are_clearly_joined(labels))
         if any(map(names_label, table.names)):
             return False
         rest = set(table.names) - {*columns.flags, *columns.text, columns.pair}
@@ -72,7 +72,10 @@ class LabelsReader(Reader[Labels]):
         return True
 
     def _none_applies_to_some(self, labels: set[str]) -> bool:
-        """No row has two labels, but an empty answer was allowed, or is too common to be a slip."""
+        """True if an empty answer means that no label applies, though no row has two labels.
+
+        Either the tool allowed several labels, or empty answers are too common to be mistakes.
+        """
         table, empty = self.table, sum(map(self.is_submitted_empty, self.table.rows))
         if len(labels) < 2 or table.several is not None:
             return len(labels) > 1 and bool(empty and table.several)

@@ -6,7 +6,7 @@ from typing import Any
 
 from zhima.errors import DataError
 from zhima.readers.cells import decimal_mark, is_number, number
-from zhima.readers.columns import choose_columns, meant_label
+from zhima.readers.columns import choose_columns, declared_label
 from zhima.readers.labels import has_fractions, is_blank, joined_labels, many_numbers
 from zhima.readers.names import name_key, names_id
 from zhima.readers.profiles import class_columns, profile
@@ -30,9 +30,9 @@ class NumberReader(Reader[float]):
         found = [
             name for name, texts in values.items() if sum(map(is_number, texts)) >= max(len(texts) / 2, 1)
         ]
-        if table.reading.label_column is not None or meant_label(table) in found or len(table.names) == 1:
+        if table.reading.label_column is not None or declared_label(table) in found or len(table.names) == 1:
             return choose_columns(table)
-        found = [name for name in found if not _counts_rows(values[name])] or found
+        found = [name for name in found if not _are_row_numbers(values[name])] or found
         named = [name for name in found if _SCORES.fullmatch(name_key(name))]
         if len(found := named or [name for name in found if many_numbers(values[name])] or found) != 1:
             problem = f"the number could be in {quoted(found)}" if found else "no column holds numbers"
@@ -40,8 +40,12 @@ class NumberReader(Reader[float]):
         return choose_columns(table, found[0])
 
     def fits(self) -> bool:
-        """Any column may hold numbers, so its name must say that these are what to learn."""
-        table, column, meant = self.table, self.columns.label or "", meant_label(self.table)
+        """True if the numbers are what to learn.
+
+        Any column may hold numbers, so its name must say so, or it must be the label column and hold
+        fractions.
+        """
+        table, column, meant = self.table, self.columns.label or "", declared_label(self.table)
         texts = [text for cell in self.cells(column) if not is_blank(text := str(cell).strip())]
         if not many_numbers(texts) or meant not in (None, column):
             return False
@@ -78,11 +82,11 @@ class NumberReader(Reader[float]):
 
 
 def _are_class_lists(texts: list[str]) -> bool:
-    """Most rows have one class number, and the others several with commas between."""
+    """True if most rows have one class number, and the others several with commas between."""
     commas = [text for text in texts if "," in text]
     return 0 < len(commas) < len(texts) / 2 and {*commas} <= {*joined_labels(set(texts))}
 
 
-def _counts_rows(texts: list[str]) -> bool:
+def _are_row_numbers(texts: list[str]) -> bool:
     numbers = [int(text) for text in texts if text.isdecimal() and len(text) < 20]
     return len(numbers) == len(texts) > 2 and numbers == sorted(set(numbers))

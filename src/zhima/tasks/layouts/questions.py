@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any, ClassVar
 
 from zhima.readers.cells import structured
-from zhima.readers.columns import meant_label, named_column, text_columns
+from zhima.readers.columns import declared_label, named_column, text_columns
 from zhima.readers.labels import label_key
 from zhima.readers.names import by_name, count_words, name_key, names_id, names_text
 from zhima.readers.refusals import unclear
@@ -22,7 +22,7 @@ QUESTIONS = "question", "query", "问题", "問題", "问句"
 CONTEXTS = "context", "passage", "paragraph", "document", "上下文", "文章", "段落", "篇章", "原文", "背景"
 _ANSWERS = "answers", "answer", "answer_text", "答案", "回答"
 _STARTS = "answer_start", "start", "answer_offset", "答案位置", "答案起始位置", "起始位置"
-_VERDICTS = {"yes", "no", "maybe", "true", "false", "是", "否", "不是", "对", "错"}
+_YES_OR_NO = {"yes", "no", "maybe", "true", "false", "是", "否", "不是", "对", "错"}
 _LETTER = r"[^\W\u2e80-\u9fff]"  # hanzi and kana have no word edges
 
 
@@ -44,7 +44,7 @@ class QuestionReader(Reader[Answers]):
         learnt = table.wanted.trained or Columns(text=("",))
         text = text_columns(table)
         context = reading.pair_column and named_column(table, reading.pair_column, "--pair-column")
-        answer = meant_label(table) if reading.label_column or table.answers else None
+        answer = declared_label(table) if reading.label_column or table.answers else None
 
         def free() -> list[str]:
             return [name for name in table.names if name not in (*text, context, answer)]
@@ -76,21 +76,24 @@ class QuestionReader(Reader[Answers]):
             return True
         named = by_name([label], _ANSWERS) and by_name([pair], CONTEXTS)
         if named and any(not isinstance(structured(x.get(label, "")), str) for x in table.sample):
-            return meant_label(table) in (None, label)
+            return declared_label(table) in (None, label)
         pairs = [
             (str(x.get(pair, "")), answer) for x in table.sample if (answer := str(x.get(label, "")).strip())
         ]
         distinct = {label_key(answer) for _, answer in pairs}
         flagged = table.reading.text_column and table.reading.label_column
-        if distinct <= _VERDICTS or flagged or meant_label(table) not in (None, label):
+        if distinct <= _YES_OR_NO or flagged or declared_label(table) not in (None, label):
             return False
-        inside = sum(_whole_word(context, answer) >= 0 for context, answer in pairs) / len(pairs)
+        inside = sum(_find_whole_word(context, answer) >= 0 for context, answer in pairs) / len(pairs)
         if len(distinct) > len(pairs) / 2:
             return inside >= (0.5 if named else 0.8)
         return bool(named) and inside >= (0.5 if len(distinct) > 20 else 0.95)
 
     def is_empty(self, item: Input) -> bool:
-        """SQuAD's scoring counts every question, so a blank one stays."""
+        """True if the input is blank.
+
+        A blank SQuAD question stays, since SQuAD's scoring counts every one.
+        """
         return super().is_empty(item) and not (self.table.format == "SQuAD" and item.pair)
 
     def prepare(self, rows: list[Row]) -> None:
@@ -129,7 +132,7 @@ class QuestionReader(Reader[Answers]):
 
 
 def marks_answers(table: Table, column: str) -> bool:
-    """Whether a column's spans are answers: of one kind, and in a text with a question beside it."""
+    """True if a column's spans are answers: of one kind, and in a text with a question beside it."""
     question = by_name(table.names, QUESTIONS) or ""
     marked = [cells for cells in table.sample if holds_spans(cells.get(column))]
     others = [name for name in table.names if name not in (question, column)]
@@ -151,7 +154,7 @@ def _quoted(cell: object, item: Input) -> object:
 
 
 def _answers_in(cell: object, start: object = None) -> list[tuple[str, int | None]]:
-    """Each answer without the spaces around it, and where it is said to start."""
+    """List a cell's answers, stripped of spaces, each with where it is said to start."""
     value: Any = structured(cell)
     if isinstance(value, Mapping):
         if "text" not in value:
@@ -167,16 +170,17 @@ def _answers_in(cell: object, start: object = None) -> list[tuple[str, int | Non
 
 
 def _locate(context: str, answer: str, start: int | None) -> tuple[int, int] | None:
+    """Find an answer's span in its context, as near to `start` as possible. Returns None if it is absent."""
     if start is None or start < 0:
-        places = [_whole_word(context, answer), context.find(answer)]
+        places = [_find_whole_word(context, answer), context.find(answer)]
     else:
         places = [context.find(answer, start), context.rfind(answer, 0, start + len(answer))]
         places.sort(key=lambda at: abs(at - start))
     return next(((at, at + len(answer)) for at in places if at >= 0), None)
 
 
-def _whole_word(context: str, answer: str) -> int:
-    """Like `str.find`, but not inside a longer word."""
+def _find_whole_word(context: str, answer: str) -> int:
+    """Find `answer` as `str.find` does, but not inside a longer word."""
     at = context.find(answer)
     while at >= 0 and any(
         i and re.match(_LETTER * 2, context[i - 1 : i + 1]) for i in (at, at + len(answer))

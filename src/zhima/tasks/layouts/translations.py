@@ -3,7 +3,7 @@
 import re
 from typing import ClassVar
 
-from zhima.readers.columns import meant_label, text_columns
+from zhima.readers.columns import declared_label, text_columns
 from zhima.readers.lines import ALIGNED
 from zhima.readers.names import all_by_name, by_name, name_key, names_id, names_label
 from zhima.readers.profiles import are_codes, profile
@@ -37,7 +37,7 @@ class PairReader(Reader[str]):
         if table.format == ALIGNED:
             return Columns(text=("source",), label="target")
         text = text_columns(table)
-        label = meant_label(table) if reading.label_column or table.answers else None
+        label = declared_label(table) if reading.label_column or table.answers else None
         if label in text:
             raise unclear(table, "one column is named for two jobs", "--text-column and --label-column")
         if trained:
@@ -73,7 +73,7 @@ class PairReader(Reader[str]):
         return columns
 
     def fits(self) -> bool:
-        """The columns' names must say so, or else their texts must be in two languages."""
+        """True if the columns' names show a translation, or else their texts are in two languages."""
         table, sides = self.table, (self.columns.text[0], self.columns.label or "")
         source, target = (profile(table, name) for name in sides)
         if table.format == ALIGNED or table.tool == "Hugging Face":
@@ -82,7 +82,7 @@ class PairReader(Reader[str]):
             min(source.words, target.words) < 0.5
             or source.aside
             or target.aside
-            or meant_label(table) not in (None, sides[1])
+            or declared_label(table) not in (None, sides[1])
         ):
             return False
         varied = target.distinct > 0.6 * target.filled  # short sentences do repeat
@@ -107,7 +107,7 @@ class PairReader(Reader[str]):
 
 
 def _holds_ids(table: Table, name: str) -> bool:
-    """By its name, or, in the first of several columns with no names, by its cells."""
+    """True if a column holds IDs, by its name or, for the first of several unnamed ones, by its cells."""
     if table.has_header or name != "1" or len(table.names) == 1:
         return names_id(name)
     texts = table.texts(name)
@@ -118,7 +118,7 @@ def _holds_ids(table: Table, name: str) -> bool:
 
 
 def _named_sides(names: list[str]) -> list[str]:
-    """The source and the target, if their names say so."""
+    """Return the source and target columns, if their names say which they are."""
     bare = {re.sub(r"[ _-]?(sentences?|sent|text)$", "", name, flags=re.I) or name: name for name in names}
     if (source := by_name(bare, _SOURCES)) and (target := by_name(bare, _TARGETS)):
         return [bare[source], bare[target]]
