@@ -1,4 +1,4 @@
-"""Where things that are made from a corpus are kept, so that each is made once.
+"""The cache of things that are made from a corpus, so that each is made once.
 
 An entry follows from its identity alone, so any that is removed can be made again, to the byte.
 """
@@ -29,7 +29,7 @@ _NAME = "[0-9a-f]" * 32
 
 
 def entry(*identity: object) -> Path:
-    """The folder for whatever follows from these values."""
+    """Return the folder of the cache entry that these values identify."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "zhima"
     root = Path(os.environ.get("ZHIMA_CACHE") or base).expanduser()
     return root / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
@@ -55,7 +55,7 @@ def locked(folder: Path, audience: Audience) -> Iterator[None]:
 
 
 def reserve(folder: Path, user: object) -> None:
-    """No process removes the entry while `user` lives. Call this while `locked`."""
+    """Protect an entry from eviction by any process while `user` lives. Call this while `locked`."""
     lock = FileLock(folder.with_suffix(f".{uuid.uuid4().hex}.use"), thread_local=False)
     lock.acquire()
 
@@ -98,7 +98,7 @@ def make(folder: Path, audience: Audience, write: Callable[[Path], Path]) -> Pat
 
 
 def _limit() -> float:
-    """In bytes."""
+    """Return the cache's size limit, in bytes."""
     given = os.environ.get("ZHIMA_CACHE_GB") or _GIGABYTES
     try:
         return 1e9 * TypeAdapter[float](NonNegativeFloat).validate_python(given)

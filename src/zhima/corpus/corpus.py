@@ -65,19 +65,19 @@ class Corpus:
         return ahead.cut(0, stop - start)
 
     def sentences(self, start: int, wanted: int, most: int) -> Passage:
-        """Whole sentences until there are `wanted` tokens or the document ends, but no more than `most`."""
+        """Read whole sentences until there are `wanted` tokens or the document ends, but at most `most`."""
         levels = self.marks[start + 1 : start + most] & LEVEL
         ends = levels == int(Level.DOCUMENT)
         ends[wanted - 1 :] |= levels[wanted - 1 :] == int(Level.SENTENCE)
         return self.read(start, start + (int(ends.argmax()) + 1 if ends.any() else most))
 
     def draw(self, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-        """Tokens from the unigram distribution."""
+        """Sample tokens from the unigram distribution."""
         return self._cumulative.searchsorted(rng.integers(self._cumulative[-1], size=count), "right")
 
     @cached_property
     def log_unigram(self) -> NDArray[np.float64]:
-        """With one added to every count, so that a token that training lacks is not impossible."""
+        """The unigram log-probabilities, with add-one smoothing so that an unseen token is not impossible."""
         return np.log1p(self.counts) - math.log((self.counts + 1).sum())
 
     @cached_property
@@ -85,7 +85,7 @@ class Corpus:
         return self.counts.cumsum()
 
     def chunks(self, room: int) -> NDArray[np.int64]:
-        """The start, stop and document of each run of whole sentences that fits in `room` tokens."""
+        """Return the start, stop and document of each run of whole sentences that fits in `room` tokens."""
         if room not in self._chunks:
             path = self.folder / f"{self.part}.chunks-{room}"
             if (found := self._stored_chunks(path)) is None:
@@ -102,7 +102,10 @@ class Corpus:
                 mapped.madvise(mmap.MADV_DONTNEED)
 
     def _stored_chunks(self, path: Path) -> NDArray[np.int64] | None:
-        """They are made after the entry's checksums, so they are checked by whether they tile the corpus."""
+        """Load the stored chunks, or return None if they are missing or damaged.
+
+        They are made after the entry's checksums, so they are checked by whether they tile the corpus.
+        """
         try:
             found = self._map(path.name, "<i8").reshape(-1, 3)
         except (OSError, ValueError):
@@ -126,7 +129,7 @@ class Corpus:
             partial.unlink(missing_ok=True)
 
     def _divide(self, room: int) -> Iterator[tuple[int, int, int]]:
-        """A sentence that is too long is cut between units, and a unit that is too long anywhere."""
+        """Yield the chunks. An overlong sentence is cut between units, and an overlong unit anywhere."""
         start = document = base = 0
         levels = b""
         while start < len(self):

@@ -20,7 +20,7 @@ from zhima.storage.permissions import Audience
 from zhima.storage.runs import holds_run
 
 _MOST_WARNINGS = 5
-_READER = 3  # raised when a file comes to be read in another way, so that the cache misses
+_READER_VERSION = 3  # increase it when the way a file is read changes, so that the cache misses
 _SEVERAL_PASSES = "Pretraining reads its corpus several times, so save it to a file first."
 
 
@@ -29,16 +29,19 @@ class CorpusReading(TextReading):
 
 
 class Documents:
-    """Files, folders or rows. Opening looks only at the head of each file."""
+    """A corpus of files, folders or rows. Opening it reads only the head of each file."""
 
     def __init__(self, source: object, reading: CorpusReading, without: Iterable[str] = ()) -> None:
-        """`without` names files that a folder may hold and that have another job."""
+        """Open the source.
+
+        `without` names files that a folder may hold and that are not part of the corpus.
+        """
         columns = Reading(**reading.model_dump(include={*TextReading.model_fields}))
         values: list[object]
         values = [source] if isinstance(source, str | os.PathLike) else list(in_memory(source))
         paths = [os.fsdecode(value) for value in values if isinstance(value, str | os.PathLike)]
         said = columns.model_dump(exclude_defaults=True)
-        digest = hashlib.sha256(repr((_READER, said, reading.documents)).encode())
+        digest = hashlib.sha256(repr((_READER_VERSION, said, reading.documents)).encode())
         self._parts: list[Part] = []
         self.cut = False  # whether it stands for a sample of its files
         self.first_rules = False
@@ -65,7 +68,7 @@ class Documents:
             for paragraph in self._parts[0].paragraphs(None):
                 digest.update(repr(paragraph).encode())
         self.paths = {part.path for part in self._parts if isinstance(part, OnDisk)}
-        self.named = set(map(_real, paths))
+        self.named = set(map(_real_path, paths))
         self.size = sum(part.size for part in self._parts)
         self.key = digest.hexdigest()
 
@@ -98,6 +101,7 @@ class Documents:
             )
 
     def report(self, hint: bool = True) -> None:
+        """Tell the user how the corpus is being read, and what was skipped."""
         count = len(self._parts)
         ways = Counter(part.describe() for part in self._parts[:: count // 200 + 1])
         files = f" ({count:,} files)" if count > 1 else ""
@@ -110,7 +114,7 @@ class Documents:
         self._warn([warning for part in self._parts for warning in part.warnings])
 
     def paragraphs(self, share: float = 1.0) -> Iterator[Paragraph]:
-        """All of them in order, or about `share` of them in evenly spread runs."""
+        """Yield all the paragraphs in order, or about `share` of them in evenly spread runs."""
         runs = Runs.of(self.size, share) if share < 1 else None
         offset, found = 0, False
         for part in self._parts:
@@ -137,17 +141,17 @@ class Documents:
             warn(f"{len(new) - _MOST_WARNINGS:,} more warnings like these are not shown.")
 
 
-def _real(name: str) -> Path:
+def _real_path(name: str) -> Path:
     return Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 (Path raises on ~nobody)
 
 
 def _files(names: list[str], without: Iterable[str]) -> Iterator[tuple[Path, str, bool]]:
-    """Each file once: its real path, its name in messages, and whether the user named it."""
+    """Yield each file once: its real path, its name in messages, and whether the user named it."""
     seen: set[Path] = set()
     others = {Path(name).expanduser().resolve() for name in without}
 
     def walk(name: str, named: bool) -> Iterator[tuple[Path, str, bool]]:
-        path = _real(name)
+        path = _real_path(name)
         if path in seen:  # named twice, or a link that loops
             return
         if not named and (

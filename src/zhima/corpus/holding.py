@@ -16,10 +16,10 @@ from zhima.text.passage import Chosen, Indices
 Hashes = NDArray[np.uint64]
 
 HELD_ONE_IN = 20
-_LARGEST_ONE_IN = 10  # of the corpus, that is chosen; near-copies may add as much again
+_LARGEST_ONE_IN = 10  # at most a tenth of the corpus is chosen; near-copies may add as much again
 _WANTED_UNITS = 20  # so that the score is not that of one or two long documents
 _SHINGLE = 8  # tokens
-_OF_A_COPY = 0.5  # the least share of its shingles that the original has
+_COPY_OVERLAP = 0.5  # a near-copy shares at least this much of its shingles with the original
 _TRIES = 3
 _TOKENS_AT_ONCE = 1 << 18
 
@@ -34,24 +34,24 @@ def hold_out(folder: Path, info: CorpusInfo, encoder: Encoder, most: int, passag
     wanted, documents = min(tokens.count // HELD_ONE_IN, most), tokens.bounds(Level.DOCUMENT)
     sizes = np.diff(documents)
     if sizes[sizes <= tokens.count / _LARGEST_ONE_IN].sum() >= tokens.count / 2:
-        return tokens.divide(documents, _with_copies(tokens, documents, documents, wanted, shortest=1))
+        return tokens.divide(documents, _choose_held_out(tokens, documents, documents, wanted, shortest=1))
     # A passage's copy need not start where a passage does, so copies are found a sentence at a time.
     passages = tokens.passages(passage)
     sentences = np.union1d(passages, tokens.bounds(Level.SENTENCE))
-    return tokens.divide(sentences, _with_copies(tokens, passages, sentences, wanted, shortest=_SHINGLE))
+    return tokens.divide(sentences, _choose_held_out(tokens, passages, sentences, wanted, shortest=_SHINGLE))
 
 
-def _with_copies(tokens: "_Tokens", units: Indices, parts: Indices, wanted: int, shortest: int) -> Chosen:
-    """Which `parts` to hold out: those of some `units`, and their copies.
+def _choose_held_out(tokens: "_Tokens", units: Indices, parts: Indices, wanted: int, shortest: int) -> Chosen:
+    """Choose the `parts` to hold out: those of some `units`, and their near-copies.
 
     A part of fewer than `shortest` tokens may recur by chance, so it is a copy only beside a longer one.
     """
-    turns, count = _turns(np.diff(units), tokens.hashes(units), wanted)
-    turns, sizes = turns[units.searchsorted(parts[:-1], "right") - 1], np.diff(parts)
-    first, largest = turns < count, tokens.count / _LARGEST_ONE_IN
+    ranks, count = _hold_out_ranks(np.diff(units), tokens.hashes(units), wanted)
+    ranks, sizes = ranks[units.searchsorted(parts[:-1], "right") - 1], np.diff(parts)
+    first, largest = ranks < count, tokens.count / _LARGEST_ONE_IN
     for _ in range(_TRIES):
-        chosen = turns < count
-        alike = tokens.overlap(parts, chosen) >= _OF_A_COPY
+        chosen = ranks < count
+        alike = tokens.overlap(parts, chosen) >= _COPY_OVERLAP
         sure = alike & (sizes >= shortest)
         held = chosen | (alike & (sure | np.roll(sure, 1) | np.roll(sure, -1)))
         if (size := sizes[held].sum()) <= 2 * largest:
@@ -60,10 +60,10 @@ def _with_copies(tokens: "_Tokens", units: Indices, parts: Indices, wanted: int,
     return first  # nearly all are alike, so they follow a template and are not copies
 
 
-def _turns(sizes: Indices, hashes: Hashes, wanted: int) -> tuple[Indices, int]:
-    """Each unit's turn to be taken, and how many turns make up `wanted` tokens.
+def _hold_out_ranks(sizes: Indices, hashes: Hashes, wanted: int) -> tuple[Indices, int]:
+    """Rank the units for holding out. Returns their ranks, and how many ranks make up `wanted` tokens.
 
-    They go in the order of their hashes, which is random but for giving exact copies the same turn.
+    They go in the order of their hashes, which is random but for giving exact copies the same rank.
     """
     groups, largest = np.unique(hashes, return_inverse=True)[1], sizes.sum() / _LARGEST_ONE_IN
     totals = np.bincount(groups, sizes)
@@ -90,7 +90,7 @@ class _Tokens:
         return np.union1d(np.concatenate(starts), [0, self.count])
 
     def passages(self, length: int) -> Indices:
-        """The bounds of passages. One starts in each `length` tokens, at the first best place to cut."""
+        """Return the bounds of passages. One starts in each `length` tokens, at the first best cut."""
         starts = []
         for at, _, marks in self._blocks():
             best = np.lexsort((-(marks & LEVEL).astype(int), at // length))
@@ -100,13 +100,14 @@ class _Tokens:
         return np.union1d(np.concatenate(starts), [0, self.count])
 
     def hashes(self, bounds: Indices) -> Hashes:
+        """Hash each unit, as the sum of its shingles' hashes."""
         found = np.zeros(len(bounds) - 1, np.uint64)
         for units, shingles in self._shingles(bounds):
             np.add.at(found, units, shingles)
         return found
 
     def overlap(self, bounds: Indices, chosen: Chosen) -> NDArray[np.float64]:
-        """The share of each unit's shingles that the `chosen` units have."""
+        """Return the share of each unit's shingles that the `chosen` units have."""
         theirs = np.unique(np.concatenate([x[chosen[units]] for units, x in self._shingles(bounds)]))
         shared, total = np.zeros((2, len(chosen)))
         for units, shingles in self._shingles(bounds):
@@ -136,14 +137,14 @@ class _Tokens:
         return counts
 
     def _blocks(self) -> Iterator[tuple[Indices, Numbers, Marks]]:
-        """Places, ids and marks."""
+        """Yield the positions, ids and marks of each block of tokens."""
         with self.ids.open("rb") as ids, self.marks.open("rb") as marks:
             for start in range(0, self.count, _TOKENS_AT_ONCE):
                 at = np.arange(start, min(start + _TOKENS_AT_ONCE, self.count))
                 yield at, np.fromfile(ids, self.info.dtype, len(at)), np.fromfile(marks, np.uint8, len(at))
 
     def _shingles(self, bounds: Indices) -> Iterator[tuple[Indices, Hashes]]:
-        """The unit and hash of each run of a few tokens. A shorter unit is one run."""
+        """Yield the unit and hash of each shingle, a run of a few tokens. A shorter unit is one shingle."""
         before = np.zeros(_SHINGLE - 1, np.uint64)
         for at, ids, _ in self._blocks():
             classes = np.append(before, self.encoder.classes(ids).astype(np.uint64) + np.uint64(1))

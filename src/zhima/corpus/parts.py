@@ -36,6 +36,8 @@ _DIVISIONS = {
 
 
 class Part:
+    """One file of a corpus, or its rows in memory, which can be read whole or sampled."""
+
     def __init__(self, table: Table, documents: Division) -> None:
         self.name, self.format, self.reading = table.name, table.format, table.reading
         self.documents = documents
@@ -43,8 +45,8 @@ class Part:
         self.size = 0
         self.seeks = False  # whether a sample can skip what it does not take
         self.cut = False  # whether the text after `size` bytes is left out
-        self.share = 1.0  # of the text, that `size` stands for
-        self.empty = Places()  # rows, in the latest pass
+        self.share = 1.0  # the share of the text that `size` stands for
+        self.empty = Places()  # the rows with no text, in the latest pass
         self.warnings, self.columns = table.warnings, tuple[str, ...]()
         if self.format == PLAIN:
             return
@@ -63,7 +65,7 @@ class Part:
         return f"text in column {quoted(self.columns)}; {_DIVISIONS[self.documents]}"
 
     def paragraphs(self, runs: Runs | None) -> Iterator[Paragraph]:
-        """It reads through whatever it leaves out."""
+        """Yield the paragraphs, or only those in `runs`. What is left out is still read."""
         return self._within(self._thinned() if self.share < 1 else self._all(), runs)
 
     def thin(self, share: float) -> None:
@@ -94,7 +96,7 @@ class Part:
         return file
 
     def _skim(self) -> Iterator[Paragraph]:
-        """The part's `share`, as quickly as it can be had."""
+        """Yield the part's `share` of paragraphs, as quickly as they can be read."""
         return self._within(self._all(), self._runs_to_skim())
 
     def _runs_to_skim(self) -> Runs:
@@ -160,11 +162,11 @@ class OnDisk(Part):
 
     @cached_property
     def _layouts(self) -> tuple[prose.Formatting, bool]:
-        """What the file's blank lines, headings and margins say, and whether its lines are separate texts."""
+        """The file's formatting, and whether its lines are separate texts."""
         with open_file(str(self.path), self.name) as file:
             head = Text(file, self.encoding).head
         formatting = prose.find_formatting(head, self.documents)
-        return formatting, self.finds_lines and prose.has_a_text_a_line(head, formatting)
+        return formatting, self.finds_lines and prose.has_one_text_per_line(head, formatting)
 
     @property
     def _formatting(self) -> prose.Formatting:

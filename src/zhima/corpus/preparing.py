@@ -28,12 +28,12 @@ _LONGEST_HELD_RUN = 1024
 
 
 def sample_of(documents: Documents, size: int) -> list[str]:
-    """About `size` bytes of paragraphs, from all over."""
+    """Sample about `size` bytes of paragraphs, from all over the corpus."""
     return [paragraph.text for paragraph in documents.paragraphs(min(size / documents.size, 1))]
 
 
 def documents_of(documents: Documents, size: int) -> list[str]:
-    """The same sample as `sample_of`, with each document's paragraphs on its lines."""
+    """Take the same sample as `sample_of`, as documents with a paragraph on each line."""
     found: list[list[str]] = []
     for text, opens in documents.paragraphs(min(size / documents.size, 1)):
         if opens or not found:
@@ -44,7 +44,7 @@ def documents_of(documents: Documents, size: int) -> list[str]:
 
 @dataclass(frozen=True)
 class Preparation:
-    """All that a prepared corpus follows from."""
+    """Everything that determines a tokenised corpus, and so its entry in the cache."""
 
     documents: Documents
     encoder: Encoder
@@ -53,7 +53,7 @@ class Preparation:
     end: int | None = None  # a token to follow each document
     held: int = 0  # the most tokens to hold out
     share: float = 1.0  # of the text to read
-    paragraphs: int | None = None  # and where to stop
+    paragraphs: int | None = None  # the most paragraphs to read
 
     @cached_property
     def marker(self) -> Marker:
@@ -71,7 +71,7 @@ class Preparation:
         return None
 
     def corpus(self, late: Callable[[], bool] = lambda: False) -> Corpus:
-        """`late` says when to make do with what has been read."""
+        """Load the corpus from the cache, or tokenise it. Tokenising stops early once `late()` is true."""
         folder, audience = self.folder(self.paragraphs), self.documents.audience
         with cache.locked(folder, audience):
             if (corpus := self.cached()) is None:
@@ -107,8 +107,8 @@ class Preparation:
         read = islice(self.documents.paragraphs(self.share), self.paragraphs)
         with ExitStack() as stack:
             show = stack.enter_context(progress("Tokenising"))
-            dealt = self.held if self.documents.first_rules else 0
-            writer = _Writer(folder, stack, self.encoder, dealt, expected / _BYTES_A_TOKEN)
+            held_by_writer = self.held if self.documents.first_rules else 0
+            writer = _Writer(folder, stack, self.encoder, held_by_writer, expected / _BYTES_A_TOKEN)
             info, done = writer.info, 0
             for batch in _batches(read):
                 if done and late():
@@ -120,7 +120,7 @@ class Preparation:
                 done += sum(len(paragraph.text.encode()) for paragraph in batch)
                 show(min(done / expected, 1))
         info.digest = writer.digest.hexdigest()
-        if self.held and not dealt and info.tokens["train"]:
+        if self.held and not held_by_writer and info.tokens["train"]:
             passage = _run_length(info.tokens["train"])
             writer.counts = hold_out(folder, info, self.encoder, self.held, passage)
         (folder / "counts").write_bytes(writer.counts.astype("<i8").tobytes())
@@ -129,7 +129,7 @@ class Preparation:
 
 
 class _Writer:
-    """Appends tokens to the files. Under the first rules, it deals `held` of them aside in even runs."""
+    """Appends tokens to the files. Under the first rules, it holds out `held` of them in even runs."""
 
     def __init__(self, folder: Path, stack: ExitStack, encoder: Encoder, held: int, expected: float) -> None:
         self.encoder = encoder
@@ -172,7 +172,7 @@ class _Writer:
 
 
 def _run_length(tokens: float) -> int:
-    """The length of a held-out passage, in a corpus of so many tokens."""
+    """Return the length of a held-out passage, in a corpus of this many tokens."""
     return int(np.clip(tokens / 100, 32, _LONGEST_HELD_RUN))
 
 

@@ -34,7 +34,7 @@ class Formatting(NamedTuple):
 
 
 def find_formatting(head: str, documents: Division) -> Formatting:
-    """From the start of a text. The result's `documents` is never "auto"."""
+    """Infer the formatting from the start of a text. The result's `documents` is never "auto"."""
     lines = [line.strip() for line in head.strip().splitlines()] or [""]
     spaced = "" in lines
     adjacent = [(line, after) for line, after in pairwise(lines) if line and after]
@@ -43,7 +43,7 @@ def find_formatting(head: str, documents: Division) -> Formatting:
         marked = paragraphs([head], Formatting("headings", 0, spaced))
         headings = sum(opens and _is_heading(text, True) for text, opens in marked)
         blocks = 1 + sum(bool(after and not line) for line, after in pairwise(lines))
-        # Blank lines part documents only if what they part is usually several whole lines.
+        # Blank lines separate documents only if the blocks between them usually have several whole lines.
         grouped = not width and len(adjacent) >= blocks / 2 and "\n```" not in head
         rare = headings < (blocks / 20 if spaced else 2)
         stray = grouped and rare and not _is_heading(lines[0], True)
@@ -51,8 +51,8 @@ def find_formatting(head: str, documents: Division) -> Formatting:
     return Formatting(documents, width, spaced)
 
 
-def has_a_text_a_line(head: str, formatting: Formatting) -> bool:
-    """Whether a file is a list of separate texts, which its `formatting` would join into long documents."""
+def has_one_text_per_line(head: str, formatting: Formatting) -> bool:
+    """True if a file is a list of separate texts, which its `formatting` would join into long documents."""
     if formatting.width:
         return False
     found = list(paragraphs([head], formatting))
@@ -63,9 +63,12 @@ def has_a_text_a_line(head: str, formatting: Formatting) -> bool:
 
 
 def paragraphs(blocks: Iterable[str], formatting: Formatting) -> Iterator[Paragraph]:
-    """From text in blocks of any size, which must not part a CR from its LF. The first opens a document."""
+    """Split text into paragraphs, of which the first opens a document.
+
+    The blocks may have any size, but must not separate a CR from its LF.
+    """
     documents, width, spaced = formatting
-    held, opens = "", True  # the paragraph so far, and whether it (or else the next) opens a document
+    pending, opens = "", True  # the paragraph so far, and whether it (or else the next) opens a document
     after_blank, fenced, joinable = True, False, False
     for line, continued in _lines(blocks):
         fenced ^= line.startswith("```") and line.count("```") == 1
@@ -75,32 +78,32 @@ def paragraphs(blocks: Iterable[str], formatting: Formatting) -> Iterator[Paragr
             and _is_heading(line, after_blank or not spaced)
         )
         if joinable and line and not heading and not _OWN_LINE.match(line):
-            tight = _is_wide(held[-1]) and _is_wide(line[0]) and _WIDE.search(held[-2:] + line[:2])
-            held += line if tight else " " + line
-            while len(held) > LONGEST:
-                at = _cut(held, 0)
-                yield Paragraph(held[:at].rstrip(), opens)
-                held, opens = held[at:].lstrip(), False
+            tight = _is_wide(pending[-1]) and _is_wide(line[0]) and _WIDE.search(pending[-2:] + line[:2])
+            pending += line if tight else " " + line
+            while len(pending) > LONGEST:
+                at = _cut(pending, 0)
+                yield Paragraph(pending[:at].rstrip(), opens)
+                pending, opens = pending[at:].lstrip(), False
         else:
-            if held:
-                yield Paragraph(held, opens)
+            if pending:
+                yield Paragraph(pending, opens)
             opens = (
-                (opens and not held)
+                (opens and not pending)
                 or (documents == "headings" and heading)
                 or (documents == "blank-lines" and not line)
                 or (documents == "lines" and not continued)
             )
-            held = line
+            pending = line
         after_blank = not line
         joinable = bool(width and line) and not (heading or fenced or line.startswith(("#", "```")))
         if joinable and not spaced:  # only a short last line shows where a paragraph ends
-            joinable = not (_ENDED.search(line[-6:]) and _columns(line) < 0.8 * width)
-    if held:
-        yield Paragraph(held, opens)
+            joinable = not (_ENDED.search(line[-6:]) and _display_width(line) < 0.8 * width)
+    if pending:
+        yield Paragraph(pending, opens)
 
 
 def paragraphs_of(text: str, documents: Division) -> Iterable[Paragraph]:
-    """From one row's text, which has a formatting of its own."""
+    """Split one row's text into paragraphs, by a formatting that is inferred from that text alone."""
     if len(text) <= LONGEST and text.isprintable():  # one short line, as most rows are
         return [Paragraph(text.strip(), True)] if text.strip() else []
     return paragraphs([text], find_formatting(text[:100_000], documents))
@@ -116,14 +119,17 @@ def _is_wide(character: str) -> bool:
     return character in "“”‘’…—" or bool(_WIDE.match(character))
 
 
-def _columns(line: str) -> int:
+def _display_width(line: str) -> int:
     return len(line) if line.isascii() else len(line) + len(_WIDE.findall(line))
 
 
 def _wrap_width(adjacent: list[tuple[str, str]], head: str) -> int:
-    """Lines are wrapped if most stop in mid-sentence: at the margin, or after a clause as verse does."""
+    """Return the column at which the text is hard-wrapped, or 0 if it is not.
+
+    Lines are wrapped if most stop in mid-sentence: at the margin, or after a clause as verse does.
+    """
     adjacent = [pair for pair in adjacent[:1000] if not _OWN_LINE.match(pair[1])]
-    widths = [_columns(line[:500]) for line, _ in adjacent]
+    widths = [_display_width(line[:500]) for line, _ in adjacent]
     width = sorted(widths)[len(widths) * 9 // 10] if widths else 0
     if not 20 <= width <= 200 or not re.search("[.!?。！？]", head):
         return 0
@@ -135,7 +141,7 @@ def _wrap_width(adjacent: list[tuple[str, str]], head: str) -> int:
 
 
 def _lines(blocks: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Stripped lines. A long one comes in pieces, and those after the first are marked as continuing it."""
+    """Yield each stripped line, and whether it continues the last. A long line comes in several pieces."""
     rest, continued = "", False
     for block in chain(blocks, "\n"):
         # The added character keeps an unfinished line last, even an empty one.
@@ -157,7 +163,7 @@ def _lines(blocks: Iterable[str]) -> Iterator[tuple[str, bool]]:
 
 
 def _cut(text: str, start: int) -> int:
-    """Where a paragraph that is too long ends: at a sentence, or else a space, or else anywhere."""
+    """Choose where to end an overlong paragraph: at a sentence, or else a space, or else anywhere."""
     end = start + LONGEST
     for back in (LONGEST // 8, LONGEST):
         if at := sentence_starts(text[end - back : end])[-1]:

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import takewhile
 from typing import IO, NamedTuple
 
-_REACH = 1 << 13
+_SEARCH_BYTES = 1 << 13
 _GOLDEN = (math.sqrt(5) - 1) / 2
 # Reading can start after any line end in these. The others have wide units or shift states.
 _SEEKABLE = re.compile(r"utf-8.*|ascii|gb.*|big5.*|cp9[345]\d|cp125\d|iso8859.*|euc.*|shift_jis")
@@ -36,12 +36,12 @@ class Runs(NamedTuple):
 
 
 def is_taken(row: int, share: float) -> bool:
-    """Whether a row is in an even sample. Multiples of the golden ratio keep step with no pattern of rows."""
+    """True if a row is in an even sample. Multiples of the golden ratio keep step with no pattern of rows."""
     return row * _GOLDEN % 1 < share
 
 
 def skimmed(stream: IO[bytes], runs: Runs) -> Iterator[tuple[int, bytes]]:
-    """The place and whole lines of each run, from a stream that is slow to go back and of unknown size."""
+    """Yield the offset and whole lines of each run, from a stream of unknown size that is slow to seek."""
     stream.seek(0)
     while run := stream.read(runs.length):
         start = stream.tell() - len(run)
@@ -58,16 +58,17 @@ def _rest_of_line(stream: IO[bytes]) -> bytes:
 
 
 def can_seek(encoding: str, head: str) -> bool:
+    """True if a text in this encoding can be read from a point in its middle."""
     name = codecs.lookup(encoding).name
     return name == "utf-8" or bool(_SEEKABLE.fullmatch(name) and re.search(r"[\r\n]", head))
 
 
 def aligned(stream: IO[bytes], spans: list[tuple[int, int]], in_lines: bool) -> Iterator[tuple[int, int]]:
-    """The spans, moved on to where lines start. `in_lines` lets them cut a long line of UTF-8."""
+    """Move the spans forward to where lines start. `in_lines` lets them cut a long line of UTF-8."""
 
     def boundary(at: int) -> int:
         stream.seek(at := at - 1)
-        while data := stream.read(_REACH):
+        while data := stream.read(_SEARCH_BYTES):
             found = re.search(rb"[\r\n]", data)
             if not found and in_lines:
                 found = re.search(rb" ", data) or re.search(rb"(?s).(?=[^\x80-\xbf])", data)
