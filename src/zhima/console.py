@@ -14,7 +14,7 @@ _SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 2, 30
 
 
 def is_rank_zero() -> bool:
-    """Of the processes that torchrun starts, only the first speaks."""
+    """True in a single process, or in the first that torchrun starts. Only that one prints."""
     return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
 
 
@@ -80,7 +80,10 @@ def without_progress() -> Iterator[None]:
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:
-    """'a, b, c and 7 more'. An item that looks like a flag is quoted, so that it is not taken for one."""
+    """Join items as in 'a, b, c and 7 more'.
+
+    One that looks like a flag is quoted, so that it is not taken for one.
+    """
     names = [repr(x) if re.match(r"""(?!['"])(.*[\s(])?--[a-z]""", x) else x for x in map(str, items)]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 

@@ -69,7 +69,7 @@ def require(extra: str, *modules: str) -> None:
 
 
 def validated(kind: type[Checked], fields: Mapping[str, Any], table: str = "") -> Checked:
-    """Settings from the user. `table` is where they stand in a config."""
+    """Validate the user's settings, or raise `SettingsError`. `table` is their place in a config."""
     from pydantic import ValidationError
 
     try:
@@ -79,7 +79,7 @@ def validated(kind: type[Checked], fields: Mapping[str, Any], table: str = "") -
 
 
 def explain(error: "ValidationError", table: str = "") -> str:
-    """Pydantic's report on one line."""
+    """Put pydantic's report on one line."""
     problems = []
     for problem in error.errors():
         key = ".".join(map(str, (table, *problem["loc"]))).lstrip(".")

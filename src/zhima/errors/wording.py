@@ -1,4 +1,4 @@
-"""Messages are written with the command line's flags. In Python they name keywords instead."""
+"""Rewording messages for Python: they are written with the command line's flags, which become keywords."""
 
 import os
 import re
@@ -50,7 +50,7 @@ _PART = re.compile(
     r"|--set (?P<key>[a-z_.]+)=(?P<setting>[\w-]+)"
     r"|--(?P<flag>[a-z][a-z0-9-]*))(?=[.,:;?)]*(?:\s|\Z))"
 )
-_WORDS_AROUND = 4  # that are tried as a path with spaces in it
+_WORDS_AROUND = 4  # how many words on each side of a flag are tried as part of a path
 
 _keeps_flags = False  # not a context variable, since the server's threads must see it too
 
@@ -67,7 +67,7 @@ def flag_wording() -> Iterator[None]:
 
 
 def worded(message: str) -> str:
-    """The message as its reader would type it: `--task tag` is `task="tag"` in Python."""
+    """Reword a message as its reader would type it: `--task tag` is `task="tag"` in Python."""
     if _keeps_flags or "--" not in message:
         return message
     parts, done = [], 0
@@ -79,7 +79,7 @@ def worded(message: str) -> str:
 
 
 def _translated(found: re.Match[str]) -> tuple[str, int]:
-    """What replaces a part of a message, and where that part ends, with its value."""
+    """Return what replaces a matched part of a message, and where that part ends, with its value."""
     flag, end = found["flag"], found.end()
     if found["quoted"] or _is_in_a_path(found):
         return found[0], end
@@ -96,7 +96,7 @@ def _translated(found: re.Match[str]) -> tuple[str, int]:
 
 
 def _value(flag: str, before: str, after: str) -> tuple[str, int]:
-    """The value that follows a flag, in Python, and how many characters it takes up. There may be none."""
+    """Return a flag's value as Python, and how many characters it takes up. There may be none."""
     if (column := re.fullmatch(r" (.+)\.", after)) and f"'{column[1]}'" in before:
         return f'"{column[1]}"', column.end(1)  # as in "If 'topic' is, pass --label-column topic."
     if after.startswith(" '"):
@@ -109,7 +109,10 @@ def _value(flag: str, before: str, after: str) -> tuple[str, int]:
 
 
 def _is_in_a_path(found: re.Match[str]) -> bool:
-    """Paths are not quoted, so only the disk can tell that `old --model runs` is a folder."""
+    """True if the matched flag is part of an existing path.
+
+    Paths are not quoted, so only the disk can tell that `old --model runs` is a folder.
+    """
     before, after = found.string[: found.start()].split(" "), found.string[found.end() :].split(" ")
     spans = (
         " ".join(before[-left:]) + found[0] + " ".join(after[:right])

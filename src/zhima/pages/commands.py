@@ -24,7 +24,7 @@ class Invocation:
 
 
 def files_of(source: object) -> tuple[str, ...]:
-    """The paths that `source` names. There are none for what cannot be read again, such as a pipe or rows."""
+    """Return the paths that `source` names, or none if it cannot be read again, like a pipe or rows."""
     paths = []
     for item in source if isinstance(source, list | tuple) else [source]:
         if not isinstance(item, str | os.PathLike):
@@ -39,7 +39,7 @@ def files_of(source: object) -> tuple[str, ...]:
 def run_command(
     words: Sequence[str], invocation: Invocation, config: Path, settings: Mapping[str, Any]
 ) -> str:
-    """The line that repeats a run, starting with `words`. Capitals stand for what was not in a file."""
+    """Build the command that repeats a run, from `words` on. Capitals stand for what was not in a file."""
     if invocation.comparison and (invocation.control or not invocation.files):
         return invocation.comparison
     data = list(invocation.files or ["DATA"])
@@ -58,7 +58,7 @@ def comparison_command(
     settings: Mapping[str, Any],
     task_settings: Mapping[str, Any],
 ) -> str:
-    """The line that repeats a comparison. `options` are flags with their values."""
+    """Build the command that repeats a comparison. `options` are flags with their values."""
     flags = [
         *options,
         *(("--set", x) for x in _assignments(settings)),

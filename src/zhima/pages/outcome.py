@@ -17,7 +17,7 @@ _METRICS = {
 
 
 def outcome(manifest: Manifest, settings: Mapping[str, Any], last_scored: int) -> list[str]:
-    """`last_scored` is the step of the last score."""
+    """Describe what a run saved, in sentences. `last_scored` is the step of the last score."""
     record = manifest.training or manifest.pretraining or {}
     has_head = manifest.task not in (None, "translate") and "teacher" not in record
     return [
@@ -28,6 +28,7 @@ def outcome(manifest: Manifest, settings: Mapping[str, Any], last_scored: int) -
 
 
 def _kept(record: Mapping[str, Any], settings: Mapping[str, Any], has_head: bool) -> str:
+    """Say which weights were kept, and why."""
     steps, kept = record["steps"], record["best_step"]
     metric = record.get("metric") or settings.get("metric") or "loss"
     rows = "training" if record.get("scored_rows") == 0 else "dev" if settings["dev"] else "held-out"
@@ -60,7 +61,7 @@ def _frozen(record: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[
 
 
 def _caveats(record: Mapping[str, Any], last_scored: int) -> Iterator[str]:
-    """How the scores stand to the weights that were saved."""
+    """Say how the scores relate to the weights that were saved."""
     if record.get("scored_rows") == 0:
         yield "There is no score, as no labelled row was left that the model has not learned."
     elif record.get("scored_by") == "agreement":

@@ -34,13 +34,13 @@ _LABELLING_SCRIPTS = (
 
 @dataclass(frozen=True)
 class Page:
-    """It shows itself in a notebook."""
+    """A self-contained HTML page, which displays itself in a notebook."""
 
     html: str = field(repr=False)
     sources: tuple[str, ...] = field(default=(), repr=False)  # the files whose rows it shows
 
     def quoting(self, *data: object) -> Self:
-        """This page, to be saved no more readable than any files that `data` names."""
+        """Copy the page, so that it is saved no more readable than any files that `data` names."""
         stdin = ["-"] if any(isinstance(x, str) and x == "-" for x in data) else []
         return replace(
             self, sources=(*stdin, *(os.path.realpath(x) for each in data for x in files_of(each)))
@@ -65,27 +65,34 @@ class Page:
 
 
 def make_page(kind: Literal["inspect", "preview", "report"], data: Mapping[str, Any]) -> Page:
-    """`data` has a `title`. Its strings reach the page as JSON, and the scripts write them only as text."""
-    return Page(_framed(data, ("page",), _SCRIPTS[kind]))
+    """Build a page from `data`, which has a `title`.
+
+    Its strings reach the page as JSON, and the scripts write them only as text.
+    """
+    return Page(_render_html(data, ("page",), _SCRIPTS[kind]))
 
 
 def labelling_page(title: str) -> str:
-    """The page of `zhima label`, which asks its server for all that it shows. No other page may connect."""
-    return _framed({"title": title}, ("page", "label"), _LABELLING_SCRIPTS, connect="; connect-src 'self'")
+    """Build the page of `zhima label`, which gets its content from its server. No other page may connect."""
+    return _render_html(
+        {"title": title}, ("page", "label"), _LABELLING_SCRIPTS, connect="; connect-src 'self'"
+    )
 
 
-def _framed(data: Mapping[str, Any], styles: Sequence[str], scripts: Sequence[str], connect: str = "") -> str:
+def _render_html(
+    data: Mapping[str, Any], styles: Sequence[str], scripts: Sequence[str], connect: str = ""
+) -> str:
     return Template(_asset("frame.html")).substitute(
         title=html.escape(data["title"]),
         connect=connect,
         style="\n".join(_asset(f"{name}.css") for name in styles),
-        data=json.dumps(_plain(data), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(_json_ready(data), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
         script="\n".join(_asset(f"{name}.js") for name in ("elements", "choices", *scripts)),
     )
 
 
 def check_page_path(path: str | PathLike[str]) -> Path:
-    """So that a slip of the hand cannot replace a data file."""
+    """Check that a page may be written at `path`, so that a typo cannot replace a data file."""
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise DataError(f"A page is a file whose name ends in .html, which {path} is not.")
@@ -98,15 +105,15 @@ def check_page_path(path: str | PathLike[str]) -> Path:
     return path
 
 
-def _plain(x: Any) -> Any:
-    """An array goes as its bytes, and a number that JSON lacks as null."""
+def _json_ready(x: Any) -> Any:
+    """Make data fit for JSON. An array becomes its bytes in base64, and NaN or infinity becomes null."""
     if isinstance(x, np.ndarray):
         stored = np.ascontiguousarray(x, "u1" if x.dtype in (np.uint8, np.bool_) else "<f4")
         return {"shape": x.shape, "type": stored.dtype.name, "base64": base64.b64encode(stored.data).decode()}
     if isinstance(x, Mapping):
-        return {key: _plain(value) for key, value in x.items()}
+        return {key: _json_ready(value) for key, value in x.items()}
     if isinstance(x, list | tuple):
-        return list(map(_plain, x))
+        return list(map(_json_ready, x))
     return None if isinstance(x, float) and not math.isfinite(x) else x
 
 

@@ -22,7 +22,7 @@ _ERRORS = "rmse", "mae"
 
 
 def report(title: str, facts: Mapping[str, object], scores: Mapping[str, Any], **more: Any) -> Page:
-    """`scores` is an evaluation as a dict, with its `review`."""
+    """Build a report page. `scores` is an evaluation as a dict, with its `review`."""
     shown = [name for name in scores if name in (*_SCORES, *_ERRORS, "dev_loss", "unigram_loss")]
     if "unigram_loss" not in scores:
         shown = [name for name in shown if name != "dev_loss"]
@@ -45,12 +45,12 @@ def report(title: str, facts: Mapping[str, object], scores: Mapping[str, Any], *
     if "coverage" in data:
         # These rows' own bounds promise nothing, since `max_error` goes by those that the model stores.
         data["coverage"] = [{key: x[key] for key in ("answered", "error")} for x in data["coverage"]]
-        data["promised"] = _promises(stored or [])
+        data["promised"] = _max_error_steps(stored or [])
     return make_page("report", data)
 
 
-def _promises(curve: Sequence[Mapping[str, float]]) -> list[dict[str, float]]:
-    """Each `max_error`, to three decimals, at which the model begins to answer more rows."""
+def _max_error_steps(curve: Sequence[Mapping[str, float]]) -> list[dict[str, float]]:
+    """List each `max_error`, to three decimals, at which the model begins to answer more rows."""
     promises: list[dict[str, float]] = []
     least = 1.0
     for point in reversed(curve):  # the flag takes the lowest threshold whose bound is within it
@@ -119,7 +119,7 @@ def comparison_report(folder: Path, data: str, result: Mapping[str, Any], comman
 
 
 def history(folder: Path) -> dict[str, Any]:
-    """A run's curves and settings, as far as its files can be read."""
+    """Read a run's curves and settings, as far as its files can be read."""
     records, settings = list[dict[str, Any]](), ""
     with suppress(OSError, ValueError):
         settings = (folder / SETTINGS).read_text(encoding="utf-8")
@@ -132,22 +132,22 @@ def history(folder: Path) -> dict[str, Any]:
                 # A second score at the last step is of the checkpoints' mean, which is not on this curve.
                 curves.setdefault(name, {}).setdefault(record["step"], record[name])
     return {
-        "curves": {name: _thinned([*x.items()]) for name, x in curves.items() if _is_a_curve(name, x)},
+        "curves": {name: _downsampled([*x.items()]) for name, x in curves.items() if _is_a_curve(name, x)},
         "settings": settings,
     }
 
 
 def _is_a_curve(name: str, points: dict[int, float]) -> bool:
-    """A term of the loss that a recipe does not use is logged as zero."""
+    """True if the points are worth plotting. A loss term that a recipe does not use is logged as zero."""
     return len(points) > 1 and (name in _SCORES or any(points.values()))
 
 
-def _thinned(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+def _downsampled(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
     return [*points[: -1 : len(points) // _MOST_POINTS + 1], points[-1]]
 
 
 def leave_report(folder: Path, page: Page) -> None:
-    """The work that it tells of is already saved, so nothing here is an error."""
+    """Save a report in `folder`. A failure is only a warning, since the work itself is already saved."""
     path = folder / REPORT
     try:
         if is_someone_elses(path):

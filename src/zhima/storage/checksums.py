@@ -10,13 +10,13 @@ from zhima.errors import ModelError
 
 
 def checksum(path: Path) -> str:
-    """XXH3 runs at the speed of memory, so every load can afford it."""
+    """Hash a file with XXH3, which runs at the speed of memory, so every load can afford it."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxh3_64).hexdigest()
 
 
 def verify(checksums: Mapping[str, str], find: Callable[[str], Path | None]) -> None:
-    """A file that is missing is left for its reader to report."""
+    """Raise if a file does not match its checksum. A missing file is left for its reader to report."""
     for name, stored in checksums.items():
         try:
             if (path := find(name)) and checksum(path) != stored:

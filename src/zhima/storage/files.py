@@ -9,7 +9,7 @@ INCOMING = ".incoming"  # where a folder's next contents are assembled
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """The file is as it was, or has all of `content`."""
+    """Write a file atomically: it is as it was, or has all of `content`."""
     partial = path.with_name(f"{path.name}.partial")
     with partial.open("wb") as file:
         file.write(content.encode() if isinstance(content, str) else content)
@@ -29,7 +29,10 @@ def flush(folder: Path) -> None:
 def move_into(
     source: Path, target: Path, last: str = "", move: Callable[[Path, Path], object] = Path.replace
 ) -> None:
-    """A rename cannot replace a folder, and the user may keep files in it."""
+    """Move the contents of `source` into `target` file by file, ending with the one named `last`.
+
+    A rename cannot replace a folder, and the user may keep files in it.
+    """
     target.mkdir(parents=True, exist_ok=True)
     for path in sorted(source.iterdir(), key=lambda path: path.name == last):
         if path.is_dir():

@@ -1,4 +1,4 @@
-"""Replacing a model folder so that it opens whole at every moment."""
+"""Replacing a model folder atomically, so that it can be loaded at every moment."""
 
 import errno
 import os
@@ -44,23 +44,26 @@ _FOREIGN_FILES = (
     *("special_tokens_map.json", "added_tokens.json", "source.spm", "target.spm"),
 )
 _STALE = "stale.txt"  # the old model's files to remove, so that a move that is cut short can be finished
-_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def locate(folder: Path, name: str) -> Path:
-    """Where a file is. Once the incoming model is whole it is the folder's model, moved in or not."""
+    """Return the path of a model's file. A complete incoming model counts, even before it is moved in."""
     incoming = folder / INCOMING
     return incoming / name if (incoming / MANIFEST).exists() and (incoming / name).exists() else folder / name
 
 
 def holds_model(folder: Path) -> bool:
-    """Whether it has one of zhima's, one in Hugging Face's format, or an ELMo in its authors'."""
+    """True if a folder has a model: zhima's, one in Hugging Face's format, or an ELMo in its authors'."""
     elmo = (folder / "options.json").exists() and any(folder.glob("*.hdf5"))
     return locate(folder, MANIFEST).exists() or _holds_foreign_model(folder) or elmo
 
 
 def _holds_foreign_model(folder: Path) -> bool:
-    """Whether it has weights and a config.json that names an architecture. Other programs have one too."""
+    """True if a folder has weights and a config.json that names an architecture.
+
+    Other programs have a config.json too.
+    """
     with suppress(ModelError):
         config = read_json(folder / "config.json")
         return bool(config.keys() & {"model_type", "num_hidden_layers"} and _find(folder, _FOREIGN_WEIGHTS))
@@ -68,7 +71,7 @@ def _holds_foreign_model(folder: Path) -> bool:
 
 
 def _files_of_model(folder: Path) -> list[Path]:
-    """The files of the model that has been moved in, and none of the user's."""
+    """List the files of the model that has been moved in, and none of the user's."""
     if not (folder / MANIFEST).exists():
         return _find(folder, _FOREIGN_FILES) if _holds_foreign_model(folder) else []
     own = (*_CHECKPOINT_FILES, *_MARIAN_FILES) if (folder / _MARIAN_FILES[0]).exists() else _CHECKPOINT_FILES
@@ -83,14 +86,14 @@ def _find(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 
 def manifest_of(folder: Path) -> Manifest | None:
-    """None if it has none that can be read."""
+    """Read a folder's manifest. Returns None if it has none that can be read."""
     with suppress(ModelError):
         return Manifest.read(locate(folder, MANIFEST))
     return None
 
 
 def summary_of(out: Path) -> dict[str, Any]:
-    """What `--json` prints of a finished run."""
+    """Build what `--json` prints of a finished run."""
     manifest = Manifest.read(out / MANIFEST)
     record = read_record(out, manifest.run)
     return {
@@ -103,17 +106,21 @@ def summary_of(out: Path) -> dict[str, Any]:
 
 
 def work_folder(out: Path) -> Path:
-    """Where a run for `out` keeps its files. One that replaces a model leaves that model's until the end."""
+    """Return where a run for `out` keeps its files.
+
+    A run that replaces a model works in a subfolder, and leaves that model's files until the end.
+    """
     inner = INCOMING if holds_model(out) else ""
     return (out if holds_run(out / inner) else run_folder(out)) / inner  # the first is not yet migrated
 
 
 def saved_states(out: Path) -> list[Path]:
-    """Those of an unfinished run, oldest first."""
+    """List the checkpoints of an unfinished run, oldest first."""
     return sorted(path for path in work_folder(out).glob(STATES) if not path.suffix)
 
 
 def check_destination(out: Path, resume: bool, overwrite: bool) -> None:
+    """Refuse an `out` whose model, run or files would be lost, unless the flags allow that."""
     try:
         _check_destination(out, resume, overwrite)
     except OSError as error:
@@ -147,7 +154,7 @@ def _check_destination(out: Path, resume: bool, overwrite: bool) -> None:
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
-    """Hold a folder against other writers, and explain a failure to write."""
+    """Lock a folder against other writers, finish any interrupted save, and explain a failure to write."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock", timeout=0):
@@ -165,7 +172,7 @@ def writing(folder: Path) -> Iterator[None]:
 
 def _unwritable(folder: Path, error: OSError) -> ModelError:
     remedy = f"Check the permissions of the folder and of {run_folder(folder)}"
-    if error.errno in _FULL:
+    if error.errno in _DISK_FULL:
         remedy = "Make room and add --resume" if saved_states(folder) else "Make room and try again"
     return ModelError(
         f"Cannot write to {folder}: {error.strerror or error}. Any model there still opens. "
@@ -174,7 +181,10 @@ def _unwritable(folder: Path, error: OSError) -> ModelError:
 
 
 def staging(folder: Path) -> Path:
-    """Where to assemble a model, cleared of what an earlier attempt left, which would pass for part of it."""
+    """Return an empty folder in which to assemble a model.
+
+    What an earlier attempt left is removed, since it would pass for part of the model.
+    """
     remove(folder / INCOMING)
     (folder / INCOMING).mkdir()
     return folder / INCOMING
@@ -197,6 +207,7 @@ def commit(folder: Path, manifest: Manifest) -> None:
 
 
 def _promote(folder: Path) -> None:
+    """Move a complete incoming model into the folder. It can be run again after an interruption."""
     incoming = folder / INCOMING
     if not (incoming / MANIFEST).exists():
         return
@@ -217,5 +228,6 @@ def _promote(folder: Path) -> None:
 
 
 def check_apart(out: Path, model: str | PathLike[str]) -> None:
+    """Refuse an `out` that is the source model's own folder."""
     if Path(model).expanduser().resolve() == out.resolve():
         raise SettingsError("--out is the model's own folder, which would be lost. Choose another.")

@@ -26,7 +26,10 @@ _UNSUPPORTED = {
 
 
 class GenerationConfig(BaseModel, frozen=True):
-    """The names and the defaults are transformers'. `min_length` and `max_length` count the start token."""
+    """Decoding settings, with transformers' names and defaults.
+
+    `min_length` and `max_length` count the start token.
+    """
 
     decoder_start_token_id: NonNegativeInt
     eos_token_id: NonNegativeInt
@@ -47,7 +50,7 @@ class GenerationConfig(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, given: Mapping[str, Any], model_config: Mapping[str, Any], vocab_size: int) -> Self:
-        """Older checkpoints have no such file, and keep these settings in their `config.json`."""
+        """Validate the `given` settings. Older checkpoints have none, and keep them in `config.json`."""
         tokens = {key: model_config.get(key) for key in ("decoder_start_token_id", "eos_token_id")}
         stated = {key: x for key, x in (given or model_config).items() if x is not None}
         fields: dict[str, Any] = tokens | stated
@@ -72,7 +75,7 @@ class GenerationConfig(BaseModel, frozen=True):
 
     @property
     def bad_words(self) -> list[list[int]]:
-        """Each is a list of tokens that may not be written in a row."""
+        """The sequences of tokens that may not be generated."""
         words = [word for word in self.bad_words_ids or () if word not in ([], [self.eos_token_id])]
         return words + [[token] for token in self.suppress_tokens or ()]
 

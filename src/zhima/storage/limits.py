@@ -21,6 +21,7 @@ DEEPEST = 100  # lists and objects, one inside another, in a data file
 
 
 def too_deep(value: object, deepest: int = DEEPEST) -> bool:
+    """True if lists and objects are nested more than `deepest` levels."""
     level = [value]
     for _ in range(deepest + 1):
         inner = [x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)]

@@ -30,7 +30,7 @@ LabelType = Literal["str", "int", "float", "bool"]
 
 
 class Columns(BaseModel, frozen=True):
-    """Columns by name. A file with no header has the names "1", "2" and so on."""
+    """The names of the columns that a task reads. A file with no header has "1", "2" and so on."""
 
     text: tuple[str, ...]
     pair: str | None = None
@@ -61,7 +61,7 @@ class ClassifierInfo(BaseModel, frozen=True):
 
     @property
     def dense_bias(self) -> bool:
-        """Before a norm, only a masked language model's hidden layer has a bias."""
+        """True if the hidden layer has a bias. Before a norm, only a masked language model's does."""
         return self.norm_eps is None or isinstance(self.pooling, MaskPooling)
 
 
@@ -122,9 +122,8 @@ class Manifest(BaseModel, frozen=True):
     encoder: Encoder = Encoder()
     classifier: ClassifierInfo | None = None
     scheme: Scheme | None = None  # of a tagger's labels
-    threshold: float = Field(
-        default=0.5, ge=0, le=1
-    )  # the score above which a multilabel model gives a label
+    # The score above which a multilabel model gives a label.
+    threshold: float = Field(default=0.5, ge=0, le=1)
     split_words: bool = False  # a tagger tokenises each word on its own
     answering: Answering | None = None
     longest_source: PositiveInt | None = None  # a translator takes a longer text by sentences
@@ -144,18 +143,18 @@ class Manifest(BaseModel, frozen=True):
 
     @property
     def published(self) -> bool:
-        """Whether the labels are a published head's, which files often give by number."""
+        """True if the labels are a published head's, which files often give by number."""
         return self.training is None or bool(self.training.get("published_head"))
 
     def with_coverage(self, coverage: list[dict[str, float]] | None) -> "Manifest":
-        """An export's manifest, with thresholds for `max_error` that were measured on it, or with none."""
+        """Copy an export's manifest, with thresholds for `max_error` that were measured on it, or none."""
         assert self.export
         export = self.export.model_copy(update={"own_thresholds": bool(coverage)})
         training = self.training and self.training | {"coverage": coverage}
         return self.model_copy(update={"export": export, "training": training})
 
     def public(self) -> "Manifest":
-        """Without what tells of the user's machine or rows."""
+        """Copy the manifest without what tells of the user's machine or rows."""
         fields = self.model_dump()
         for record in filter(None, (fields["training"], fields["pretraining"], fields["export"])):
             record.pop("data_digest", None)  # version 2 kept it here
@@ -178,6 +177,6 @@ class Manifest(BaseModel, frozen=True):
 
 
 def without_path(model: str) -> str:
-    """A hub name or a path within the project as it is, and of any other path the last part."""
+    """Shorten a path outside the project to its last part. A hub name or a path within it stays as it is."""
     path = PureWindowsPath(model)  # which knows both separators
     return path.name if path.anchor or model.startswith(("~", "..")) else model

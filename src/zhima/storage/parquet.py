@@ -11,7 +11,7 @@ from pyarrow.parquet import ParquetWriter
 Rows = Callable[[], Iterator[list[Any]]]
 
 _ROWS_AT_ONCE, _GROUP_BYTES, _MOST_FIELDS = 256, 16 << 20, 1000
-_MISFIT = pa.ArrowException, OverflowError, TypeError, ValueError
+_CONVERSION_ERRORS = pa.ArrowException, OverflowError, TypeError, ValueError
 
 
 def write_parquet(
@@ -51,24 +51,25 @@ def _result_type(key: str, cells: Sequence[Any]) -> Any:
 
 
 def _widened(before: Any, cells: Sequence[Any]) -> Any:
+    """Return a type that holds both `before` and these cells, or else string."""
     try:
-        both = [pa.schema([("", x)]) for x in (before, _type(cells))]
+        both = [pa.schema([("", x)]) for x in (before, _arrow_type(cells))]
         found = pa.unify_schemas(both, promote_options="permissive").types[0]
-    except _MISFIT:
+    except _CONVERSION_ERRORS:
         return pa.string()
     return found if found.num_fields <= _MOST_FIELDS else pa.string()
 
 
-def _type(cells: Sequence[Any]) -> Any:
-    """Arrow's own guess would make 1.0 of a boolean among numbers."""
+def _arrow_type(cells: Sequence[Any]) -> Any:
+    """Infer the Arrow type of some cells. Arrow's own guess would make 1.0 of a boolean among numbers."""
     cells = [x for x in cells if x is not None]
     kinds = set(map(type, cells))
     if kinds == {list}:
-        return pa.list_(_type(list(chain.from_iterable(cells))))
+        return pa.list_(_arrow_type(list(chain.from_iterable(cells))))
     if kinds == {dict}:
         if not 0 < len(names := dict.fromkeys(chain.from_iterable(cells))) <= _MOST_FIELDS:
             raise TypeError
-        return pa.struct({name: _type([x.get(name) for x in cells]) for name in names})
+        return pa.struct({name: _arrow_type([x.get(name) for x in cells]) for name in names})
     if len(kinds) > 1 and kinds != {int, float}:
         raise TypeError
     return pa.array(cells).type
@@ -77,6 +78,6 @@ def _type(cells: Sequence[Any]) -> Any:
 def _fits(cells: Sequence[Any], kind: Any) -> bool:
     try:
         pa.array(cells, kind)
-    except _MISFIT:
+    except _CONVERSION_ERRORS:
         return False
     return True

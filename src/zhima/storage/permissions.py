@@ -64,7 +64,7 @@ class Audience:
                 entry.chmod(stat.S_IMODE(status.st_mode) & self._mask(status.st_gid))
 
     def _mask(self, group: int) -> int:
-        """The mode bits that a file of this group may keep."""
+        """Return the mode bits that a file of this group may keep."""
         if self.everyone:
             return 0o7777
         return 0o7770 if group == self.group else 0o7700

@@ -1,4 +1,4 @@
-"""`MODEL.run`: models get published, so all that tells of the user's rows lies in a folder beside them."""
+"""The folder `MODEL.run`, which keeps what tells of the user's rows out of a model that may be published."""
 
 import io
 import os
@@ -43,6 +43,7 @@ def holds_run(folder: Path) -> bool:
 
 
 def is_someone_elses(page: Path) -> bool:
+    """True if something is at this path that is not a page that zhima wrote."""
     if not page.is_file():
         return page.exists()
     with page.open("rb") as file:
@@ -50,7 +51,7 @@ def is_someone_elses(page: Path) -> bool:
 
 
 def read_record(model: Path, run: str | None) -> Record | None:
-    """None if the model has been parted from its run's folder."""
+    """Read what a model was trained on. Returns None if the model has been moved without its run folder."""
     paths = (
         run_folder(x) / inner / f"{run}.npz" for x in (model, model.resolve()) for inner in (INCOMING, "")
     )
@@ -72,14 +73,14 @@ def write_record(folder: Path, run: str, record: Record) -> None:
 
 
 def keep_beside(model: Path, run: str | None, record: Record | None) -> None:
-    """A copy or an export has learned what its source has."""
+    """Store the source's record beside a copy or an export, which has learned the same rows."""
     if run and record:
         with record.audience.keeping(run_folder(model)):
             write_record(run_folder(model), run, record)
 
 
 def settle(model: Path, run: str | None) -> None:
-    """Once `run`'s model has replaced another, its files replace those of the other's run."""
+    """Replace the old run's files with those of `run`, once its model has replaced the old one."""
     folder, record = run_folder(model), f"{run}.npz"
     if (folder / INCOMING / record).exists():
         forget_run(folder)
@@ -87,6 +88,7 @@ def settle(model: Path, run: str | None) -> None:
 
 
 def forget_run(folder: Path) -> None:
+    """Delete a run's checkpoints, records, TensorBoard events and report."""
     forget_states(folder)
     for path in (*folder.glob(_RECORDS), *folder.glob(EVENTS)):
         path.unlink()
@@ -95,6 +97,7 @@ def forget_run(folder: Path) -> None:
 
 
 def forget_states(folder: Path) -> None:
+    """Delete a run's checkpoints."""
     for path in folder.glob(STATES):
         shutil.rmtree(path)
     with suppress(OSError):  # it is absent, or holds something of the user's
@@ -102,7 +105,7 @@ def forget_states(folder: Path) -> None:
 
 
 def migrate(model: Path) -> None:
-    """Up to version 2 a model folder held its run's files."""
+    """Move a run's files out of the model folder, which held them up to format version 2."""
     for inner in ("", INCOMING):
         old, new = model / inner, run_folder(model) / inner
         if holds_run(old):

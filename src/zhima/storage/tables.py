@@ -31,7 +31,7 @@ _NEGATIVE = re.compile(r"-[.,]?\d+([.,]\d+)*([eE][-+]?\d+)?%?", re.ASCII)
 def write_table(
     path: Path, suffix: str, keys: Sequence[str], records: Records, menu: Menu | None = None
 ) -> None:
-    """`keys` are those of a result, which follow the user's columns."""
+    """Write records in the format of `suffix`. `keys` are a result's, and follow the user's columns."""
     if suffix == ".npy":
         return _write_vectors(path, records)
     if suffix == ".jsonl":
@@ -56,20 +56,23 @@ def as_rows(keys: Sequence[str], records: Records) -> tuple[list[str], Rows]:
     names = [*(x for x in kinds if x not in keys), *(x for x in keys if x in kinds)]
 
     def rows() -> Iterator[list[Any]]:
-        return ([_alike(record.get(name), kinds[name]) for name in names] for record in records())
+        return ([_as_column_type(record.get(name), kinds[name]) for name in names] for record in records())
 
     return names, rows
 
 
-def _alike(cell: object, kinds: set[type]) -> object:
-    """A workbook gives a blank among numbers as an empty text, and a time at midnight as a date."""
+def _as_column_type(cell: object, kinds: set[type]) -> object:
+    """Convert a cell to the type of the rest of its column.
+
+    A workbook gives a blank among numbers as an empty text, and a time at midnight as a date.
+    """
     if cell == "" and kinds and str not in kinds:
         return None
     return datetime.combine(cell, time()) if type(cell) is date and datetime in kinds else cell
 
 
 def _write_vectors(path: Path, records: Records) -> None:
-    """A failed row is NaN, so that the others keep their places."""
+    """Write the embeddings as a .npy matrix. A failed row is NaN, so that the others keep their places."""
     count, width = 0, 0
     for record in records():
         count, width = count + 1, max(width, len(record.get("embedding", ())))
@@ -85,13 +88,16 @@ def _write_delimited(path: Path, delimiter: str, rows: Iterator[Sequence[object]
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         plain, quoting = csv.writer(file, delimiter=delimiter), csv.writer(file, quoting=csv.QUOTE_ALL)
         for row in rows:
-            cells = [_inert(as_text(cell), delimiter) for cell in row]
+            cells = [_escape_formula(as_text(cell), delimiter) for cell in row]
             # With decimal commas, the cells -1 and 5+1 would read as the one formula -1,5+1.
             (quoting if delimiter == "," and cells[0].startswith("-") else plain).writerow(cells)
 
 
-def _inert(cell: str, delimiter: str) -> str:
-    """A negative number is left alone: it is no formula, and other programs must still read it."""
+def _escape_formula(cell: str, delimiter: str) -> str:
+    """Escape a cell that a spreadsheet would run as a formula.
+
+    A negative number is left alone: it is no formula, and other programs must still read it.
+    """
     if delimiter == ",":
         cell = _INNER_FORMULA.sub(r"\g<0>'", cell)
     return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell) else cell

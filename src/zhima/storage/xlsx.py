@@ -56,7 +56,7 @@ class _Writer:
         self._styles: dict[tuple[str, bool], Any] = {}
 
     def add(self, sheet: Sheet) -> None:
-        """A full worksheet goes on in the next."""
+        """Write a sheet. Rows past Excel's limit go on in another worksheet."""
         rows, pages = iter(sheet.rows), list[Any]()
         for first in rows:
             pages.append(self.book.add_worksheet(None if pages else sheet.name))
@@ -86,7 +86,7 @@ class _Writer:
         page.autofilter(0, 0, last, len(widths) - 1)
 
     def _write_cell(self, page: Any, i: int, j: int, cell: object, form: str) -> tuple[int, int]:
-        """Returns the width and the number of lines that the cell takes."""
+        """Write one cell. Returns the width and the number of lines that it takes."""
         if time_format := _time_format(cell):
             page.write_datetime(i, j, cell, self._style(time_format))
             return len(time_format), 1
@@ -121,7 +121,10 @@ class _Writer:
         return self._styles[form, wrapped]
 
     def _add_menu(self, page: Any, column: int, choices: Sequence[str]) -> None:
-        """A list in the rule itself may have only 255 characters. Other values can still be typed."""
+        """Add a drop-down of labels to a column, where other values can still be typed.
+
+        The labels are on a hidden sheet, since a list in the rule itself may have only 255 characters.
+        """
         rule = {"validate": "list", "source": f"=labels!$A$1:$A${len(choices)}", "show_error": False}
         page.data_validation(1, column, SHEET_ROWS - 1, column, rule)
         hidden = self.book.add_worksheet("labels")
@@ -131,7 +134,7 @@ class _Writer:
 
 
 def _width(line: str) -> int:
-    """A Chinese character takes the room of two Latin ones."""
+    """Return a line's display width. A Chinese character takes the room of two Latin ones."""
     return len(line) if line.isascii() else sum(1 + (east_asian_width(c) in "WF") for c in line)
 
 
@@ -142,7 +145,10 @@ def _is_exact_number(cell: object) -> bool:
 
 
 def _time_format(cell: object) -> str | None:
-    """Excel has no time zones, so a time is stored as its own clock showed it, and the format says which."""
+    """Return Excel's format for a date, time or duration, or None if it cannot be stored as one.
+
+    Excel has no time zones, so a time is stored as its own clock showed it, and the format says which.
+    """
     if isinstance(cell, date) and cell.year < _FIRST_YEAR:
         return None
     if isinstance(cell, datetime):
