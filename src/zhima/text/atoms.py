@@ -25,7 +25,10 @@ _CLEAN, _SPLIT = normalizers.BertNormalizer(lowercase=False), pre_tokenizers.Ber
 
 
 def kind_of(character: str) -> Kind:
-    """Ask BERT's splitter, whose Unicode tables are not Python's, so that no `##` piece starts an atom."""
+    """Classify a character by asking BERT's splitter, so that no `##` piece starts an atom.
+
+    The splitter's Unicode tables are not Python's.
+    """
     if character == "\n":
         return Kind.PUNCTUATION
     cleaned = _CLEAN.normalize_str(f"a{character}a")
@@ -35,6 +38,8 @@ def kind_of(character: str) -> Kind:
 
 
 class Atoms:
+    """The offsets and kinds of a text's atoms: its words, Chinese characters, punctuation and line ends."""
+
     def __init__(self, text: str) -> None:
         points = np.frombuffer(text.encode("utf-32-le"), np.uint32)
         kinds = _KINDS.take(points)
@@ -42,24 +47,24 @@ class Atoms:
             for point in np.unique(points[kinds == 0]).tolist():
                 _KINDS[point] = kind_of(chr(point))
             kinds = _KINDS.take(points)
-        solid, letter = kinds != Kind.SPACE.value, kinds == Kind.LETTER.value
+        not_space, letter = kinds != Kind.SPACE.value, kinds == Kind.LETTER.value
         joined = np.concatenate([[False], letter[:-1] & letter[1:], [False]])
         self.text = text
-        self.starts: Indices = np.flatnonzero(solid & ~joined[:-1])
-        self.ends: Indices = np.flatnonzero(solid & ~joined[1:]) + 1
+        self.starts: Indices = np.flatnonzero(not_space & ~joined[:-1])
+        self.ends: Indices = np.flatnonzero(not_space & ~joined[1:]) + 1
         self.kinds = kinds[self.starts]
 
     def __len__(self) -> int:
         return len(self.starts)
 
     def under(self, offsets: Indices) -> tuple[Indices, Indices]:
-        """Each token's first and last atom. A token of spaces or of nothing belongs to the atom after it."""
+        """Return each token's first and last atom. A blank or empty token belongs to the atom after it."""
         first = self._counts(self.ends)[offsets[:, 0]]
         last = self._counts(self.starts + 1)[offsets[:, 1]] - 1
         return first, np.maximum.accumulate(np.maximum(first, last))
 
     def _counts(self, places: Indices) -> Indices:
-        """For each offset, how many of `places` are at it or before it. A binary search is slower."""
+        """Count, for each offset, the `places` at or before it. A binary search is slower."""
         return np.arange(len(places) + 1).repeat(np.diff(places, prepend=0, append=len(self.text) + 1))
 
     @cached_property
@@ -68,6 +73,6 @@ class Atoms:
 
     @cached_property
     def keys(self) -> list[str]:
-        """Spellings to compare, whatever their case, Unicode form or kind of apostrophe."""
+        """The spellings, normalised for case, Unicode form and kind of apostrophe."""
         folded = {s: unicodedata.normalize("NFKC", s).casefold().replace("’", "'") for s in {*self.spellings}}
         return [folded[spelling] for spelling in self.spellings]

@@ -13,7 +13,7 @@ FILLER_ID = _FILLER + 1
 
 
 def spell(words: Sequence[str], slots: int) -> NDArray[np.int32]:
-    """[words, slots]. The model reads a word's first `slots - 2` bytes."""
+    """Convert words to character ids [words, slots]. The model reads a word's first `slots - 2` bytes."""
     ids = np.full((len(words), slots), _FILLER, np.int32)
     for row, word in zip(ids, words, strict=True):
         letters = _MARKERS.get(word) or word.encode()[: slots - 2]
@@ -22,7 +22,7 @@ def spell(words: Sequence[str], slots: int) -> NDArray[np.int32]:
 
 
 def unspell(ids: NDArray[np.int32]) -> str:
-    """As much of a word as the model reads."""
+    """Convert character ids back to as much of the word as the model reads."""
     letters = (ids - 1).tolist()
     marker = next((word for word, own in _MARKERS.items() if own[0] in letters), None)
     return marker or bytes(x for x in letters if x < 256).decode(errors="ignore")

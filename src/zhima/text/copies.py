@@ -1,4 +1,4 @@
-"""Which rows are copies of each other, or nearly: but for a greeting, a signature, an id or a typo."""
+"""Finding rows that are copies, or near-copies that differ by a greeting, a signature, an id or a typo."""
 
 import math
 import re
@@ -32,15 +32,15 @@ _NOISE = re.compile(
     r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}(?= [0-9]))",
     re.DOTALL,
 )
-_FEW = 8  # texts may always be copies of one
+_FEW = 8  # this many texts may always be copies of one, however small the file
 FEWEST_LETTERS = 12  # in a shorter text, two letters are no typo
 _THRESHOLDS = 0.72, 0.8, 0.88, 0.96  # the least for near-copies; the later ones break up a chain
-_MISSING, _ADDED = 2.0, 0.5  # what it costs when the lesser text has a word of its own, and the greater
+_MISSING, _ADDED = 2.0, 0.5  # Tversky's weights for words only in the smaller text, and only in the larger
 _BANDS, _FEATURES_AT_ONCE = 20, 2_000_000
 
 
 def text_key(item: Input) -> tuple[str, ...]:
-    """Equal for inputs that differ only in case or spacing."""
+    """Return a key that is equal for inputs that differ only in case or spacing."""
     return tuple(map(_folded, (item.text, item.pair, *sorted(item.choices or ()))))
 
 
@@ -49,6 +49,7 @@ def _folded(text: str | None) -> str:
 
 
 def numbered(keys: Iterable[Hashable]) -> Groups:
+    """Number the distinct keys from 0, in order of first appearance. Returns each key's number."""
     numbers: dict[Hashable, int] = {}
     return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
 
@@ -58,42 +59,45 @@ def exact_groups(inputs: Sequence[Input]) -> Groups:
 
 
 def groups(inputs: Sequence[Input]) -> Groups:
-    """Rows are near-copies if their texts are, their pairs are, and their choices are."""
+    """Give each row its group of near-copies. The texts, the pairs and the choices must all match."""
     return numbered(zip(*(text_groups(texts).tolist() for texts in fields_of(inputs)), strict=True))
 
 
 def fields_of(inputs: Sequence[Input]) -> list[list[str]]:
-    """Each input's text, then each one's pair, then each one's choices as one text."""
+    """Return three lists: the inputs' texts, their pairs, and their choices joined as one text."""
     choices = ["\n".join(sorted(map(_folded, x.choices or ()))) for x in inputs]
     return [[x.text for x in inputs], [x.pair or "" for x in inputs], choices]
 
 
 def text_groups(texts: Sequence[str | None]) -> Groups:
-    """Texts with the same words are one. Those with nearly the same are found by MinHash, and linked."""
+    """Give each text its group of near-copies.
+
+    Texts with the same words are one. Those with nearly the same are found by MinHash, and linked.
+    """
     exact = numbered(map(_folded, texts))
     firsts = np.unique(exact, return_index=True)[1].tolist()
-    cores = without_boilerplate([plain_clauses(texts[row] or "") for row in firsts])
+    cores = without_boilerplate([normalised_clauses(texts[row] or "") for row in firsts])
     distinct = list(dict.fromkeys(cores))
     if len(distinct) < 2:
         return numbered(cores)[exact]
     features = _features(distinct)
     pairs = _candidates(features)
-    similarity, typos = _similarity(features, pairs), _typos(distinct)
+    similarity, typos = _similarity(features, pairs), _typo_pairs(distinct)
     similarity = np.append(similarity, np.full(typos.shape[1], _THRESHOLDS[1]))
     linked = _components(len(distinct), np.hstack([pairs, typos]), similarity)
     return numbered(linked[numbered(cores)].tolist())[exact]
 
 
-def many_of(count: int) -> float:
-    """What more texts than this share is boilerplate or a chain, and no sign of copying."""
+def boilerplate_threshold(count: int) -> float:
+    """Return how many of `count` texts may share something before it is boilerplate, and not copying."""
     return max(_FEW, math.sqrt(count))
 
 
 def without_boilerplate(plain: Sequence[str]) -> list[str]:
-    """The words of each text from `plain_clauses`, without the clauses that many others have too."""
+    """Remove the clauses that many texts share, from texts that `normalised_clauses` has normalised."""
     distinct = set(plain)
     counts = Counter(clause for text in distinct for clause in set(text.split("\n")))
-    many = many_of(len(distinct))
+    many = boilerplate_threshold(len(distinct))
 
     def core(text: str) -> str:
         clauses = text.split("\n")
@@ -103,15 +107,15 @@ def without_boilerplate(plain: Sequence[str]) -> list[str]:
     return list(map(core, plain))
 
 
-def plain_clauses(text: str) -> str:
-    """A clause on each line, and a space between words. A text of nothing but noise stays as it is."""
+def normalised_clauses(text: str) -> str:
+    """Normalise a text to a clause on each line, with no noise. A text of nothing but noise keeps it."""
     text = unicodedata.normalize("NFKC", text).casefold()
     clauses = _STOPS.split(" ".join(_PIECE.findall(_NOISE.sub("", text))))
     return "\n".join(filter(None, map(str.strip, clauses))) or " ".join(text.split())
 
 
 def _features(texts: Sequence[str]) -> "csr_array":
-    """Words by their inverse document frequency, and pairs of neighbours by that of the commoner one."""
+    """Build TF-IDF features of words and bigrams. A bigram takes the weight of its commoner word."""
     from scipy.sparse import csr_array, hstack
 
     index: dict[str, int] = {}
@@ -137,7 +141,7 @@ def _features(texts: Sequence[str]) -> "csr_array":
 
 
 def _spell_corrected(words: Sequence[str], counts: NDArray[np.int64]) -> NDArray[np.int32]:
-    """Each word's number, or for a rare one, that of the commonest word that is one typo away."""
+    """Map each word to its own index or, if it is rare, to that of the commonest word one typo away."""
 
     def variants(word: str) -> Iterator[str]:
         yield word
@@ -145,16 +149,16 @@ def _spell_corrected(words: Sequence[str], counts: NDArray[np.int64]) -> NDArray
             yield from (word[:i] + word[i + 1 :] for i in range(len(word)))
 
     order = np.argsort(-counts, kind="stable").tolist()
-    meant, ranks = np.arange(len(words), dtype=np.int32), dict[str, int]()
+    corrected, ranks = np.arange(len(words), dtype=np.int32), dict[str, int]()
     for rank, i in enumerate(order):
         best = min([ranks.setdefault(variant, rank) for variant in variants(words[i])])
         if counts[i] <= max(2, counts[order[best]] // 20):
-            meant[i] = meant[order[best]]
-    return meant
+            corrected[i] = corrected[order[best]]
+    return corrected
 
 
 def _candidates(features: "csr_array") -> NDArray[np.int64]:
-    """[2, pairs]: texts that agree on two weighted MinHashes, and are neighbours by a third."""
+    """Find candidate pairs [2, pairs]: they agree on two weighted MinHashes, and are adjacent by a third."""
     count, width = features.shape
     rng, lengths = np.random.default_rng(0), np.diff(features.indptr)
 
@@ -175,7 +179,7 @@ def _candidates(features: "csr_array") -> NDArray[np.int64]:
 
 
 def _similarity(features: "csr_array", pairs: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Tversky's index: adding to a text changes it less than replacing a part does."""
+    """Score each pair by Tversky's index, in which adding to a text costs less than replacing a part."""
     sizes = np.diff(features.indptr)[pairs].sum(0).cumsum()
     parts = np.split(pairs, np.flatnonzero(np.diff(sizes // _FEATURES_AT_ONCE)) + 1, axis=1)
     shared = np.concatenate([features[a].minimum(features[b]).sum(1) for a, b in parts])
@@ -183,8 +187,11 @@ def _similarity(features: "csr_array", pairs: NDArray[np.int64]) -> NDArray[np.f
     return np.asarray(shared / (shared + _MISSING * lesser + _ADDED * greater))
 
 
-def _typos(texts: Sequence[str]) -> NDArray[np.int64]:
-    """[2, pairs]: texts that differ in two letters at one place. They sort together, from one end."""
+def _typo_pairs(texts: Sequence[str]) -> NDArray[np.int64]:
+    """Find the pairs [2, pairs] that differ in two letters at one place.
+
+    Such texts are neighbours when sorted, forwards or backwards.
+    """
     found = []
     for step in 1, -1:
         letters = [text.replace(" ", "")[::step] for text in texts]
@@ -199,6 +206,7 @@ def _typos(texts: Sequence[str]) -> NDArray[np.int64]:
 
 
 def _components(count: int, pairs: NDArray[np.int64], similarity: NDArray[np.float64]) -> NDArray[np.int32]:
+    """Label the connected components of similar pairs. Stricter thresholds break up any that is too large."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -206,6 +214,6 @@ def _components(count: int, pairs: NDArray[np.int64], similarity: NDArray[np.flo
     for stricter in (*_THRESHOLDS[1:], np.inf, np.inf):
         links = coo_array((np.ones(kept.sum()), tuple(pairs[:, kept])), (count, count))
         found: NDArray[np.int32] = connected_components(links, directed=False)[1]
-        chained = np.bincount(found)[found[pairs[0]]] > 2 * many_of(count)
+        chained = np.bincount(found)[found[pairs[0]]] > 2 * boilerplate_threshold(count)
         kept &= ~chained | (similarity >= stricter)
     return found

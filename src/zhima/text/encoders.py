@@ -34,21 +34,21 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> tuple[list[Indices], list[Indices]]:
-        """For each text, its numbers [T] and their offsets [T, 2]."""
+        """Tokenise texts. Returns each one's ids [T], and their offsets [T, 2]."""
 
     @abstractmethod
     def names(self, ids: Numbers, rare: Rare) -> list[str]: ...
 
     def store(self, ids: Numbers, written: int) -> tuple[Numbers, bytes]:
-        """The last `encode`'s numbers as they are stored, and what to add to the `written` rare bytes."""
+        """Return the last `encode`'s ids as they are stored, and what to add to the `written` rare bytes."""
         return ids, b""
 
     def inputs(self, ids: Numbers, rare: Rare) -> Numbers:
-        """What the backbone reads."""
+        """Convert stored ids to what the backbone reads."""
         return ids
 
     def classes(self, ids: Numbers) -> Numbers:
-        """What a softmax is to predict."""
+        """Convert stored ids to the classes that a softmax predicts."""
         return ids
 
 
@@ -78,7 +78,7 @@ class SubwordEncoder(Encoder):
 
 
 class WordEncoder(Encoder):
-    """ELMo spells every word, and predicts one from outside its vocabulary as class 0.
+    """ELMo's encoder, which spells every word, and predicts one from outside its vocabulary as class 0.
 
     Such a word's number is the vocabulary's size plus the place of its spelling among the rare bytes.
     """

@@ -15,6 +15,8 @@ _LONGEST = 6  # atoms; a longer run is a headline or shouting
 
 
 class Names:
+    """Finds names by their capitals, with counts from a sample of the corpus."""
+
     def __init__(self, sample: Atoms) -> None:
         # How much more often each word has a capital than not, where no sentence start can explain it.
         self.lead: Counter[str] = Counter()
@@ -25,7 +27,7 @@ class Names:
                 self.lead[key] += 1
 
     def find(self, atoms: Atoms, first: Flags) -> Iterator[Span]:
-        """`first` says which atoms start a sentence."""
+        """Yield the spans of names. `first` says which atoms start a sentence."""
         letters, opening = [], True
         words, keys = atoms.spellings, atoms.keys
         capital = [w[0].isupper() and key not in FUNCTION_WORDS for w, key in zip(words, keys, strict=True)]

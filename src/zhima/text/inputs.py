@@ -25,7 +25,7 @@ class Input:
 
     @property
     def characters(self) -> int:
-        """As a model reads them: the text comes again before each choice."""
+        """The input's length as a model reads it, with the text repeated before each choice."""
         once = len(self.text) + len(self.pair or "")
         if not self.choices:
             return once
@@ -33,7 +33,7 @@ class Input:
 
     @classmethod
     def of(cls, value: object) -> "Input":
-        """From a string or a mapping. A question is `text`, and its context is `pair`."""
+        """Make an input from a string or a mapping. A question is `text`, and its context is `pair`."""
         item = cls._of(value)
         if item.characters > LONGEST_INPUT:
             raise DataError(
@@ -77,7 +77,7 @@ class PlainTexts(Sequence[Input]):
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> "PlainTexts | None":
-        """None if any value is no string, or is one that `Input.of` refuses."""
+        """Wrap the values. Returns None if any is no string, or is one that `Input.of` refuses."""
         if set(map(type, values)) != {str} or max(map(len, values)) > LONGEST_INPUT:
             return None
         try:
@@ -101,7 +101,7 @@ def texts_of(inputs: Sequence[Input]) -> Sequence[str]:
 
 
 def portions(inputs: Sequence[Input]) -> Iterator[Sequence[Input]]:
-    """The inputs in order, as many at a time as a tokenizer can hold."""
+    """Yield the inputs in order, as many at a time as a tokenizer can hold."""
     start = 0
     while some := inputs[start : start + _INPUTS_AT_ONCE]:
         sizes = list(map(len, some.texts) if isinstance(some, PlainTexts) else (x.characters for x in some))
@@ -116,19 +116,19 @@ def has_pairs(inputs: Sequence[Input]) -> bool:
 
 
 def is_null(value: object) -> bool:
-    """None, NaN, or the NA or NaT of pandas, which need not be installed."""
+    """True for None, NaN, or the NA or NaT of pandas, which need not be installed."""
     if isinstance(value, Real):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def is_empty_text(text: str) -> bool:
-    """Whether it has only spaces and invisible characters."""
+    """True if a text has only spaces and invisible characters."""
     return all(c.isspace() or unicodedata.category(c) in ("Cc", "Cf") for c in text)
 
 
 def _field(value: object) -> str:
-    """As in a file, a null is an empty text and a number is its digits."""
+    """Convert a field to text. As in a file, a null is an empty text and a number is its digits."""
     if is_null(value):
         return ""
     if isinstance(value, float) and value.is_integer():  # pandas makes floats of a column with a gap

@@ -1,8 +1,8 @@
-"""Knowing a learned input again, or a near-copy of it, without keeping its text.
+"""Recognising an input that a model was trained on, or a near-copy of it, without keeping its text.
 
 A row is remembered as a few hashes. Each is of the whole text, or of parts from all over it, since the hash
 of one word could be looked up in a dictionary. The hashes are stored, so a change to them, or to
-`plain_clauses`, needs a new version of the run's record.
+`normalised_clauses`, needs a new version of the run's record.
 """
 
 import re
@@ -16,7 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from zhima.text.copies import FEWEST_LETTERS, fields_of, many_of, plain_clauses, text_key, without_boilerplate
+from zhima.text.copies import (
+    FEWEST_LETTERS,
+    boilerplate_threshold,
+    fields_of,
+    normalised_clauses,
+    text_key,
+    without_boilerplate,
+)
 from zhima.text.inputs import Input
 
 Keys = NDArray[np.uint64]
@@ -38,13 +45,13 @@ class _Text(NamedTuple):
 
     row: int
     raw: str
-    clauses: str  # as `plain_clauses` gives them
+    clauses: str  # as `normalised_clauses` gives them
     core: str  # the words without the file's boilerplate
     seeds: set[int]  # hashes of the input's other fields, which a copy must have too
 
     @property
     def forms(self) -> list[bytes]:
-        """Its letters, with and without boilerplate, marked to tell them from a text less a letter."""
+        """Its letters, with and without boilerplate. A prefix tells them from the single deletions."""
         return [_WHOLE + _letters(text).encode() for text in {self.clauses, self.core}]
 
     def keys(self, parts: Sequence[bytes]) -> list[int]:
@@ -59,22 +66,22 @@ class _Addition(NamedTuple):
 
 
 def keys_of(inputs: Sequence[Input]) -> Keys:
-    """One hash for each input, which is equal for exact copies."""
+    """Hash each input, so that exact copies have equal hashes."""
     return np.fromiter((xxh3_64_intdigest("\0".join(text_key(x)).encode()) for x in inputs), np.uint64)
 
 
 def fingerprints(inputs: Sequence[Input]) -> Keys:
-    """The hashes by which `rows_in` knows these inputs and their near-copies."""
+    """Compute the hashes by which `rows_in` recognises these inputs and their near-copies."""
     found = array("Q")
     for texts in _fields(inputs):
         for text, bands in zip(texts, _bands(texts), strict=True):
-            typos = [] if bands or len(inputs) > _MOST_ROWS_FOR_TYPOS else _less_a_letter(text)
+            typos = [] if bands or len(inputs) > _MOST_ROWS_FOR_TYPOS else _single_deletions(text)
             found.extend(text.keys([*text.forms, *typos, *bands]))
     return np.union1d(keys_of(inputs), np.array(found, np.uint64))
 
 
 def rows_in(inputs: Sequence[Input], learned: Keys) -> set[int]:
-    """The inputs that are copies or near-copies of those whose `fingerprints` are in `learned`."""
+    """Find the inputs that are copies or near-copies of those whose `fingerprints` are in `learned`."""
     if not len(learned):
         return set()
     learned = np.sort(learned)
@@ -88,9 +95,9 @@ def rows_in(inputs: Sequence[Input], learned: Keys) -> set[int]:
 
 
 def _fields(inputs: Sequence[Input]) -> Iterator[list[_Text]]:
-    """The texts, the pairs and the choices in turn, where there are any."""
+    """Yield the texts, the pairs and the choices in turn, leaving out empty ones."""
     raw = fields_of(inputs)
-    plain = [list(map(plain_clauses, texts)) for texts in raw]
+    plain = [list(map(normalised_clauses, texts)) for texts in raw]
     cores = list(map(without_boilerplate, plain))
 
     def seed(forms: list[list[str]], field: int, row: int) -> int:
@@ -116,22 +123,22 @@ def _letters(text: str) -> str:
 
 
 def _known(text: _Text, parts: Sequence[bytes], learned: Keys) -> NDArray[np.bool_]:
-    """For each part, whether its hash is among the sorted ones."""
+    """Test whether each part's hash is in `learned`, which is sorted."""
     keys = np.array(text.keys(parts), np.uint64).reshape(len(text.seeds), -1)
     return np.asarray((learned.take(learned.searchsorted(keys), mode="clip") == keys).any(0))
 
 
 def _is_edited_copy(text: _Text, bands: list[bytes], learned: Keys) -> bool:
-    """Whether a learned text is the same but for noise, a typo, or a few words of a long text."""
+    """True if a learned text is the same but for noise, a typo, or a few words of a long text."""
     parts = text.forms
     if not bands:
-        shorter = _less_a_letter(text)  # a letter was changed or moved, or else added, or else dropped
+        shorter = _single_deletions(text)  # a letter was changed or moved, or else added, or else dropped
         parts += [*shorter, *(_WHOLE + part for part in shorter), _letters(text.core).encode()]
     return bool(_known(text, parts, learned).any() or _known(text, bands, learned).sum() >= _BANDS_TO_AGREE)
 
 
-def _less_a_letter(text: _Text) -> list[bytes]:
-    """The text without each letter in turn. Two texts that are one typo apart have one of these in common."""
+def _single_deletions(text: _Text) -> list[bytes]:
+    """Delete each letter in turn. Two texts that are one typo apart have one of the results in common."""
     letters = _letters(text.core)
     if not FEWEST_LETTERS <= len(letters) <= _MOST_LETTERS:
         return []
@@ -139,19 +146,19 @@ def _less_a_letter(text: _Text) -> list[bytes]:
 
 
 def _bands(texts: Sequence[_Text]) -> Iterator[list[bytes]]:
-    """MinHash bands of each text's trigrams, but for those of a footer or template. A short text has none."""
+    """Yield the MinHash bands of each text's trigrams, ignoring common ones. A short text has none."""
     trigrams = {core: _trigrams(core) for core in {text.core for text in texts}}
     every, counts = np.unique(np.concatenate([NOTHING, *trigrams.values()]), return_counts=True)
-    common = every[counts > max(many_of(len(trigrams)), len(trigrams) / 20)]
+    common = every[counts > max(boilerplate_threshold(len(trigrams)), len(trigrams) / 20)]
     odd = [xxh3_64_intdigest(bytes([i])) | 1 for i in range(_BANDS * _HASHES_A_BAND)]
-    shuffles = np.array(odd, np.uint64)[:, None]  # multiplying by an odd number permutes the hashes
+    multipliers = np.array(odd, np.uint64)[:, None]  # multiplying by an odd number permutes the hashes
     for text in texts:
         if len(own := trigrams[text.core]):
             own = np.setdiff1d(own, common, assume_unique=True)
         if len(own) < _LONG - 2:
             yield []
         else:
-            yield [band.tobytes() for band in (own * shuffles).min(1).astype("<u8").reshape(_BANDS, -1)]
+            yield [band.tobytes() for band in (own * multipliers).min(1).astype("<u8").reshape(_BANDS, -1)]
 
 
 def _trigrams(core: str) -> Keys:
@@ -163,14 +170,14 @@ def _trigrams(core: str) -> Keys:
 
 
 def _extended_copies(texts: Sequence[_Text], learned: Keys) -> set[int]:
-    """The rows that are a learned text with something added that does not make it a new one.
+    """Find the rows that are a learned text with something added that does not make it a new one.
 
     That is a formula which other rows add too, or a clause that is short beside the text. Other words in the
     same clause may well change the meaning, as "not" does.
     """
     found = [(text, *match) for text in texts for match in _learned_parts(text, learned)]
     uses = Counter(words for _, words in {(text.core, x.words) for text, _, ends in found for x in ends})
-    many = max(min(many_of(len(texts)), len(texts) / 2), _RECURRING)
+    many = max(min(boilerplate_threshold(len(texts)), len(texts) / 2), _RECURRING)
 
     def is_incidental(addition: _Addition, kept: int) -> bool:
         if addition.is_clause:
@@ -181,7 +188,7 @@ def _extended_copies(texts: Sequence[_Text], learned: Keys) -> set[int]:
 
 
 def _learned_parts(text: _Text, learned: Keys) -> Iterator[tuple[int, list[_Addition]]]:
-    """For each run of words that is a whole learned text: its length, and what lies before and after it."""
+    """Find each run of words that is a whole learned text. Yields its length, and the words around it."""
     words = text.clauses.split()
     count, letters = len(words), "".join(words).encode()
     offsets = [0, *accumulate(len(word.encode()) for word in words)]
@@ -200,10 +207,12 @@ def _learned_parts(text: _Text, learned: Keys) -> Iterator[tuple[int, list[_Addi
 
 
 def _words_before(sign: re.Pattern[str], raw: str) -> set[int]:
-    """Count the words of `plain_clauses` that come before each match near either end of the text."""
+    """Count the words of `normalised_clauses` that come before each match near either end of the text."""
     places = [match.start() for match in sign.finditer(raw)]
     # One more word is added, since a text of nothing but noise would keep its noise.
-    return {len(plain_clauses(f"{raw[:at]} x").split()) - 1 for at in {*places[:_CUTS], *places[-_CUTS:]}}
+    return {
+        len(normalised_clauses(f"{raw[:at]} x").split()) - 1 for at in {*places[:_CUTS], *places[-_CUTS:]}
+    }
 
 
 def in_sampling_order(inputs: Sequence[Input]) -> list[Input]:

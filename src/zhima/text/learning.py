@@ -58,7 +58,7 @@ def learn_tokenizer(
 
 
 def _wordpiece(sample: _Sample, size: int, lower: bool) -> Tokenizer:
-    """The pieces come from pair merges by count, as in Hugging Face's trainer. BERT's was not released."""
+    """Learn WordPiece by pair counts, as Hugging Face does. BERT's own trainer was not released."""
     build = partial(build_wordpiece, options={"do_lower_case": lower})
     first = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
     blank = build({name: i for i, name in enumerate(first)})
@@ -86,8 +86,8 @@ def _byte_bpe(sample: _Sample, size: int) -> Tokenizer:
 def _train_bpe(
     blank: Tokenizer, sample: _Sample, size: int, first: list[str], letters: list[str], **affix: str
 ) -> tuple[dict[str, int], list[Merge]]:
-    """A vocabulary that starts with `first`, and goes on with merges of `letters`."""
-    learner, room = Tokenizer(models.BPE()), _room(size, len(first))
+    """Learn a vocabulary that starts with `first`, and goes on with merges of `letters`."""
+    learner, room = Tokenizer(models.BPE()), _target_size(size, len(first))
     learner.normalizer, learner.pre_tokenizer = blank.normalizer, blank.pre_tokenizer
     # Left alone, the trainer cuts the alphabet and numbers the symbols in hash order, and ids break its ties.
     trainer = trainers.BpeTrainer(
@@ -114,7 +114,7 @@ def _train_bpe(
 
 
 def _parts(made: Mapping[Merge, str]) -> dict[str, set[str]]:
-    """Each merged piece, with all the pieces that it was made from."""
+    """Map each merged piece to all the pieces that it was made from."""
     parts: dict[str, set[str]] = {}
     for (left, right), piece in made.items():
         parts.setdefault(piece, {piece}).update(parts.get(left, ()), parts.get(right, ()))
@@ -122,7 +122,7 @@ def _parts(made: Mapping[Merge, str]) -> dict[str, set[str]]:
 
 
 def _shared(tokenizer: Tokenizer, spread: Spread, parts: Mapping[str, set[str]]) -> set[str]:
-    """The tokenizer's pieces that many documents have, whole or as one of the `parts` of a longer one."""
+    """Find the pieces that many documents have, whole or as one of the `parts` of a longer one."""
     names = {number: name for name, number in tokenizer.get_vocab().items()}
 
     def split(words: list[str]) -> Iterator[set[str]]:
@@ -135,7 +135,7 @@ def _shared(tokenizer: Tokenizer, spread: Spread, parts: Mapping[str, set[str]])
 def _first_merges(
     made: Mapping[Merge, str], first: list[str], allowed: set[str], size: int
 ) -> tuple[dict[str, int], list[Merge]]:
-    """The earliest merges that make `allowed` pieces, until the vocabulary has `size`."""
+    """Keep the earliest merges that make `allowed` pieces, until the vocabulary has `size`."""
     vocabulary, merges = {name: i for i, name in enumerate(dict.fromkeys(first))}, []
     for (left, right), piece in made.items():
         if len(vocabulary) < size and piece in allowed and left in vocabulary and right in vocabulary:
@@ -158,7 +158,7 @@ def _unigram(model_type: str, specials: list[str], sample: _Sample, size: int) -
     lines = [cleaned for line in lines if (cleaned := line.translate(table).strip())]
     # The trainer leaves out the characters that the corpus lacks, and counts an unknown token of its own.
     lacking = len(alphabet - set("".join(lines)) - {"▁"})
-    wanted = _room(size, len(specials) + len(alphabet)) - len(specials) - lacking + 1
+    wanted = _target_size(size, len(specials) + len(alphabet)) - len(specials) - lacking + 1
     scores = _sentencepiece(lines, wanted) if lines else {}
     lowest = min(scores.values(), default=-1.0)
     scores = dict.fromkeys(alphabet, lowest) | scores
@@ -170,13 +170,17 @@ def _unigram(model_type: str, specials: list[str], sample: _Sample, size: int) -
 
 
 def _substrings(pieces: Collection[str]) -> dict[str, set[str]]:
-    """Each piece, with all the pieces that lie within it."""
+    """Map each piece to all the pieces that lie within it."""
     spans = {piece: combinations(range(len(piece) + 1), 2) for piece in pieces}
     return {piece: {piece[a:b] for a, b in spans[piece] if piece[a:b] in pieces} for piece in pieces}
 
 
 def _sentencepiece(lines: list[str], size: int) -> dict[str, float]:
-    """The `tokenizers` package has this trainer too, but its result differs from run to run."""
+    """Train a unigram model with SentencePiece.
+
+    Returns each piece's score. The `tokenizers` package has this trainer too, but its result differs from run
+    to run.
+    """
     from sentencepiece import SentencePieceTrainer
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
@@ -198,7 +202,7 @@ def _sentencepiece(lines: list[str], size: int) -> dict[str, float]:
 
 
 def _alphabet(blank: Tokenizer, texts: Sequence[str]) -> list[str]:
-    """Printable ASCII and the corpus's commonest characters, as they are after normalising."""
+    """List printable ASCII and the corpus's commonest characters, as they are after normalising."""
     counts: Counter[str] = Counter()
     for character, count in Counter("".join(texts)).items():
         for c in "".join(blank.normalizer.normalize_str(character).split()):
@@ -211,6 +215,6 @@ def _alphabet(blank: Tokenizer, texts: Sequence[str]) -> list[str]:
     return sorted(alphabet)
 
 
-def _room(size: int, symbols: int) -> int:
-    """An alphabet that fills the vocabulary still leaves a quarter of `size` for longer pieces."""
+def _target_size(size: int, symbols: int) -> int:
+    """Return the size to train for: `size`, or more if the alphabet would leave under a quarter of it."""
     return max(size, symbols + size // 4)

@@ -21,7 +21,7 @@ _LANGUAGE_CODE = re.compile(r">>.*?<<")  # it tells a multilingual model which l
 
 
 class MarianTokenizer(SubwordTokenizer):
-    """SentencePiece cuts the texts. `backend` only knows the vocabulary and the special tokens."""
+    """Tokenises with SentencePiece. `backend` only knows the vocabulary and the special tokens."""
 
     def __init__(
         self, source: bytes, target: bytes, vocabulary: dict[str, int], options: Mapping[str, Any]
@@ -46,7 +46,7 @@ class MarianTokenizer(SubwordTokenizer):
     def _cut(self, model: SentencePieceProcessor, texts: Sequence[str]) -> list[Ids]:
         found = []
         for code, text in map(_without_code, texts):
-            pieces = [code] * bool(code) + model.encode(text, out_type=str)
+            pieces = ([code] if code else []) + model.encode(text, out_type=str)
             found.append(np.array([self.vocabulary.get(x, self.unknown) for x in pieces], np.int32))
         return found
 

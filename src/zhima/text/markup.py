@@ -31,14 +31,17 @@ def quotes_a_message(text: str) -> bool:
 
 
 def rows_that_quote(texts: Sequence[str]) -> list[int]:
-    """A quote needs a line break or an angle bracket, so one search can rule out many texts."""
+    """List the rows that quote a message.
+
+    A quote needs a line break or an angle bracket, so one search can rule out many texts.
+    """
     if not any(map("".join(texts).__contains__, "\n<>")):
         return []
     return [row for row, text in enumerate(texts) if quotes_a_message(text)]
 
 
 def shown_text(html: str) -> str:
-    """The words that a browser would show, with a line for each block."""
+    """Extract the words that a browser would show, with a line for each block."""
     parser = _ShownText()
     parser.feed(html.replace("<![", "<!"))  # the parser fails on a marked section that it does not know
     parser.close()

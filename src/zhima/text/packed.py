@@ -54,7 +54,7 @@ class PackedExamples(Sequence[Example]):
         return cls(ids, segments, lengths, lengths_of(examples))
 
     def take(self, windows: Sequence[int]) -> tuple[Ids, Ids, Counts]:
-        """The ids, segments and lengths of some windows, end to end."""
+        """Return the ids, segments and lengths of some windows, end to end."""
         chosen = np.asarray(windows)
         lengths = self.lengths[chosen]
         rows = ranges(self._starts[chosen], lengths)
@@ -84,6 +84,6 @@ def lengths_of(sequences: Sequence[Any]) -> Counts:
 
 
 def ranges(starts: Counts, lengths: Counts) -> Counts:
-    """The ranges of these starts and lengths, end to end."""
+    """Concatenate the ranges that have these starts and lengths."""
     shifts = (starts - lengths.cumsum() + lengths).repeat(lengths)
     return np.asarray(shifts + np.arange(len(shifts)))

@@ -26,7 +26,7 @@ class Passage:
         return ~(self.marks & FIXED).astype(bool)
 
     def words(self) -> list[tuple[int, int]]:
-        """The start and stop of each word that may be a target."""
+        """List the start and stop of each word that may be a target."""
         starts, stops = self.units(Level.WORD)
         return list(zip(starts.tolist(), stops.tolist(), strict=True))
 
@@ -34,14 +34,14 @@ class Passage:
         return np.flatnonzero((self.marks & LEVEL) >= int(level))
 
     def units(self, level: Level) -> tuple[Indices, Indices]:
-        """The starts and stops of the units of a level whose tokens may all be targets."""
+        """Return the starts and stops of the units of a level whose tokens may all be targets."""
         starts = self.starts(level)
         stops = np.append(starts, len(self))[1:]
         whole = np.logical_and.reduceat(self.eligible, starts)
         return starts[whole], stops[whole]
 
     def cut(self, start: int, stop: int | None = None) -> "Passage":
-        """Tokens `start` to `stop`. What is left of a unit that this divides cannot be a target."""
+        """Take tokens `start` to `stop`. What is left of a unit that this divides cannot be a target."""
         stop = len(self) if stop is None else stop
         part = Passage(self.ids[start:stop], self.marks[start:stop].copy())
         free = part.starts(Level.ENTITY)
@@ -51,12 +51,12 @@ class Passage:
         return part
 
     def within(self, start: int, stop: int) -> "Passage":
-        """`cut`, drawn in to whole units if it holds any."""
+        """Take tokens `start` to `stop`, narrowed to whole units if the range holds any."""
         free = np.append(self.starts(Level.ENTITY), len(self))
         free = free[(start <= free) & (free <= stop)]
         return self.cut(free[0], free[-1]) if len(free) > 1 else self.cut(start, stop)
 
     def reversed(self) -> "Passage":
-        """Read backwards, a unit starts at what was its last token."""
+        """Reverse the passage, so that each unit starts at what was its last token."""
         levels = np.append(self.marks & LEVEL, np.uint8(Level.ENTITY))[1:]
         return Passage(self.ids[::-1], (self.marks & ~np.uint8(LEVEL) | levels)[::-1])

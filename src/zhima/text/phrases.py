@@ -20,7 +20,7 @@ _LEAST_COUNT, _LEAST_NPMI = 5, 0.5
 
 
 class Lexicon:
-    """A trie over atoms, so the time to search does not grow with the number of phrases."""
+    """A set of phrases to search for. It is a trie over atoms, so more phrases do not slow the search."""
 
     def __init__(self, phrases: Iterable[Sequence[str]]) -> None:
         self.edges: dict[tuple[int, str], int] = {}
@@ -32,7 +32,7 @@ class Lexicon:
             self.ends.add(node)
 
     def find(self, keys: Sequence[str], overlap: bool) -> Iterator[Span]:
-        """The longest phrase at each place. Without `overlap`, the earlier of two wins."""
+        """Yield the longest phrase at each place. Without `overlap`, the earlier of two wins."""
         end = 0
         for start, key in enumerate(keys):
             node = self.edges.get((0, key)) if overlap or start >= end else None
@@ -47,7 +47,7 @@ class Lexicon:
 
 
 def collocations(sample: Atoms) -> Iterator[list[str]]:
-    """Two or three English words that are frequent, and high in normalised pointwise mutual information."""
+    """Yield the frequent English bigrams and trigrams of high normalised pointwise mutual information."""
     numbers: dict[str, int] = {}
     ids = np.array([numbers.setdefault(key, len(numbers)) for key in sample.keys], np.int64)
     word = np.array([key.isalpha() for key in numbers], bool)[ids] & (sample.kinds == Kind.LETTER)

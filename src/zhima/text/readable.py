@@ -10,7 +10,7 @@ _MOST_BYTES = 4  # in one character
 
 
 def readable(tokenizer: SubwordTokenizer, ids: Sequence[int]) -> list[str]:
-    """With no mark for a space. Tokens that share one character are numbered, as in 芝·1 and 芝·2."""
+    """Spell tokens with no mark for a space. Those that share a character are numbered: 芝·1, 芝·2."""
     decoder = tokenizer.backend.decoder
     pieces = [tokenizer.backend.id_to_token(i) or f"<{i}>" for i in ids]
     if not isinstance(decoder, ByteLevel):

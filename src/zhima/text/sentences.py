@@ -31,7 +31,7 @@ _OPENERS = re.compile(
 
 
 def sentence_starts(text: str) -> list[int]:
-    """The offset of each sentence's first character in one paragraph. The first is always 0."""
+    """Return the offset of each sentence's first character in one paragraph. The first is always 0."""
     starts, counted, quotes = [0], 0, 0
     for found in _END.finditer(text):
         at = found.end()

@@ -28,7 +28,7 @@ _ADDRESS_OR_NUMBER = re.compile(
 )
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 _WORD = re.compile(r"[^\S\n]*+\S+")  # with the space before it, which a piece may hold
-_FEWEST_DOCUMENTS = 20  # a document that is over this part of the corpus counts as several
+_FEWEST_DOCUMENTS = 20  # a document that is over a twentieth of the corpus counts as several
 _LEAST, _LEAST_OF_MANY, _MANY = 5, 10, 500
 _WORDS_AT_ONCE = 10_000
 
@@ -49,7 +49,7 @@ class Spread:
         self._documents = _with_long_ones_divided(firsts.values())
 
     def shared(self, split: Callable[[list[str]], Iterable[Iterable[str]]]) -> set[str]:
-        """The pieces that are in enough sentences and enough documents. `split` gives each word's pieces."""
+        """Find the pieces that are in enough sentences and documents. `split` gives each word's pieces."""
         words, in_sentences = _incidence(map(_WORD.findall, self.sentences))
         pieces, in_words = _incidence(
             found
@@ -72,7 +72,7 @@ def _sentences(document: str) -> Iterator[str]:
 
 
 def _with_long_ones_divided(sentences: Iterable[tuple[int, str]]) -> list[tuple[int, int]]:
-    """Each sentence's document and stretch of it, so that a single book still has pieces in common."""
+    """Give each sentence its document and section, so that a single book counts as several documents."""
     lengths = [(number, len(sentence)) for number, sentence in sentences]
     stretch = sum(length for _, length in lengths) / _FEWEST_DOCUMENTS
     found: list[tuple[int, int]] = []
@@ -86,7 +86,7 @@ def _with_long_ones_divided(sentences: Iterable[tuple[int, str]]) -> list[tuple[
 
 
 def _incidence(rows: Iterable[Iterable[Item]]) -> "tuple[list[Item], csr_array]":
-    """The different items, and a matrix [rows, items] of which row has which."""
+    """Return the distinct items, and a matrix [rows, items] of which row has which."""
     from scipy.sparse import csr_array
 
     numbers: dict[Item, int] = {}

@@ -34,7 +34,7 @@ _MOST_WORDS_CACHED, _LONGEST_WORD_CACHED = 100_000, 24  # about 15 MB
 
 class SubwordTokenizer(Tokenizer):
     def __init__(self, backend: tokenizers.Tokenizer, named: Mapping[str, object] | None = None) -> None:
-        # A stored tokenizer may cut or pad, and would do so without a word.
+        # A stored tokenizer may cut or pad, and would do so silently.
         backend.no_truncation()
         backend.no_padding()
         self.backend = backend
@@ -63,7 +63,7 @@ class SubwordTokenizer(Tokenizer):
         return self._ids(list(texts_of(inputs)))
 
     def target_ids(self, texts: Sequence[str]) -> list[Ids]:
-        """The ids of texts that a decoder is to write."""
+        """Tokenise texts that a decoder is to write."""
         return self._ids(list(texts)).sequences()
 
     def _ids(self, texts: list[str]) -> Ragged:
@@ -71,12 +71,12 @@ class SubwordTokenizer(Tokenizer):
         return Ragged(np.frombuffer(bytearray().join(encoded), np.int32), lengths_of(encoded) // 4)
 
     def _encode(self, texts: list[str]) -> list[bytes]:
-        """Each text's ids as the bytes of int32, which are quicker to join than arrays are."""
+        """Encode each text as the bytes of its int32 ids, which are quicker to join than arrays are."""
         encoded = self.backend.encode_batch_fast(texts, add_special_tokens=False)
         return [array("i", x.ids).tobytes() for x in encoded]
 
     def _encode_by_word(self, texts: list[str]) -> list[bytes]:
-        """Most words are repeats, so each is tokenised once."""
+        """Encode texts through a cache of words. Most words are repeats, so each is tokenised once."""
         if len(self._word_cache) > _MOST_WORDS_CACHED:
             self._word_cache = {}  # a new one, since another thread may be reading the old
         cache, join = self._word_cache, b"".join
@@ -100,7 +100,7 @@ class SubwordTokenizer(Tokenizer):
 
     @cached_property
     def _stops_at_spaces(self) -> bool:
-        """BERT's rules never look past a space, unless an added token has one."""
+        """True if words can be tokenised one by one, as in BERT, unless an added token has a space."""
         normalizer, added = self.backend.normalizer, self.backend.get_added_tokens_decoder().values()
         return (
             isinstance(normalizer, BertNormalizer)
@@ -127,7 +127,7 @@ class SubwordTokenizer(Tokenizer):
         return str(self.backend.decode(list(ids)))
 
     def add_task_tokens(self) -> None:
-        """GPT-1's input transformation: start, A, delimiter, B, classify."""
+        """Add GPT-1's input transformation: start, A, delimiter, B, classify."""
         self.backend.add_special_tokens(list(_TASK_TOKENS))
         start, delimiter, classify = _TASK_TOKENS
         self.backend.post_processor = TemplateProcessing(
@@ -162,7 +162,7 @@ class SubwordTokenizer(Tokenizer):
         return Special(self.backend.id_to_token(token), np.array([token], np.int32))
 
     def _find_templates(self) -> None:
-        """See what the post-processor does to an example, which works for every kind of them."""
+        """Infer the templates by running the post-processor on an example, which works for every kind."""
 
         def template(*texts: str) -> Template:
             sides = [self.backend.encode(text, add_special_tokens=False) for text in texts]
@@ -186,7 +186,7 @@ class SubwordTokenizer(Tokenizer):
 
 
 def _by_input(encode: Callable[..., Any], inputs: Sequence[Input]) -> list[list[Any]]:
-    """The encodings of each input's one or two sides."""
+    """Encode all the texts at once, and group the results by input: one side, or two for a pair."""
     texts = [text for item in inputs for text in (item.text, item.pair) if text is not None]
     encoded = iter(encode(texts, add_special_tokens=False))
     return [[next(encoded)] if item.pair is None else [next(encoded), next(encoded)] for item in inputs]

@@ -35,7 +35,10 @@ class Special(NamedTuple):
 
 @dataclass(frozen=True)
 class Template:
-    """Parts in order, each with its segment. A part is a special token, or 0 or 1 for a side of the input."""
+    """The layout of special tokens around a text or a pair.
+
+    Each part comes with its segment, and is a special token, or 0 or 1 for a side of the input.
+    """
 
     parts: tuple[tuple[Special | int, int], ...]
 
@@ -52,7 +55,7 @@ class Template:
         return Window(np.concatenate(pieces), _segments(self._kinds, *map(len, pieces)))
 
     def fill_each(self, texts: Ragged) -> PackedExamples:
-        """`fill` for many single texts at once. Each takes the place of the text in an empty window."""
+        """Do `fill` for many single texts at once. Each takes the place of the text in an empty window."""
         empty, start, count = self.fill([texts.ids[:0]]), self.start(0), len(texts.lengths)
         lengths = texts.lengths + self.specials
         starts = lengths.cumsum() - lengths
@@ -65,12 +68,12 @@ class Template:
         return PackedExamples(ids, segments, lengths, np.ones(count, np.int64))
 
     def start(self, side: int, before: int = 0) -> int:
-        """The row of a side's first token, where the other side has `before` tokens."""
+        """Return the index of a side's first token, where the other side has `before` tokens."""
         parts = takewhile(lambda part: isinstance(part, Special) or part != side, (p for p, _ in self.parts))
         return sum(1 if isinstance(part, Special) else before for part in parts)
 
     def describe(self, sides: Sequence[Sequence[Token]]) -> list[Token]:
-        """The tokens that match `fill`."""
+        """List the tokens that match the ids from `fill`."""
         pieces = ([Token(p.text, 0, 0)] if isinstance(p, Special) else sides[p] for p, _ in self.parts)
         return [token for piece in pieces for token in piece]
 
@@ -90,18 +93,18 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def split(self, inputs: Sequence[Input]) -> list[list[Ids]]:
-        """For each input, the ids of its one or two sides, with no special tokens."""
+        """Tokenise each input into the ids of its one or two sides, with no special tokens."""
 
     def split_texts(self, inputs: Sequence[Input]) -> Ragged:
-        """`split` for inputs that are no pairs."""
+        """Do `split` for inputs that are no pairs."""
         return Ragged.of([ids for (ids,) in self.split(inputs)])
 
     @abstractmethod
     def tokens(self, item: Input) -> list[list[Token]]:
-        """The tokens that match `split`."""
+        """List the tokens that match the ids from `split`."""
 
     def locate(self, inputs: Sequence[Input]) -> list[list[Located]]:
-        """`split`, with each token's place."""
+        """Do `split`, and give each token's offsets too."""
         return [
             [
                 Located(ids, np.array([token[1:] for token in side], np.int64).reshape(-1, 2))
@@ -111,11 +114,11 @@ class Tokenizer(ABC):
         ]
 
     def placeholder(self) -> Ids:
-        """One token, for a word that has none."""
+        """Return one token to stand for a word that has none."""
         if self.unknown is not None:
             return np.array([self.unknown], np.int32)
         return self.split([Input("?")])[0][0][:1]
 
     @abstractmethod
     def save(self, folder: Path, window: int, **options: object) -> None:
-        """`options` are for transformers' tokenizer_config.json."""
+        """Write the tokenizer's files. `options` are for transformers' tokenizer_config.json."""

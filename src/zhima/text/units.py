@@ -15,7 +15,10 @@ _NAME_TAGS = "nr", "ns", "nt", "nz"  # jieba's people, places, organisations and
 
 
 class Marker:
-    """The units are `terms` if there are any, or else are found with counts from `sample`, if it is given."""
+    """Marks the units that masking keeps whole.
+
+    They are `terms` if there are any, or else are found with counts from `sample`, if it is given.
+    """
 
     def __init__(self, terms: Sequence[str] = (), sample: Sequence[str] | None = None) -> None:
         self.terms = Lexicon(_keys(terms)) if terms else None
@@ -25,7 +28,10 @@ class Marker:
             self.found = Lexicon(collocations(atoms)), Names(atoms)
 
     def mark(self, text: str, sentences: Sequence[int], offsets: NDArray[np.int64]) -> Marks:
-        """`sentences` are the offsets at which they start, and `offsets` is [tokens, 2]."""
+        """Return each token's mark.
+
+        `sentences` are the offsets at which they start; `offsets` is [tokens, 2].
+        """
         if not len(offsets):
             return np.zeros(0, np.uint8)
         atoms = Atoms(text + "\n")  # so that every offset has an atom at it or after it
@@ -53,6 +59,7 @@ class _Units:
         self.first[np.searchsorted(atoms.starts, sentences)] = True
 
     def join(self, spans: Iterable[Span], level: Level, flags: int) -> None:
+        """Make one unit of each span: lower its inner atoms to `level`, and set `flags` on all of them."""
         starts, ends = np.array(list(spans), np.int64).reshape(-1, 2).T
         inner = self._covered(starts + 1, ends)
         self.levels[inner] = np.minimum(self.levels[inner], level.value)
@@ -76,6 +83,7 @@ class _Units:
             self.join(_runs(may_join & name[:-1] & name[1:]), Level.PHRASE, IN_ENTITY)
 
     def on_tokens(self, offsets: Indices) -> Marks:
+        """Transfer the atoms' levels and flags to the tokens at these offsets."""
         first, last = self.atoms.under(offsets)
         fresh = np.append(0, last[:-1] + 1)  # the first atom that no earlier token has touched
         levels: Marks = np.where(first >= fresh, self.levels[first], 0)
@@ -104,7 +112,10 @@ class _Units:
 
 
 def _paragraphs_with(chosen: Flags, atoms: Atoms) -> tuple[str, Indices]:
-    """Their text, and where their atoms start in it, so that one Chinese name does not slow English."""
+    """Return the text of the paragraphs with a `chosen` atom, and where atoms start in it.
+
+    Only these are segmented, so that one Chinese name does not slow English.
+    """
     paragraphs = atoms.text.split("\n")
     lengths = np.fromiter(map(len, paragraphs), np.int64) + 1
     paragraph = np.searchsorted(np.cumsum(lengths), atoms.starts, "right")
@@ -113,13 +124,13 @@ def _paragraphs_with(chosen: Flags, atoms: Atoms) -> tuple[str, Indices]:
 
 
 def _runs(joined: Flags) -> Iterator[Span]:
-    """The spans of two or more atoms, given whether each atom is joined to the next."""
+    """Find the spans of two or more atoms, given whether each atom is joined to the next."""
     edges = np.flatnonzero(np.diff(joined, prepend=False, append=False))
     return zip(edges[::2].tolist(), (edges[1::2] + 1).tolist(), strict=True)
 
 
 def _keys(terms: Sequence[str]) -> Iterator[list[str]]:
-    """Each term's atoms, from one pass over them all."""
+    """Split each term into its atoms' keys, in one pass over them all."""
     keys = Atoms("".join(term.replace("\n", " ") + "\n" for term in terms)).keys
     ends = [-1, *(i for i, key in enumerate(keys) if key == "\n")]
     return (keys[start + 1 : end] for start, end in pairwise(ends))

@@ -13,7 +13,7 @@ Options = Mapping[str, Any]  # a tokenizer_config.json
 
 
 def read_wordpiece(path: Path, options: Options) -> Tokenizer:
-    """BERT's `vocab.txt`: a token a line. The first ERNIE adds a tab and the id."""
+    """Read BERT's `vocab.txt`, which has a token a line. The first ERNIE adds a tab and the id."""
     lines = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
     numbered = [re.fullmatch(r"(.*)\t(\d+)", line) for line in lines]
     if all(numbered):
@@ -40,7 +40,7 @@ def build_wordpiece(vocabulary: dict[str, int], options: Options) -> Tokenizer:
 def build_bpe(
     vocabulary: dict[str, int], merges: list[tuple[str, str]], model_type: str, options: Options
 ) -> Tokenizer:
-    """Over characters for GPT-1, and over bytes for GPT-2 and RoBERTa."""
+    """Build a BPE tokenizer: over characters for GPT-1, and over bytes for GPT-2 and RoBERTa."""
     if model_type == "openai-gpt":
         tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", end_of_word_suffix="</w>"))
         tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True)
@@ -58,7 +58,7 @@ def build_bpe(
 
 
 def read_unigram(path: Path, model_type: str, options: Options) -> Tokenizer:
-    """SentencePiece's model, with the cleaning that XLNet and ALBERT do before it."""
+    """Read a SentencePiece model, and add the cleaning that XLNet and ALBERT do before it."""
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
     proto = ModelProto.FromString(path.read_bytes())
@@ -97,6 +97,7 @@ def build_unigram(
 
 
 def _finish(tokenizer: Tokenizer, single: str = "", pair: str = "") -> Tokenizer:
+    """Register the special tokens, and add the templates for a `single` text and a `pair`."""
     names = [name for usual in USUAL_SPECIALS.values() for name in usual]
     present = {name: i for name in names if (i := tokenizer.token_to_id(name)) is not None}
     # A mask takes the space before it, as the word that it stands for would.

@@ -32,7 +32,7 @@ class Windower:
         return examples
 
     def packed(self, portion: Sequence[Input], truncate: int | None = None) -> PackedExamples:
-        """`examples` for one of `portions`, with no work for each input if all are short single texts."""
+        """Do `examples` for one of `portions`, with no work for each input if all are short single texts."""
         if not portion or has_pairs(portion):
             return PackedExamples.of(self.examples(portion, truncate))
         texts, template = self.tokenizer.split_texts(portion), self.tokenizer.templates[0]
@@ -55,7 +55,7 @@ class Windower:
         return tokens + specials + sides <= min(self.size, truncate or self.size)
 
     def tokens(self, item: Input, truncate: int | None = None) -> list[Token]:
-        """The tokens of an input's windows, end to end."""
+        """List the tokens of an input's windows, end to end."""
         sides = self.tokenizer.tokens(item)
         template = self.tokenizer.templates[len(sides) - 1]
         if self.tokenizer.filler and not template.specials and not any(sides):
@@ -63,7 +63,7 @@ class Windower:
         return [token for part in self._cut(sides, truncate) for token in template.describe(part)]
 
     def room(self, size: int | None = None, sides: int = 1) -> int:
-        """How many tokens of text go with the special ones into `size`, which is the window by default."""
+        """Count the tokens of text that fit beside the special ones in `size`, by default the window."""
         specials = self.tokenizer.templates[sides - 1].specials
         if (size or self.size) < specials + sides:
             raise SettingsError(f"--truncate and the model's window must be at least {specials + sides}.")
@@ -98,7 +98,7 @@ def check_unknown(unknown: int, tokens: int) -> bool:
 
 
 def shorten(lengths: Sequence[int], room: int) -> list[int]:
-    """How many tokens each side keeps. The longer side of a pair loses first."""
+    """Return how many tokens each side keeps. The longer side of a pair loses first."""
     if len(lengths) == 1:
         return [min(lengths[0], room)]
     second = min(lengths[1], max(room // 2, room - lengths[0]))
@@ -106,13 +106,13 @@ def shorten(lengths: Sequence[int], room: int) -> list[int]:
 
 
 def overlapping(length: int, room: int, overlap: int) -> list[slice]:
-    """Full windows, each starting `overlap` tokens before the last one ends."""
+    """Slice a text into full windows, each starting `overlap` tokens before the last one ends."""
     starts = range(0, max(length - overlap, 1), room - overlap)
     return [slice(start, min(start + room, length)) for start in starts]
 
 
 def divide(lengths: Sequence[int], room: int) -> list[list[slice]]:
-    """For each window, its span of each side: the fewest windows that hold everything, of near-equal size.
+    """Split an input into the fewest windows of near-equal size. Returns each one's span of each side.
 
     The shorter side of a pair is repeated in each window if it takes half the room or less.
     """

@@ -41,13 +41,13 @@ class WordTokenizer(Tokenizer):
         return [tokens]
 
     def save(self, folder: Path, window: int, **options: object) -> None:
-        """The backbone's config has the number of slots."""
+        """Write the vocabulary, if there is one. The backbone's config has the number of slots."""
         if self.words:
             (folder / WORDS).write_text(json.dumps(list(self.words), ensure_ascii=False), encoding="utf-8")
 
     @classmethod
     def learn(cls, slots: int, documents: Iterable[str], size: int) -> Self:
-        """The commonest words that many documents share, after one class for all the others.
+        """Learn a vocabulary: a class for unknown words, then the commonest that many documents share.
 
         A lone character gives nothing away, so it need only come twice.
         """
