@@ -14,7 +14,7 @@ from zhima.tasks.claims import Gap
 from zhima.tasks.tag import Entity, Tagged, _claim
 from zhima.text.inputs import Input
 from zhima.text.readable import readable
-from zhima.workflows.inspect.attention import _in_a_byte
+from zhima.workflows.inspect.attention import _quantised_roots
 from zhima.workflows.inspect.attribution import _gap
 
 TEXT = "the herd is here and very good"
@@ -39,7 +39,7 @@ def test_the_weights_are_those_of_transformers(folder_of, kind):
 
 def test_a_weight_in_a_byte_is_right_to_two_decimals():
     weights = torch.cat([torch.rand(100_000, generator=torch.Generator().manual_seed(0)), torch.arange(2)])
-    stored, exact = weights_of({"roots": _in_a_byte(weights).numpy()}), weights.double().numpy()
+    stored, exact = weights_of({"roots": _quantised_roots(weights).numpy()}), weights.double().numpy()
     clear = np.abs(100 * exact % 1 - 0.5) > 1e-4  # of a tie, which float32 may round either way
     np.testing.assert_array_equal(stored.round(2)[clear], exact.round(2)[clear])
     assert np.abs(stored - exact).max() < EIGHT_BITS

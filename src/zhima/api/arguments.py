@@ -16,14 +16,18 @@ from zhima.text.inputs import Input, PlainTexts, is_null
 
 Inputs = str | PathLike[str] | Mapping[str, Any] | Iterable[Any]
 READING_KEYWORDS = Reading.model_fields.keys() - {"task"}  # the task is the model's
-# Has a table read as pairs of texts. Numbers stand for columns of any name.
+# A manifest that makes a table be read as pairs of texts. The numbers stand for columns of any name.
 ANY_PAIR = Manifest(columns=Columns(text=("1",), pair="2"))
 
 
 def as_inputs(
     inputs: Inputs, manifest: Manifest | None = None, reading: Mapping[str, Any] | None = None
 ) -> Sequence[Input]:
-    """`reading` has the keywords that name columns. With any, a string is a path, as a text has none."""
+    """Convert what the user gave to a sequence of inputs.
+
+    `reading` has the keywords that name columns. If it has any, a string is a path, since a text has no
+    columns.
+    """
     asked = {key: value for key, value in (reading or {}).items() if value is not None}
     if asked or isinstance(inputs, PathLike) or hasattr(inputs, "columns"):  # a file, or a DataFrame
         task, columns = (manifest.task, manifest.columns) if manifest else (None, None)

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class NotFitted(ModelError, NotFittedError):  # type: ignore[misc]
-    """Both libraries' users can catch it."""
+    """Raised on predicting before `fit`. It is both a zhima error and a scikit-learn one."""
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -89,18 +89,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest of `classes_` for each row."""
+        """Return the likeliest of `classes_` for each row."""
         best = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """[rows, classes], in the order of `classes_`."""
+        """Return the probabilities, [rows, classes], in the order of `classes_`."""
         if not hasattr(self, "classes_"):
             raise NotFitted("This Classifier is not fitted yet. Call fit(texts, labels) first.")
         return softmax(check_numbers(self._logits(self._inputs(X)))[:, self._outputs])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows that have a label."""
+        """Return the accuracy on the rows that have a label."""
         predicted = self.predict(X)
         labels = labels_of(y, len(predicted))
         rows = [row for row, label in enumerate(labels) if label is not None]
@@ -111,7 +111,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return float(accuracy_score(truth, predicted[rows].tolist(), sample_weight=weights))
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model's weights travel with it, and the vectors of its texts do not."""
+        """Pickle the model's weights, but not the cached vectors of its texts."""
         return {**super().__getstate__(), "_predictor": None}
 
     def __sklearn_tags__(self) -> Any:
@@ -153,7 +153,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _labelled(inputs: list[Input], names: list[str | None]) -> Labelled[str]:
-    """The rows as they are. A file's reader would merge spellings, and take -1 for no label."""
+    """Wrap the rows unchanged. A file's reader would merge spellings, and take -1 for no label."""
     known = {row: name for row, name in enumerate(names) if name is not None}
     return Labelled(
         "y",

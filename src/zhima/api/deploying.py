@@ -1,5 +1,6 @@
 """`zhima.export` and `zhima.compress`."""
 
+import math
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -59,7 +60,7 @@ def export(
         inputs = list(read_inputs(data, asked.model_copy(update={"task": manifest.task}), manifest.columns))
         if len(inputs) < 2:
             raise DataError("--data needs several rows to try int8 on.")
-        inputs = inputs[:: -(-len(inputs) // _ROWS_TRIED)]
+        inputs = inputs[:: math.ceil(len(inputs) / _ROWS_TRIED)]
     with writing(out):
         check_destination(out, False, overwrite)
         keep_beside(out, checkpoint.manifest.run, record := source.record())

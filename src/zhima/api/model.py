@@ -71,7 +71,7 @@ def from_backbone(backbone: Backbone, tokenizer: str | PathLike[str] | None = No
 
 
 class Model:
-    """Get one from `load`, `train` or `from_backbone`.
+    """A model that is ready to use. Get one from `load`, `train` or `from_backbone`.
 
     An input is a string, or a dict with `text` and perhaps `text_pair` or `choices`, or with `tokens`, or
     with `question` and `context`. Each method takes a list of them, a DataFrame or a file's `Path`, and gives
@@ -89,7 +89,7 @@ class Model:
         self._device, self._threads, self._label_type = device, threads, backend.manifest.label_type
 
     def _with_string_labels(self) -> Model:
-        """The same model for the command line and the server, whose labels are always strings."""
+        """Return the same model with string labels, for the command line and the server."""
         if self._label_type == "str":
             return self
         model = Model(self._backend, self._record, self._device, self._threads)
@@ -97,7 +97,7 @@ class Model:
         return model
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model's files travel with it, since a worker may not have the folder."""
+        """Pickle the model's files, since a worker may not have the folder."""
         with TemporaryDirectory() as folder:
             self._backend.save(Path(folder))
             files = {x.name: x.read_bytes() for x in Path(folder).iterdir() if x.is_file()}
@@ -129,10 +129,12 @@ class Model:
 
     @property
     def task(self) -> str | None:
+        """The task's name, such as "classify", or None for a model with no task."""
         return self._manifest.task
 
     @property
     def labels(self) -> list[Any]:
+        """The model's labels, in the type that they were trained with."""
         return typed_labels(self._manifest.labels, self._label_type)
 
     @property
@@ -147,7 +149,7 @@ class Model:
     def predict(
         self, inputs: Inputs, *, top_k: int | None = None, truncate: int | None = None, **options: Any
     ) -> list[Any]:
-        """A result of the task's own class for each input.
+        """Run the model's task. Returns a result of the task's own class for each input.
 
         `options` are `max_error` (classify), `threshold` (multilabel, tag), `no_answer` (qa), and `beams`,
         `length_penalty`, `max_new_tokens` and `prefix` (translate). They may also name columns, as
@@ -164,7 +166,10 @@ class Model:
         return task.predict(items)
 
     def off_topic_scores(self, inputs: Inputs, **reading: Any) -> NDArray[np.float32]:
-        """How unlike the training texts each input is. `predict` says `off_topic` for a score above 0."""
+        """Score how unlike the training texts each input is.
+
+        `predict` says `off_topic` for a score above 0.
+        """
         if not (topic := self._backend.topic):
             raise self._backend.lacks("measure of its topic", "Train it again, on ten or more texts.")
         task, items = self._backend.head_task(), as_inputs(inputs, self._manifest, reading)
@@ -180,7 +185,7 @@ class Model:
         stride: int | None = None,
         **reading: Any,
     ) -> Any:
-        """Score a path, a list of dicts or a DataFrame, but for the rows that the model was trained on.
+        """Score the model on a path, a list of dicts or a DataFrame, except for the rows it was trained on.
 
         `reading` names columns, as `train`'s keywords do, and may have `predict`'s options too.
         `report` is an HTML file to write. A model with no task is scored as a language model, on text, in
@@ -212,27 +217,30 @@ class Model:
         return evaluate_text(backend, data, _options(TextReading, given), stride)
 
     def embed(self, inputs: Inputs, *, truncate: int | None = None, **reading: Any) -> NDArray[np.float32]:
-        """[inputs, width], by the checkpoint's own pooling, or else the mean. `reading` names columns."""
+        """Turn each input into a vector, [inputs, width].
+
+        The pooling is the checkpoint's own, or else the mean. `reading` names columns.
+        """
         check_positive(truncate=truncate)
         return self._backend.embed(as_inputs(inputs, reading=reading), truncate)
 
     def encode(self, inputs: Inputs, *, truncate: int | None = None) -> list[Encoding]:
-        """Each input's tokens, with their states in every layer."""
+        """Return each input's tokens, with their states in every layer."""
         check_positive(truncate=truncate)
         return self._torch_backend.encode(as_inputs(inputs), truncate)
 
     def fill_mask(self, inputs: Inputs, *, top_k: int = 5) -> list[FilledMasks]:
-        """Candidates for each `[MASK]`, which stands for the model's own mask token."""
+        """Suggest tokens for each `[MASK]`, which stands for the model's own mask token."""
         check_positive(top_k=top_k)
         return self._torch_backend.fill_mask(as_inputs(inputs), top_k)
 
     def next_sentence(
         self, inputs: Inputs, *, truncate: int | None = None, **reading: Any
     ) -> list[PairScore]:
-        """The chance that each `text_pair` follows its `text`, by the next-sentence or sentence-order head.
+        """Give the chance that each `text_pair` follows its `text`.
 
-        A pair longer than the window is refused, unless `truncate` cuts it to the end of the first text and
-        the start of the second. `reading` names columns.
+        It uses the next-sentence or sentence-order head. A pair longer than the window is refused, unless
+        `truncate` cuts it to the end of the first text and the start of the second. `reading` names columns.
         """
         check_positive(truncate=truncate)
         return self._torch_backend.next_sentence(as_inputs(inputs, ANY_PAIR, reading), truncate)
@@ -246,7 +254,7 @@ class Model:
         return self._writer(decoding).write(as_inputs(inputs))
 
     def stream(self, prompt: str, **decoding: Any) -> Iterator[str]:
-        """`generate` for one prompt, as pieces of text while they are written."""
+        """Continue one prompt as `generate` does, yielding pieces of text as they are written."""
         return self._writer(decoding).stream(Input.of(prompt))
 
     def inspect(
@@ -258,7 +266,10 @@ class Model:
         order: Sequence[int] | None = None,
         truncate: int | None = None,
     ) -> Page:
-        """A page of what the model does with one input. Layers, heads and XLNet's `order` count from 1."""
+        """Draw a page of what the model does with one input.
+
+        Layers, heads and XLNet's `order` count from 1.
+        """
         check_positive(layer=layer, head=head, truncate=truncate)
         paired = self._backend.translates and isinstance(item, Mapping) and "text_pair" in item
         backend, inputs = self._torch_backend, as_inputs(item, None if paired else self._manifest)
@@ -271,10 +282,14 @@ class Model:
             return inspect(backend, inputs[0], layer, head, order, truncate)
 
     def warm_up(self, inputs: Inputs) -> None:
-        """ELMo only: start every later text from the mean state after these. `save` keeps it."""
+        """Make an ELMo start every later text from its mean state after these inputs.
+
+        `save` keeps that state.
+        """
         self._torch_backend.warm_up(as_inputs(inputs))
 
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model to the folder `out`, which `load` can open."""
         folder = Path(out).expanduser()
         check_destination(folder, resume=False, overwrite=overwrite)
         with writing(folder):
@@ -291,7 +306,7 @@ def stride_refused(task: str | None) -> SettingsError:
 
 
 def model_name(model: str | PathLike[str]) -> str | Path:
-    """Only a string can be a hub name."""
+    """Return a string unchanged, since it may be a hub name, and anything else as a `Path`."""
     return model if isinstance(model, str) else Path(model)
 
 

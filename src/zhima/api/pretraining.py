@@ -54,7 +54,7 @@ def preview(
     config: str | PathLike[str] | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """The `examples` that `pretrain` would make with these settings, and their measured `rates`."""
+    """Return the `examples` that `pretrain` would make with these settings, and their measured `rates`."""
     check_positive(count=count)
     plan = plan_for(corpus, config, {**settings, "recipe": recipe})
     plan.documents.report()
@@ -73,7 +73,10 @@ def preview_page(
     config: str | PathLike[str] | None = None,
     **settings: Any,
 ) -> Page:
-    """`count` texts, each under all the `recipes`. By default they are those that fit the settings."""
+    """Draw a page of `count` texts under each of the `recipes`.
+
+    The default is those that fit the settings.
+    """
     check_positive(count=count)
     plans, refusals = [], []
     asked: Sequence[Any] = [recipes] if isinstance(recipes, str) else recipes

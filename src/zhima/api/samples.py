@@ -15,7 +15,7 @@ from zhima.text.inputs import Input, is_null
 
 
 def inputs_of(samples: Any, reading: Mapping[str, Any]) -> list[Input]:
-    """One input for each row. `reading` has the keywords that name columns."""
+    """Convert `X` to one input for each row. `reading` has the keywords that name columns."""
     if isinstance(samples, str | bytes | PathLike | Mapping) or not isinstance(samples, Iterable):
         raise DataError(f"X is a list, an array, a Series or a DataFrame of texts, not {samples!r:.60}.")
     if hasattr(samples, "toarray"):  # sparse
@@ -49,7 +49,7 @@ def _without_guessing(samples: Any, reading: Mapping[str, Any]) -> tuple[Any, Ma
 
 
 def labels_of(targets: Any, count: int) -> list[Any]:
-    """A label of Python's own type for each of `count` rows, or None where a row has none."""
+    """Convert `y` to a plain Python label for each of `count` rows, or None where a row has none."""
     values = np.asarray(list(targets) if isinstance(targets, Iterator) else targets, object)
     if values.ndim == 0:
         raise DataError(f"y is a list, an array or a Series of labels, not {targets!r:.60}.")
@@ -70,7 +70,10 @@ def labels_of(targets: Any, count: int) -> list[Any]:
 
 
 def classes_of(labels: list[Any], dtype: object) -> NDArray[Any]:
-    """The different labels, sorted. Numbers keep the `dtype` that `y` had, if that is one of NumPy's."""
+    """Return the different labels, sorted.
+
+    Numbers keep the `dtype` that `y` had, if that is one of NumPy's.
+    """
     found = {label for label in labels if label is not None}
     texts = [label for label in found if isinstance(label, str)]
     if 0 < len(texts) < len(found):

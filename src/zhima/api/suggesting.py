@@ -29,9 +29,10 @@ def suggest(
     threads: int | None = None,
     **reading: Any,
 ) -> list[dict[str, Any]]:
-    """The unlabelled rows most worth labelling, each with its `row` and a `guess`. `out` is a sheet to write.
+    """Pick the unlabelled rows that are most worth labelling.
 
-    `data` and `labels` are as for `train`. Rows that the `model` has learned count as labelled.
+    Returns each with its `row` and a `guess`. `out` is a sheet to write. `data` and `labels` are as for
+    `train`. Rows that the `model` has learned count as labelled.
     """
     check_positive(count=count)
     path = None if out is None else Path(out).expanduser()

@@ -1,4 +1,4 @@
-"""What `Model.tokenizer` is."""
+"""The tokenizer that `Model.tokenizer` returns."""
 
 from __future__ import annotations
 
@@ -22,24 +22,27 @@ if TYPE_CHECKING:
 
 
 class ModelTokenizer:
-    """Text to what the backbone reads, special tokens included. An ELMo id is a list: the word's spelling."""
+    """Converts text to the ids that the backbone reads, special tokens included.
+
+    An ELMo id is a list: the word's spelling.
+    """
 
     def __init__(self, windower: Windower) -> None:
         self._tokenizer, self._window = windower.tokenizer, windower.size
         self._whole = Windower(windower.tokenizer, sys.maxsize)  # one sequence for each input
 
     def encode(self, item: str | Mapping[str, Any], *, truncate: int | None = None) -> list[Any]:
-        """The ids of a text or a pair."""
+        """Return the ids of a text or a pair."""
         check_positive(truncate=truncate)
         return list(self._whole.examples([Input.of(item)], truncate)[0][0].ids.tolist())
 
     def tokens(self, item: str | Mapping[str, Any], *, truncate: int | None = None) -> list[str]:
-        """One for each id of `encode`."""
+        """Return the token for each id of `encode`."""
         check_positive(truncate=truncate)
         return [token.text for token in self._whole.tokens(Input.of(item), truncate)]
 
     def decode(self, ids: Any) -> str:
-        """The text of a list, array or tensor of ids, without its special tokens."""
+        """Return the text of a list, array or tensor of ids, without its special tokens."""
         ids, own = np.asarray(ids.tolist() if hasattr(ids, "tolist") else ids), self._tokenizer
         axes = 1 if isinstance(own, SubwordTokenizer) else 2
         if ids.size and (ids.ndim != axes or ids.dtype.kind not in "iu" or ids.min() < 0):
@@ -53,7 +56,7 @@ class ModelTokenizer:
     def batch(
         self, inputs: Inputs, *, truncate: int | None = None, device: torch.device | str = "cpu"
     ) -> Batch:
-        """One sequence for each input, in order, with no padding."""
+        """Make a batch for the backbone: one sequence for each input, in order, with no padding."""
         from zhima.nn import Batch
 
         check_positive(truncate=truncate)

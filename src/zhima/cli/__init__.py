@@ -9,7 +9,7 @@ import typer
 
 from zhima import __version__
 from zhima.cli import clustering, deploying, inference, inspecting, labelling, pretraining, reports, training
-from zhima.cli.memory import spare_the_collector
+from zhima.cli.memory import collect_garbage_less_often
 from zhima.errors import ZhimaError
 
 app = typer.Typer(
@@ -57,21 +57,21 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     if arguments is None:  # the process is ours
-        spare_the_collector()
+        collect_garbage_less_often()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         app(arguments, prog_name="zhima")
     except ZhimaError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
-    except OSError as error:  # one that no command has words for, such as a full disk under stdout
+    except OSError as error:  # one that no command explains, such as a full disk under stdout
         print(
             f"error: {error.filename or 'Input or output failed'}: {error.strerror or error}.",
             file=sys.stderr,
         )
         sys.exit(2)
     except (MemoryError, RuntimeError) as error:
-        # torch has no class for this on a CPU.
+        # On a CPU, torch reports a lack of memory as a plain RuntimeError.
         if isinstance(error, RuntimeError) and not re.search(
             "can't allocate memory|out of memory", str(error)
         ):

@@ -53,7 +53,10 @@ class EarlierResults:
         return blank | found | unchanged_titles(self.keys[0], row)
 
     def _could_be_result(self, row: Cells) -> bool:
-        """Whether it has every key, and a score or a readable column. Anyone may write an empty list."""
+        """True if the row has every key, and a score or a readable column.
+
+        The keys alone prove too little, as anyone may write an empty list.
+        """
         keys = [key for key in self.keys if key != OFF_TOPIC_KEY]
         return all(key in row for key in keys) and (
             any("score" in f"{key} {row[key]}" for key in keys) or bool(readable_among(row))
@@ -66,7 +69,10 @@ class EarlierResults:
 
 
 def _ends_with_flag(row: Cells, keys: Sequence[str]) -> bool:
-    """Whether `off_topic` is a result's. One of the user's own comes before the results."""
+    """True if `off_topic` is an earlier result's.
+
+    A column of the user's own would come before the results.
+    """
     if OFF_TOPIC_KEY not in keys or str(row.get(OFF_TOPIC_KEY)).lower() not in ("true", "false"):
         return False
     return list(row).index(OFF_TOPIC_KEY) > list(row).index(keys[0]) if keys[0] in row else False
@@ -126,7 +132,7 @@ def _masks(row: Cells) -> set[str]:
     return {"masks"} if found else set()
 
 
-# By a result's first key.
+# Each returns the columns of a row that are an unchanged result. The key is a result's first field.
 _RECOGNISERS: dict[str, Callable[[Cells], set[str]]] = {
     "label": _classification,
     "labels": _labelling,
@@ -138,16 +144,20 @@ _RECOGNISERS: dict[str, Callable[[Cells], set[str]]] = {
 
 
 def _scores(row: Cells) -> dict[str, float]:
-    """Chances by label, likeliest first, or else an error."""
+    """Parse a row's probabilities by label. Raises unless they look computed, with the likeliest first."""
     scores = {str(label): float(x) for label, x in dict(_parsed(row["scores"])).items()}
-    chances = list(scores.values())
-    if chances != sorted(chances, reverse=True) or chances[0] > 1 or not any(map(_is_computed, chances)):
+    probabilities = list(scores.values())
+    if (
+        probabilities != sorted(probabilities, reverse=True)
+        or probabilities[0] > 1
+        or not any(map(_is_computed, probabilities))
+    ):
         raise ValueError
     return scores
 
 
 def _lone_results(row: Cells, result: Mapping[str, Any], translated: bool) -> set[str]:
-    """Find an earlier `value`, `embedding` or `translation`, which has no form to tell it by.
+    """Find an earlier `value`, `embedding` or `translation`, which cannot be recognised by its form.
 
     It repeats the new result, or is a computed value beside the user's own, which has been renamed already.
     """
@@ -172,7 +182,7 @@ def _same_numbers(old: Any, new: Any) -> bool:
 
 
 def _is_computed(number: Any) -> bool:
-    """Whether it has more digits than a person would type."""
+    """True if the number has more digits than a person would type."""
     return float(number) != float(f"{float(number):.5g}")
 
 
@@ -186,7 +196,7 @@ def _close(a: Any, b: Any) -> bool:
 
 
 def _same_text(cell: object, value: object) -> bool:
-    """Whether a cell holds the value, allowing for the quotes that guard a formula's sign in a CSV."""
+    """True if a cell holds the value, allowing for the quotes that guard a formula's sign in a CSV."""
     return str(value) in (str(cell), without_guards(str(cell)))
 
 

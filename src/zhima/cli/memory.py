@@ -11,7 +11,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def keep_memory_level() -> None:
-    """Call this before torch is imported."""
+    """Keep memory from growing over a long job. Call this before torch is imported."""
     # Nearly every batch has a new number of tokens, and oneDNN would keep kernels for a thousand of them.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
@@ -23,7 +23,10 @@ def keep_memory_level() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
-def spare_the_collector() -> None:
-    """Imports make a million objects that never die, and Python would search them for cycles many times."""
+def collect_garbage_less_often() -> None:
+    """Make garbage collection rarer, and skip it at exit.
+
+    Imports make a million objects that never die, and Python would search them for cycles many times.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

@@ -17,6 +17,8 @@ from zhima.tasks.task import Options, Precision
 
 
 class Opening:
+    """A model that has been found and not yet loaded, so that flags can be checked against it."""
+
     def __init__(
         self, model: str, device: str | None, threads: int | None, precision: Precision | None
     ) -> None:
@@ -24,7 +26,7 @@ class Opening:
         self._how = device, threads, precision
 
     def manifest(self) -> Manifest | None:
-        """With the model's task and columns, if they can be told before it is opened."""
+        """Return a manifest with the model's task and columns, or None if only loading can tell them."""
         manifest = self.source.manifest()
         if manifest and manifest.task:
             return manifest
@@ -40,7 +42,10 @@ class Opening:
             TASKS[manifest.task].check_options(asked, manifest.task)
 
     def check_evaluation(self, file: str, reading: dict[str, Any], **options: Any) -> None:
-        """Also read the file, if flags say how, so that a wrong column is reported now."""
+        """Check the options of `evaluate`.
+
+        If flags say how to read the file, read it too, so that a wrong column is reported now.
+        """
         target = options.pop("target", None)
         self.check(**options)
         if file != "-" and not Path(file).expanduser().exists() and self.manifest():
@@ -54,7 +59,10 @@ class Opening:
         return self.open(job.brief)
 
     def open(self, briefly: bool = False) -> Model:
-        """`briefly` is for one pass over little text, where copying and packing weights would not pay."""
+        """Load the model.
+
+        `briefly` is for one pass over little text, where copying and packing weights would not pay.
+        """
         self.source.may_stay_mapped = briefly
         model = open_model(self.source, *self._how)._with_string_labels()
         if briefly and not model._manifest.export and model._backend.precision == "fp32":

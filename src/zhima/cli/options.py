@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _word_with_flags(context: Context, value: Any) -> Any:
-    """Keep the flags in messages until the command ends. Every command has an option that calls this."""
+    """Make messages name flags until the command ends. Every command has an option that calls this."""
     context.find_root().with_resource(flag_wording())
     return value
 
@@ -109,7 +109,7 @@ _NOT_SETTINGS = *_LAUNCH, "file", "data", "corpus", "out", "config", "assignment
 
 
 def given(context: Context, *names: str) -> dict[str, Any]:
-    """Those of `names` that are on the command line, with their values."""
+    """Return those of `names` that are on the command line, with their values."""
     return {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in context.params.items()
@@ -128,7 +128,10 @@ def launch(context: Context) -> "Launch":
 
 
 def settings(context: Context, *own: str) -> dict[str, Any]:
-    """Each flag is the setting of its name, unless it is one of the command's `own`. `--set` wins."""
+    """Collect a run's settings.
+
+    Each flag is the setting of its name, unless it is one of the command's `own`. `--set` wins.
+    """
     from zhima.trainer.settings import BUDGETS
 
     flags = given(context, *(context.params.keys() - {*_NOT_SETTINGS, *own}))
@@ -139,7 +142,7 @@ def settings(context: Context, *own: str) -> dict[str, Any]:
 
 
 def assigned(assignments: list[str] | None) -> dict[str, Any]:
-    """What `--set` says."""
+    """Parse the KEY=VALUE pairs of `--set`."""
     values = {}
     for text in assignments or ():
         key, equals, value = text.partition("=")
@@ -155,6 +158,7 @@ def assigned(assignments: list[str] | None) -> dict[str, Any]:
 
 @contextmanager
 def stoppable() -> Iterator[None]:
+    """Turn an interrupted run into its message and the signal's exit code."""
     try:
         yield
     except Interrupted as stop:

@@ -34,7 +34,7 @@ Write = Callable[[Sequence[Entry], Sequence[Mapping[str, Any]]], None]  # takes 
 
 
 def choose_format(out: Path, vectors: bool, resume: bool) -> str:
-    """The suffix of the format to write. `vectors` says that the results can fill an array."""
+    """Return the suffix of the format to write. `vectors` says that the results can fill an array."""
     suffix, tables = out.suffix.lower(), [x for x in SUFFIXES if vectors or x != ".npy"]
     if suffix in tables:
         if out.exists() and not out.is_file():
@@ -55,7 +55,7 @@ def check_replaceable(out: Path, overwrite: bool) -> None:
 
 
 def identity(model: Source) -> str:
-    """Changes if the model does, without a pass over its weights."""
+    """Return an ID that changes if the model does, without reading all of its weights."""
     if model.commit:
         return model.commit
     kinds, digest = (".json", ".safetensors", ".onnx", ".data", ".bin"), hashlib.sha256()
@@ -70,6 +70,8 @@ def identity(model: Source) -> str:
 
 @dataclass
 class Tally:
+    """A count of the rows that are done, and of those that failed."""
+
     rows: int = 0
     errors: int = 0
     first_error: str = ""
@@ -118,20 +120,27 @@ class Output:
         self.readable = readable if self.suffix == ".xlsx" else ()
         self.earlier: EarlierResults | None = EarlierResults(keys, (x.cells for x in first_rows))
         self.job = {"format_version": PREDICTION_VERSION, "model": model and identity(model), **flags}
-        # JSON has no dates, so a table takes the user's cells from here. Resuming fills it anew.
+        # JSON has no dates, so the user's cells are pickled here for the table. Resuming fills it again.
         self.cells: IO[bytes] | None = None
         self.journal, self.about, self.lock, self.table = (
             self.out.with_name(f"{self.out.name}.partial{end}") for end in ("", ".json", ".lock", ".table")
         )
 
     def own(self, entry: Entry, result: Mapping[str, Any]) -> dict[str, Any]:
-        """The user's columns, without an earlier job's. One with the name of a result's key is renamed."""
+        """Return the user's columns, without an earlier job's.
+
+        One with the name of a result's key is renamed.
+        """
         replaced = self.earlier.columns(entry.cells, result) if self.earlier else ()
         return users_cells(entry.cells, self.keys, replaced)
 
     @contextmanager
     def writing(self, entries: Iterator[Entry], tally: Tally) -> Iterator[Write]:
-        """Takes from `entries` those that are done. The file gets its name only when it is whole."""
+        """Yield a function that writes results.
+
+        On resuming, the rows that are done are first taken from `entries`. The file gets its name only when
+        it is whole.
+        """
         try:
             if self.out.exists() and not self.out.is_file():  # such as a pipe
                 with self.out.open("w", encoding="utf-8", newline="\n") as file:
@@ -141,9 +150,9 @@ class Output:
             with self._locked(), ExitStack() as stack:
                 if self.suffix in SUFFIXES:
                     self.cells = stack.enter_context(TemporaryFile(dir=self.out.parent))
-                going_on = self.destination.resume and self.journal.exists()
-                if going_on:
-                    self._pass_over(entries, tally)
+                resumes = self.destination.resume and self.journal.exists()
+                if resumes:
+                    self._skip_finished_rows(entries, tally)
                 else:
                     self._begin()
                 with self.journal.open("a", encoding="utf-8", newline="\n") as file:
@@ -151,10 +160,10 @@ class Output:
                 self._finish()
             note(f"Saved {self.out}.")
         except KeyboardInterrupt:
-            note(f"The rows so far are in {self.journal}.{self._going_on()}")
+            note(f"The rows so far are in {self.journal}.{self._resume_hint()}")
             raise
         except OSError as error:
-            raise DataError(f"Cannot write {self.out}: {error.strerror}.{self._going_on()}") from None
+            raise DataError(f"Cannot write {self.out}: {error.strerror}.{self._resume_hint()}") from None
 
     def _write(self, file: IO[str], entries: Sequence[Entry], results: Sequence[Mapping[str, Any]]) -> None:
         if self.earlier:
@@ -168,7 +177,7 @@ class Output:
         if self.cells:
             pickle.dump(own, self.cells)
 
-    def _going_on(self) -> str:
+    def _resume_hint(self) -> str:
         return " To go on, add --resume." if self.model and self.journal.is_file() else ""
 
     @contextmanager
@@ -213,7 +222,7 @@ class Output:
                 hint = f" If it has changed on the hub, name it {self.model.name.partition('@')[0]}@{begun}."
             raise SettingsError(f"{self.journal} was begun with another {changed[0]}.{hint} {_AFRESH}")
 
-    def _pass_over(self, entries: Iterator[Entry], tally: Tally) -> None:
+    def _skip_finished_rows(self, entries: Iterator[Entry], tally: Tally) -> None:
         self._check_job()
         for path in (self.journal, self.about):
             self.destination.audience.restrict(path)
@@ -224,7 +233,8 @@ class Output:
                 if entry and self.earlier:
                     self.earlier.compare_first([entry.cells], [record])
                 if entry and not tally.rows and not self._is_record_of(entry, record):
-                    self.earlier = None  # a journal that began by keeping earlier results goes on so
+                    # A journal that began by keeping earlier results keeps them to the end.
+                    self.earlier = None
                 if entry is None or not self._is_record_of(entry, record):
                     raise DataError(
                         f"Row {tally.rows + 1:,} has changed since {self.journal} was begun. {_AFRESH}"
@@ -247,7 +257,7 @@ class Output:
         if self.out.is_file() and not self.destination.overwrite:
             raise SettingsError(
                 f"{self.out} has appeared since this job began, and is left as it is. "
-                f"The new rows are in {self.journal}.{self._going_on()}"
+                f"The new rows are in {self.journal}.{self._resume_hint()}"
             )
         if self.out.is_symlink():  # the link stays, and what it names may be on another disk
             audience.create(self.out.resolve())
@@ -270,7 +280,7 @@ class Output:
 
 
 def _whole_records(lines: Iterable[bytes]) -> Iterator[tuple[dict[str, Any], int]]:
-    """Up to the first line that a kill or a power cut has spoiled."""
+    """Yield each record and its size, up to the first line that a kill or a power cut has spoiled."""
     with suppress(ValueError, TypeError):
         for line in lines:
             if not line.endswith(b"\n"):

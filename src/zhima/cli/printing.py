@@ -1,4 +1,4 @@
-"""Tables and coloured text for a terminal. The user's text is never markup or terminal codes."""
+"""Tables and coloured text for a terminal. The user's text is never read as markup or terminal codes."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -76,12 +76,15 @@ def print_perplexity(result: Mapping[str, Any]) -> None:
 
 
 def print_preview(preview: Mapping[str, Any]) -> None:
-    """Brackets mark the targets as well as colours, which a pipe loses."""
+    """Print a recipe's examples and rates.
+
+    Targets get brackets as well as colours, since a pipe loses colours.
+    """
     console, rates, names = _console(), preview["rates"], preview["pair_labels"]
     for number, example in enumerate(preview["examples"], 1):
         about = [f"Example {number}", f"{len(example['targets'])} targets"]
         about += [] if example["pair_label"] is None else [names[example["pair_label"]]]
-        about += ["read backwards"] * example.get("backward", False)
+        about += ["read backwards"] if example.get("backward") else []
         console.print(Text(", ".join(about), "bold"))
         console.print(_marked(example, every="words_in_a_run" not in rates), end="\n\n")
     if "masked" in rates:

@@ -28,7 +28,10 @@ _BRIEF = 1000  # characters
 
 
 class Job:
-    """Checks its arguments when it is made, which is before the model is loaded."""
+    """One command's stream of inputs and results.
+
+    It checks its arguments when it is made, before the model loads.
+    """
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class Job:
 
     def begin(self, trained: Manifest | None = None) -> None:
         """Read a file's first row, so that a wrong column is reported before the model is loaded."""
-        if self.file and Path(self.file).expanduser().is_file():  # a pipe may have nothing to say yet
+        if self.file and Path(self.file).expanduser().is_file():  # reading a pipe now could block
             entries = self._entries(trained)
             self._begun[_layout(trained)] = chain(list(islice(entries, 1)), entries)
 
@@ -79,7 +82,10 @@ class Job:
         model: str | None = None,
         **flags: object,
     ) -> None:
-        """A file's bad row gets an error record. A job that names its `model` can be resumed."""
+        """Answer every input, and write the results.
+
+        A file's bad row gets an error record. A job that names its `model` can be resumed.
+        """
         entries, tally = self._entries(trained), Tally()
         writing = _stdout()
         if self.destination:
@@ -99,7 +105,7 @@ class Job:
         tally.check()
 
     def each(self, show: Callable[[Input], Result]) -> None:
-        """For results that are printed as they are made."""
+        """Call `show` on each input in turn, for results that are printed as they are made."""
         tally = Tally()
         for entry in self._entries(None):
             (result,) = _results(lambda items: map(show, items), [entry], bool(self.file))
@@ -118,7 +124,7 @@ class Job:
 
 
 def _layout(trained: Manifest | None) -> object:
-    """What decides how a file is read for a model."""
+    """Return what decides how a file is read for a model, as a key."""
     return trained and (trained.task, repr(trained.columns))
 
 
@@ -132,7 +138,7 @@ def _destination(out: Path, file: str | None, vectors: bool, resume: bool, overw
 
 
 def _results(answer: Answer, entries: list[Entry], lenient: bool) -> list[Result]:
-    """Halving finds the rows that the model refuses."""
+    """Answer a chunk. If `lenient`, a chunk that fails is halved until the refused rows are found."""
     try:
         found = iter(list(answer([x.item for x in entries if isinstance(x.item, Input)])))
     except DataError as error:

@@ -20,8 +20,8 @@ from zhima.tasks.examples import as_input
 from zhima.tasks.registry import TASKS
 from zhima.text.inputs import Input
 
-_SMALL_BODY = 1 << 14  # counting a larger one's tokens would hold up the event loop
-_FEW = 16  # and so would writing out more answers
+_SMALL_BODY = 1 << 14  # bytes; counting a larger body's tokens would hold up the event loop
+_FEW_ANSWERS = 16  # serialising more answers than this would hold it up too
 _STATUSES = {
     401: "The API key is missing or wrong",
     413: "The body is too large",
@@ -66,7 +66,10 @@ def make_app(
 
 
 class _Service:
-    """Requests of more than one batch have a queue of their own, so the others never wait behind them."""
+    """Answers requests through batch queues.
+
+    Requests of more than one batch have a queue of their own, so the others never wait behind them.
+    """
 
     def __init__(self, model: Model, guard: Guard, queue_tokens: int) -> None:
         self.model, self.guard = model, guard
@@ -108,17 +111,22 @@ class _Service:
         good, answer = [x for x in inputs if isinstance(x, tuple)], route.prepare(options)
         long = sum(tokens for _, tokens in good) > self.budget
         queue = self.queues["generate" if name == "generate" else "long" if long else "short"]
-        # A sample depends on how often its request has had that prompt, so such requests share no batch.
+        # A sampled text depends on how often its prompt has come up in the request, so sampling requests
+        # never share a batch.
         samples = name == "generate" and options.keys() & {"temperature", "top_k", "top_p"}
         kind = object() if samples else (name, *sorted(options.items()))
         answers = iter(await queue.submit(kind, answer, good) if good else ())
         found = [next(answers) if isinstance(x, tuple) else x for x in inputs]
-        return await asyncio.to_thread(_response, found) if len(found) > _FEW or long else _response(found)
+        return (
+            await asyncio.to_thread(_response, found)
+            if len(found) > _FEW_ANSWERS or long
+            else _response(found)
+        )
 
     def _read(
         self, name: str, route: Route, body: bytearray
     ) -> tuple[dict[str, Any], list[tuple[Input, int] | DataError]]:
-        """The options that were given, and each input with its tokens, or else its error."""
+        """Parse a body. Returns the options given, and for each input its token count or its error."""
         if not isinstance(value := parse_json(body), dict):
             raise SettingsError('The body is an object, such as {"inputs": ["a text"]}.')
         try:
@@ -141,7 +149,10 @@ class _Service:
 
 
 async def _unless_disconnected(request: Request, work: Awaitable[Response]) -> Response:
-    """Once the body is read, all that a client can still send is that it has gone."""
+    """Await `work`, and cancel it if the client disconnects.
+
+    Once the body is read, the only message that can still arrive is the disconnection.
+    """
     answer, gone = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
@@ -152,19 +163,19 @@ async def _unless_disconnected(request: Request, work: Awaitable[Response]) -> R
         del answer  # its error refers to this frame, and a flood of 503s would pile up such cycles
 
 
-def _response(found: list[Any]) -> Response:
-    """The request fails only if all of its inputs do."""
-    errors = [x for x in found if isinstance(x, Exception)]
-    said = [
+def _response(results: list[Any]) -> Response:
+    """Build the response from each input's result or error. The request fails only if all its inputs do."""
+    errors = [x for x in results if isinstance(x, Exception)]
+    predictions = [
         Failure(str(x) if isinstance(x, ZhimaError) else "The server failed on this input; see its log.")
         if isinstance(x, Exception)
         else x
-        for x in found
+        for x in results
     ]
-    if errors and len(errors) == len(found):
+    if errors and len(errors) == len(results):
         status = 422 if isinstance(errors[0], DataError | SettingsError) else 500
-        return _json({"detail": said[0].error, "predictions": said}, status)
-    return _json({"predictions": said})
+        return _json({"detail": predictions[0].error, "predictions": predictions}, status)
+    return _json({"predictions": predictions})
 
 
 def _json(value: object, status: int = 200) -> Response:

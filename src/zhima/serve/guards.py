@@ -14,18 +14,20 @@ from zhima.serve.queues import QueueFull
 from zhima.storage.limits import too_deep
 
 _MAX_DEPTH = 16
-_BODIES_HELD = 64  # of the largest size
+_BODIES_HELD = 64  # memory for this many bodies of the largest size
 _SECONDS_TO_SEND = 30
 
 
 class Guard:
+    """Checks a request's API key, and limits the size and total memory of bodies."""
+
     def __init__(self, api_key: str | None, max_body: int) -> None:
         self.api_key, self.max_body = api_key, max_body
         self._held = 0
 
     @asynccontextmanager
     async def body(self, request: Request) -> AsyncIterator[bytearray]:
-        """It counts against the memory for bodies until the request is answered."""
+        """Check the request and yield its body, which counts against the memory limit until answered."""
         self._check_key(request)
         self._check_size(int(request.headers.get("content-length", 0)))
         body = bytearray()

@@ -49,9 +49,10 @@ class GroupName(BaseModel):
 
 
 class Keys:
-    """The `token` lets a page in. A browser is started with the `ticket`, which works once.
+    """The secrets that admit a browser to the page.
 
-    Other users of the machine can read a browser's command line, so the token must not be in it.
+    The `token` is good for the whole session. The browser is launched with the single-use `ticket` instead,
+    because other users of the machine can read its command line.
     """
 
     def __init__(self) -> None:
@@ -59,6 +60,10 @@ class Keys:
         self.ticket: str | None = secrets.token_urlsafe(24)
 
     def refusal(self, request: Request) -> Response | None:
+        """Return an error, or a ticket's redirect, to send in place of the answer.
+
+        None admits the request.
+        """
         host = request.headers.get("host", "")
         if (
             not _LOOPBACK.fullmatch(host)
@@ -98,14 +103,14 @@ def make_labelling_app(desk: Desk, keys: Keys) -> FastAPI:
     def malformed(*_: object) -> Response:
         return _error(422, "invalid", "The request is not one that the page sends.")
 
-    def onward() -> Json:
+    def next_and_state() -> Json:
         return {"next": desk.next_text(), "state": desk.state()}
 
     @app.get("/")
     def page() -> Response:
         return HTMLResponse(labelling_page(desk.session.data.name))
 
-    app.get("/api/next")(onward)
+    app.get("/api/next")(next_and_state)
     app.get("/api/state")(desk.state)
     app.get("/api/texts/{number}")(desk.text)
 
@@ -120,12 +125,12 @@ def make_labelling_app(desk: Desk, keys: Keys) -> FastAPI:
     @app.post("/api/answer")
     def answer(body: Answer) -> Json:
         desk.answer(body.id, body.label, body.was)
-        return {"saved": desk.text(body.id)} | onward()
+        return {"saved": desk.text(body.id)} | next_and_state()
 
     @app.post("/api/skip")
     def skip(body: Skip) -> Json:
         desk.skip(body.id, body.skipped)
-        return onward()
+        return next_and_state()
 
     @app.post("/api/rename")
     def rename(body: Rename) -> Json:

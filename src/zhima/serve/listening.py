@@ -17,7 +17,10 @@ _SECONDS_FOR_A_HEADER = 10
 
 
 class _Connection(H11Protocol):
-    """uvicorn times only the silence after an answer, and any byte stops that clock."""
+    """A connection that is closed if a request's header takes too long to arrive.
+
+    uvicorn times only the silence after an answer, and any byte stops that clock.
+    """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -33,7 +36,7 @@ class _Connection(H11Protocol):
         super().connection_lost(exc)
 
     def _await_header(self) -> None:
-        last = self.cycle  # each whole header begins a new one
+        last = self.cycle  # uvicorn begins a new cycle with each complete header
 
         def check() -> None:
             if self.cycle is last:
@@ -44,7 +47,10 @@ class _Connection(H11Protocol):
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """A client that never reads its answer must not keep the server alive."""
+        """Drain the connections, and abort those that stay open once the queues are empty.
+
+        A client that never reads its answer must not keep the server alive.
+        """
         draining, idle = asyncio.ensure_future(super().shutdown(sockets)), 0
         assert isinstance(self.config.app, FastAPI)
         while not (await asyncio.wait([draining], timeout=1))[0]:
@@ -55,7 +61,7 @@ class _Server(uvicorn.Server):
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Before the model loads, so that a port in use is found at once."""
+    """Open the listening socket. Call it before the model loads, so that a port in use is found at once."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family, backlog=2048)
@@ -68,6 +74,7 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 def listen(app: FastAPI, listener: socket.socket, guarded: bool) -> None:
+    """Announce the address and serve. Warns if other machines can connect and there is no API key."""
     host, port, *_ = listener.getsockname()
     if not (guarded or ipaddress.ip_address(host).is_loopback):
         warn(f"Anyone who can reach {host} can use this model. --api-key or ZHIMA_API_KEY limits that.")
@@ -82,7 +89,7 @@ def run_until_stopped(app: FastAPI, listener: socket.socket, announcement: str |
             app, http=_Connection, log_level="warning", access_log=False, lifespan="off", ws="none"
         )
     )
-    # uvicorn drains, and then raises the signal again for the handler that it found.
+    # After draining, uvicorn raises the signal again for the previous handler, so that must be harmless.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     if announcement:

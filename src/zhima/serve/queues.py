@@ -15,10 +15,12 @@ from zhima.inference.batching import Abandoned, wanted
 from zhima.text.inputs import Input
 
 Answer = Callable[[list[Input]], Sequence[Any]]
-_DECAY = 0.9  # of the moving average of the speed, which Retry-After goes by
+_DECAY = 0.9  # of the moving average of the speed, from which Retry-After is estimated
 
 
 class QueueFull(Exception):
+    """The queue has no room. The client should retry after `seconds`."""
+
     def __init__(self, seconds: int) -> None:
         self.seconds = seconds
 
@@ -27,13 +29,16 @@ class QueueFull(Exception):
 class _Request:
     kind: Hashable  # equal for requests that one call of `answer` can serve
     answer: Answer
-    left: deque[tuple[Input, int]]  # each with its tokens
+    left: deque[tuple[Input, int]]  # the inputs that have not yet run, each with its token count
     done: asyncio.Future[list[Any]]
     results: list[Any] = field(default_factory=list)
 
 
 class BatchQueue:
-    """One thread that runs batches. All else happens in the event loop, so nothing needs a lock."""
+    """Merges waiting requests into batches, and runs them on one thread.
+
+    All else happens in the event loop, so nothing needs a lock.
+    """
 
     def __init__(self, budget: int, capacity: int, thread: ThreadPoolExecutor | None = None) -> None:
         self.budget, self.capacity = budget, capacity
@@ -44,9 +49,9 @@ class BatchQueue:
         self._recent_seconds, self._recent_tokens = 0.0, 1.0
 
     async def submit(self, kind: Hashable, answer: Answer, inputs: Sequence[tuple[Input, int]]) -> list[Any]:
-        """A result or an exception for each input."""
+        """Queue the inputs and wait. Returns a result or an exception for each input."""
         tokens = sum(size for _, size in inputs)
-        # A request larger than the whole queue gets in when that is empty, or it never would.
+        # An empty queue admits any request, since one larger than the capacity could otherwise never get in.
         if self.tokens and self.tokens + tokens > self.capacity:
             seconds = self.tokens * self._recent_seconds / self._recent_tokens
             raise QueueFull(min(max(math.ceil(seconds), 1), 60))
@@ -66,7 +71,9 @@ class BatchQueue:
         while self._waiting:
             batch, began = self._take(), time.monotonic()
             requests, inputs, sizes = zip(*batch, strict=True)
-            results = await asyncio.wrap_future(self._thread.submit(_while_wanted, requests, list(inputs)))
+            results = await asyncio.wrap_future(
+                self._thread.submit(_run_unless_abandoned, requests, list(inputs))
+            )
             self.tokens -= sum(sizes)
             self._recent_seconds = _DECAY * self._recent_seconds + time.monotonic() - began
             self._recent_tokens = _DECAY * self._recent_tokens + max(sum(sizes), 1)
@@ -80,7 +87,7 @@ class BatchQueue:
         self._running = None
 
     def _take(self) -> list[tuple[_Request, Input, int]]:
-        """The oldest request's next inputs, and those of others of its kind that fit the budget."""
+        """Take the next batch: the oldest request's inputs, then those of its kind that fit the budget."""
         batch: list[tuple[_Request, Input, int]] = []
         kind, room, passed = self._waiting[0].kind, self.budget, deque[_Request]()
         for request in self._waiting:
@@ -94,8 +101,11 @@ class BatchQueue:
         return batch
 
 
-def _while_wanted(requests: Sequence[_Request], inputs: list[Input]) -> list[Any]:
-    """One long text is many of the network's batches. They stop once every client has gone."""
+def _run_unless_abandoned(requests: Sequence[_Request], inputs: list[Input]) -> list[Any]:
+    """Run a batch, and abandon it once all its clients have gone.
+
+    One long text can take many forward passes, so there is time to save.
+    """
     wanted.set(lambda: not all(request.done.cancelled() for request in requests))
     try:
         return _bisect(requests[0].answer, inputs)
@@ -104,7 +114,10 @@ def _while_wanted(requests: Sequence[_Request], inputs: list[Input]) -> list[Any
 
 
 def _bisect(answer: Answer, inputs: list[Input]) -> list[Any]:
-    """If a batch fails, its halves are tried, until the input at fault is alone with its error."""
+    """Answer the inputs.
+
+    If a batch fails, retry its halves, until the input at fault is alone with its error.
+    """
     try:
         return list(answer(inputs))
     except Exception as error:

@@ -40,7 +40,10 @@ class Route:
 
 
 def routes_of(model: Model, max_error: float | None = None) -> dict[str, Route]:
-    """A request may ask for a lower `max_error` than the server's, and never for a higher one."""
+    """Build the routes that this model supports, by name.
+
+    A request may ask for a lower `max_error` than the server's, and never for a higher one.
+    """
 
     def predict(options: dict[str, Any]) -> Answer:
         if max_error:
@@ -51,7 +54,7 @@ def routes_of(model: Model, max_error: float | None = None) -> dict[str, Route]:
         return list(map(Embedded, model.embed(inputs, **options).tolist()))
 
     if max_error is not None:
-        model.predict([], max_error=max_error)  # refuses, before any request, what it cannot promise
+        model.predict([], max_error=max_error)  # fails at start-up if the model cannot meet this limit
     model, task = model._with_string_labels(), model.task
     takes = {name: Options.model_fields[name] for name in ("truncate", *(TASKS[task].takes if task else ()))}
     routes = {
@@ -94,7 +97,7 @@ def routes_of(model: Model, max_error: float | None = None) -> dict[str, Route]:
 
 
 def _request(name: str, options: dict[str, Any], example: Any) -> type[BaseModel]:
-    """An input may be anything here, so that a bad one is refused alone."""
+    """Build the pydantic model of a request. Inputs are not validated here, so that a bad one fails alone."""
     fields: dict[str, Any] = {
         key: (PositiveInt | None, Field(option.default, le=_MOST[key]))
         if key in _MOST
@@ -109,7 +112,7 @@ def _request(name: str, options: dict[str, Any], example: Any) -> type[BaseModel
 
 
 def costs(model: Model, route: str, asked: BaseModel, inputs: Sequence[Input]) -> list[int]:
-    """Roughly the tokens that the network will read or write for each input."""
+    """Estimate how many tokens the network will read or write for each input."""
     backend, options = model._backend, asked.model_dump(exclude={"inputs"})
     limit = options.get("truncate") or (backend.manifest.truncate if route in ("predict", "embed") else None)
     counts = [min(backend.count_tokens(x), (limit or math.inf) * len(x.choices or [""])) for x in inputs]

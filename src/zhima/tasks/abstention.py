@@ -12,7 +12,8 @@ import numpy as np
 from zhima.errors import SettingsError
 
 CONFIDENCE = 0.9
-# Shares answered. A run that starts among few rows can fail by chance, so there are three.
+# The shares of rows answered at which a run starts. A run that starts among few rows can fail by chance, so
+# there are three.
 _STARTS, _FEWEST_AT_A_START = (0.1, 0.4, 0.7), 200
 _POINTS = 100
 
@@ -21,7 +22,7 @@ Answer = tuple[float, bool]  # a score, and whether the label was right
 
 
 def coverage_curve(scores: Sequence[float], right: Sequence[bool], confidence: float = CONFIDENCE) -> Curve:
-    """For falling thresholds: the share of rows answered, their error rate, and the rate to promise."""
+    """Compute, for falling thresholds, the share of rows answered, their error rate, and a bound on it."""
     from scipy.special import betaincinv
 
     order = np.argsort(scores, kind="stable")[::-1]
@@ -40,7 +41,7 @@ def coverage_curve(scores: Sequence[float], right: Sequence[bool], confidence: f
 
 
 def pooled_curve(own: Sequence[Answer], others: Sequence[Answer]) -> Curve:
-    """A fine-tuned model's curve, from its own answers and those of the frozen model in the other folds.
+    """Compute a fine-tuned model's curve, from its own answers and the frozen model's in the other folds.
 
     The model must have beaten the frozen one. Both are calibrated, so a score means the same in each.
     A threshold may pass by either, at half the risk, but never at less error than the model itself made.
@@ -57,7 +58,7 @@ def pooled_curve(own: Sequence[Answer], others: Sequence[Answer]) -> Curve:
 
 
 def measured_again(curve: Curve, scores: Sequence[float], right: Sequence[bool]) -> Curve:
-    """A curve's thresholds and bounds, with the share of other rows that each answers, and their error."""
+    """Keep a curve's thresholds and bounds, and measure the share answered and the error on other rows."""
     given, wrong = np.array(scores), np.logical_not(right)
     answers = (given >= point["threshold"] for point in curve)
     return [
@@ -68,6 +69,7 @@ def measured_again(curve: Curve, scores: Sequence[float], right: Sequence[bool])
 
 
 def threshold_for(curve: Curve | None, error: float) -> float:
+    """Return the lowest threshold whose bound is within `error`, or raise if there is none."""
     if not curve:
         raise SettingsError(
             "max_error needs the scores of rows that the model had not learned, and this model has none. "

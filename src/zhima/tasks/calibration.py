@@ -9,13 +9,13 @@ import numpy as np
 from zhima.tasks.task import HeadTask, Logits, Target, apart, softmax
 from zhima.text.atoms import Indices
 
-_FURTHEST = math.log(20)
+_MAX_LOG_TEMPERATURE = math.log(20)
 _LOWEST_THRESHOLD = 0.05
 _MOST_DECISIONS, _MOST_LOGITS = 200_000, 20_000_000
 
 
 def temperature(logits: Logits, targets: Indices) -> float:
-    """Minimises the log loss of each row's top score, as a forecast that its top label is right.
+    """Find the temperature that minimises the log loss of the top score, as a forecast of being right.
 
     As in Platt's method it counts on one miss more than it saw, or a clean sweep would claim certainty.
     """
@@ -31,11 +31,16 @@ def temperature(logits: Logits, targets: Indices) -> float:
         top = softmax(logits / math.exp(log_temperature)).max(1).clip(max=1 - 1e-15)
         return -float(np.mean(right * np.log(top) + (1 - right) * np.log1p(-top)))
 
-    return math.exp(minimize_scalar(loss, bounds=(-_FURTHEST, _FURTHEST), method="bounded").x)
+    return math.exp(
+        minimize_scalar(loss, bounds=(-_MAX_LOG_TEMPERATURE, _MAX_LOG_TEMPERATURE), method="bounded").x
+    )
 
 
 def temperature_for(task: HeadTask[Any, Any, Any], logits: Logits, targets: Sequence[Target]) -> float:
-    """A span's score is a product of two softmaxes, and a value has none, so those keep theirs."""
+    """Find the temperature for a task's logits.
+
+    It is 1 for a span, whose score is a product of two softmaxes, and for a value, which has none.
+    """
     if not targets or task.loss == "squared_error" or (task.loss == "pointer" and task.by_token):
         return 1.0
     if task.loss == "binary_cross_entropy":  # a sigmoid is a softmax against zero
@@ -52,7 +57,7 @@ def threshold_for_f1(logits: Logits, truth: Logits) -> float:
     """Find the score above which a label is worth giving: half the F1 that results (Lipton et al. 2014)."""
     scores, threshold = np.exp(-np.logaddexp(0, -logits)), 0.25
     for _ in range(3):
-        said = scores > threshold
-        # With a miss and a hit imagined, no file gives an F1 of 0 or 1.
-        threshold = float((said * truth).sum() + 1) / float(said.sum() + truth.sum() + 3)
+        predicted = scores > threshold
+        # Smoothed by one miss and one hit, so that no file gives an F1 of 0 or 1.
+        threshold = float((predicted * truth).sum() + 1) / float(predicted.sum() + truth.sum() + 3)
     return max(round(threshold, 2), _LOWEST_THRESHOLD)

@@ -39,6 +39,8 @@ class ChoiceEvaluation(Scored):
 
 
 class Choose(HeadTask[int, Choice, tuple[str, ...]]):
+    """The task `choice`: pick one of an input's choices."""
+
     reader, returns, loss, outputs = ChoiceReader, Choice, "pointer", ("choice",)
     metrics, settings = ("accuracy",), ("cross_validate",)
     example: ClassVar = {"text": "The street is wet. Why?", "choices": ["It rained.", "It was dark."]}

@@ -24,7 +24,7 @@ class Gap:
         return replace(item, pair=text) if self.side else replace(item, text=text)
 
     def moved(self, side: int, place: int) -> int:
-        """Where a place of the whole input is in the cut one."""
+        """Return where a position of the whole input is in the cut one."""
         return place if side != self.side else min(place, self.start) + max(place - self.end, 0)
 
 
@@ -39,10 +39,11 @@ class Claim:
 
 
 def label_claim(result: Any, key: str | int, text: str) -> Claim:
+    """Make the claim that a result gives one label, measured by that label's log-odds."""
     return Claim(text, result.scores[key], "its log-odds", lambda other, _: log_odds(other.scores[key]))
 
 
 def log_odds(score: float) -> float:
-    """A score near 1 hardly moves, and its odds do."""
+    """Return log(p / (1 - p)), which still moves when a score is near 1."""
     p = min(max(score, 1e-12), 1 - 1e-12)
     return math.log(p / (1 - p))

@@ -25,7 +25,7 @@ from zhima.tasks.task import Logits, Options, RankingTask, Read, Runner, Target,
 from zhima.text.copies import groups
 from zhima.text.inputs import Input
 
-_SKEW = 3  # the commonest label against the mean of the others
+_SKEW = 3  # labels are skewed if the commonest has this many times the mean count of the others
 _ROUNDING_ODDS = 3  # bf16 and int8 seldom change a label's odds by so large a factor
 
 
@@ -39,7 +39,10 @@ class Classification(LazyScores):
 
 @dataclass(frozen=True)
 class SelectiveEvaluation(Evaluation):
-    """Under `max_error`. The other scores are of every row, as if the model had answered."""
+    """An evaluation under `max_error`.
+
+    The inherited scores are of every row, as if the model had answered.
+    """
 
     answered: float  # the share of rows
     error: float  # among those
@@ -78,11 +81,15 @@ class Classify(RankingTask[str, Classification]):
         return {"metric": "macro_f1" if data.labels and is_skewed(data.labels) else "accuracy"}
 
     def predict(self, inputs: Sequence[Input]) -> list[Classification]:
-        """The thresholds of `max_error` were measured in fp32, so fp32 decides the rows that are near one."""
+        """Classify the inputs.
+
+        The thresholds of `max_error` were measured in fp32, so rows that are near one are run again in fp32.
+        """
         results = super().predict(inputs)
         if self.options.max_error and self.backend.precision != "fp32":
             low = _with_odds_times(self.least_score, 1 / _ROUNDING_ODDS)
-            high = _with_odds_times(max(self.least_score, 0.5), _ROUNDING_ODDS)  # under 0.5, a tie may turn
+            # Under 0.5, rounding may swap the top two.
+            high = _with_odds_times(max(self.least_score, 0.5), _ROUNDING_ODDS)
             near = [row for row, result in enumerate(results) if low <= result.score <= high]
             with self.backend.in_fp32():
                 for row, result in zip(near, super().predict([inputs[row] for row in near]), strict=True):
@@ -90,11 +97,11 @@ class Classify(RankingTask[str, Classification]):
         return results
 
     def ranking(self, logits: Logits) -> list[Classification]:
-        chances = softmax(logits)
-        best = chances.argmax(1)
-        labels, scores = np.array(self.labels, object)[best], chances[np.arange(len(best)), best]
+        probabilities = softmax(logits)
+        best = probabilities.argmax(1)
+        labels, scores = np.array(self.labels, object)[best], probabilities[np.arange(len(best)), best]
         labels[scores < self.least_score] = None
-        ranking = Ranking(self.labels, chances, 1 if self.scoring else self.options.top_k)
+        ranking = Ranking(self.labels, probabilities, 1 if self.scoring else self.options.top_k)
         return Classification.from_ranking(ranking, len(logits), label=labels.tolist(), score=scores.tolist())
 
     def flagged(self, results: list[Classification], off_topic: list[bool]) -> list[Classification]:
@@ -128,13 +135,13 @@ class Classify(RankingTask[str, Classification]):
         )
 
     def suits(self, data: Labelled[str]) -> bool:
-        numbers = map(str, range(len(self.labels) * self.manifest.published))
+        numbers = map(str, range(len(self.labels))) if self.manifest.published else ()
         known = dict.fromkeys((*self.labels, *numbers))
         names = spellings(data.labels, list(known))
         return 2 * sum(names[label] in known for label in data.labels) > len(data.labels)
 
     def verdicts(self, label: str, result: Classification) -> Iterator[Verdict]:
-        yield Verdict(label, said := self.as_label(result), label == said, result.score)
+        yield Verdict(label, predicted := self.as_label(result), label == predicted, result.score)
 
     def review(
         self,
@@ -165,12 +172,13 @@ def _with_odds_times(chance: float, factor: float) -> float:
 
 
 def is_skewed(labels: Sequence[str]) -> bool:
+    """True if one label is much commoner than the others."""
     most, *others = sorted(Counter(labels).values(), reverse=True)
     return bool(others) and (most >= _SKEW * mean(others) or most >= _SKEW**2 * others[-1])
 
 
 def spellings(labels: Iterable[str], known: Sequence[str]) -> dict[str, str]:
-    """Each label as `known` spells it, where they differ only in case, spaces, or 1 against 1.0 or 01."""
+    """Map each label to its spelling in `known`, where they differ only in case, spaces, or 1, 1.0 and 01."""
     by_key = {label_key(name): name for name in known}
     uses = Counter(map(code_number, known))
     by_number = {number: name for name in known if (number := code_number(name)) and uses[number] == 1}
@@ -184,7 +192,10 @@ def spellings(labels: Iterable[str], known: Sequence[str]) -> dict[str, str]:
 def model_names(
     file: str, labels: Iterable[str], known: Sequence[str], by_number: bool = False
 ) -> dict[str, str]:
-    """A file's labels -> a model's names. Published classifiers often come with files of class numbers."""
+    """Map a file's labels to a model's names.
+
+    `by_number` also accepts class numbers, which the files of published classifiers often have.
+    """
     names = spellings(labels, known)
     unseen = sorted(set(names.values()) - set(known))
     if unseen and len(unseen) == len(set(names.values())):

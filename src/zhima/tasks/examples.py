@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 def read_labelled(
     source: object, reading: Reading, trained: Columns | None = None, unlabelled: bool = False
 ) -> Labelled[Any]:
-    """Every row that has a text and a label. `trained` is the columns of the training data, if known."""
+    """Read every row that has a text and a label. `trained` is the columns of the training data, if known."""
     with open_table(
         source, reading, _wanted(reading.task, trained, labels=True, unlabelled=unlabelled)
     ) as table:
@@ -86,7 +86,7 @@ def _wanted(task: str | None, trained: Columns | None, **more: bool) -> Wanted:
 
 
 def _recognised(table: Table) -> Reader[Any]:
-    """The first task that the table shows to be its own. Otherwise the last one says what is missing."""
+    """Return the reader of the first task that the table fits. If none does, raise the last one's error."""
     if len(table.answers) > 1 and not (table.reading.label_column or table.wanted.trained):
         raise unclear(table, f"{table.tool} has answers to several questions", "--label-column")
     refusal = unclear(table, "its task is not clear. Name that with --task", "--label-column")
@@ -108,7 +108,10 @@ def read_inputs(source: object, reading: Reading, trained: Columns | None = None
 
 
 def read_entries(source: object, reading: Reading, trained: Columns | None, lenient: bool) -> Iterator[Entry]:
-    """One for each row, in order, without holding the file. Unless `lenient`, a row's fault is raised."""
+    """Yield an entry for each row, in order, without holding the file.
+
+    A faulty row raises, unless `lenient`.
+    """
     wanted = _wanted(reading.task, trained, lenient=lenient)._replace(results=_result_keys(reading.task))
     with open_table(source, reading, wanted) as table:
         if not table.sample:
@@ -154,7 +157,10 @@ def read_entries(source: object, reading: Reading, trained: Columns | None, leni
 
 
 def _result_keys(task: str | None) -> tuple[tuple[str, ...], ...]:
-    """List the keys that `predict` writes for each task. One key alone is a sign only of the task's own."""
+    """List the keys that `predict` writes for each task.
+
+    Results with a single key count only for `task` itself.
+    """
     keys = {name: tuple(field.name for field in fields(x.returns)) for name, x in TASKS.items()}
     current = [own for name, own in keys.items() if len(own) > 1 or name == task]
     earlier = [tuple(key for key in own if key != OFF_TOPIC_KEY) for own in current if OFF_TOPIC_KEY in own]
@@ -162,7 +168,10 @@ def _result_keys(task: str | None) -> tuple[tuple[str, ...], ...]:
 
 
 def _input_reader(table: Table) -> Reader[Any]:
-    """A task that wants nothing else takes a text or a pair, in whichever columns a classifier would."""
+    """Choose the reader of inputs.
+
+    A task with no special needs takes a text or a pair, as a classifier would.
+    """
     own = task_named(table.reading.task).reader if table.reading.task else Reader
     return own(table) if own.wants else Reader(table)
 
@@ -178,7 +187,7 @@ def _input_or_error(reader: Reader[Any], row: Row) -> Input | DataError:
 
 
 def as_input(row: Mapping[Any, Any], trained: Columns | None, task: str | None) -> Input:
-    """A row with the columns that the model was trained on is an input too."""
+    """Convert a dict to an input. It has the usual keys, or the columns that the model was trained on."""
     columns = trained or Columns(text=("text",))
     pair = columns.pair or "text_pair"
     if task and task_named(task).reader.wants:

@@ -1,4 +1,4 @@
-"""A model's labels are strings. Python gets them back in the type that it trained with."""
+"""Restoring labels, which a model stores as strings, to the Python type that they were given in."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ _PARSERS: dict[LabelType, Callable[[str], Any]] = {
 
 
 def label_type_of(data: Labelled[Any], names: Sequence[str]) -> LabelType:
-    """The type of the labels that were given in Python, if each of a model's `names` is a value of it."""
+    """Return the type of the labels given in Python, if all of `names` parse as it, or else "str"."""
     if data.task not in ("classify", "multilabel"):
         return "str"
     cells = (x.cells.get(data.columns.label) for x in data.places if x.cells and x.file == _IN_MEMORY)
@@ -33,7 +33,7 @@ def label_type_of(data: Labelled[Any], names: Sequence[str]) -> LabelType:
 
 
 def _all_parse(names: Sequence[str], kind: LabelType) -> bool:
-    """Whether every name is a value of this type, and no two are the same one, as "1" and "01" are."""
+    """True if every name is a value of this type, and no two are the same one, as "1" and "01" are."""
     try:
         return len(set(typed_labels(names, kind))) == len(names)
     except (KeyError, ValueError):
@@ -45,7 +45,10 @@ def typed_labels(names: Iterable[str], kind: LabelType) -> list[Any]:
 
 
 def typed_evaluation(evaluation: Any, kind: LabelType) -> Any:
-    """The data may have a label of another type, which the model cannot know. That stays a string."""
+    """Convert an evaluation's labels to the model's type.
+
+    A label of the data that does not parse stays a string.
+    """
     labels = {
         _PARSERS[kind](name) if _all_parse([name], kind) else name: score
         for name, score in evaluation.labels.items()

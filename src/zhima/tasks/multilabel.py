@@ -47,13 +47,13 @@ class Multilabel(RankingTask[Labels, Labelling]):
             )
 
     def ranking(self, logits: Logits) -> list[Labelling]:
-        chances = np.exp(-np.logaddexp(0, -logits, dtype=np.float64))
+        probabilities = np.exp(-np.logaddexp(0, -logits, dtype=np.float64))
         threshold = self.manifest.threshold if self.options.threshold is None else self.options.threshold
-        counts = (chances > threshold).sum(1).tolist()
-        likeliest = Ranking(self.labels, chances, max(counts, default=0))
+        counts = (probabilities > threshold).sum(1).tolist()
+        likeliest = Ranking(self.labels, probabilities, max(counts, default=0))
         given = [labels[:n] for labels, n in zip(likeliest.columns()[0].tolist(), counts, strict=True)]
         if not self.scoring:
-            ranking = Ranking(self.labels, chances, self.options.top_k)
+            ranking = Ranking(self.labels, probabilities, self.options.top_k)
             return Labelling.from_ranking(ranking, len(given), labels=given)
         scores = likeliest.columns()[1][:, : self.options.top_k].tolist()
         return [Labelling(x, dict(zip(x, own, strict=False))) for x, own in zip(given, scores, strict=True)]
@@ -74,20 +74,22 @@ class Multilabel(RankingTask[Labels, Labelling]):
     def evaluate(
         self, inputs: Sequence[Input], labels: Sequence[Labels], results: Sequence[Labelling]
     ) -> SetEvaluation:
-        gold, said = ([{(x,) for x in row} for row in side] for side in (labels, [r.labels for r in results]))
+        gold, predicted = (
+            [{(x,) for x in row} for row in side] for side in (labels, [r.labels for r in results])
+        )
         return evaluate_sets(
             self.reader.task,
             gold,
-            said,
-            [(a == b, 1) for a, b in zip(gold, said, strict=True)],
+            predicted,
+            [(a == b, 1) for a, b in zip(gold, predicted, strict=True)],
             groups(inputs),
         )
 
     def verdicts(self, label: Labels, result: Labelling) -> Iterator[Verdict]:
         for name in dict.fromkeys((*result.labels, *label)):
-            true, said = (name if name in side else NOTHING for side in (label, result.labels))
+            true, predicted = (name if name in side else NOTHING for side in (label, result.labels))
             score = result.scores.get(name)  # top_k may have left it out
-            yield Verdict(true, said, true == said, score if name in result.labels else None)
+            yield Verdict(true, predicted, true == predicted, score if name in result.labels else None)
 
     def claims(self, result: Labelling) -> list[Claim]:
         nothing = [label_claim(result, x, f"No label; {x} is nearest") for x in list(result.scores)[:1]]

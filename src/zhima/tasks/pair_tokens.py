@@ -15,15 +15,16 @@ _LOOSE_SPACE = re.compile(r" ([.?!,]|n't|'(?:m|s|ve|re))| (') ")
 
 
 def spaced(text: str) -> str:
-    """With single spaces, and one in front, so that a first word is spelled like any other."""
+    """Put one space before each word, so that a first word is spelled like any other."""
     return "".join(f" {word}" for word in text.split())
 
 
 @dataclass(frozen=True)
 class PairTokenizer:
-    """A published model has a `generation` config, and its tokenizer says which tokens go around a text.
+    """Tokenises an encoder-decoder's sources and targets, and decodes what it writes.
 
-    In one that zhima made, one token closes a source, and both opens and closes a target.
+    A published model has a `generation` config, and its tokenizer says which tokens go around a text. In one
+    that zhima made, one token closes a source, and both opens and closes a target.
     """
 
     tokenizer: SubwordTokenizer
@@ -43,7 +44,7 @@ class PairTokenizer:
         return self.tokenizer.templates[0].specials if self.generation else 1
 
     def sources(self, texts: Sequence[str]) -> list[Ids]:
-        """With no special tokens."""
+        """Tokenise sources, with no special tokens."""
         return [ids for (ids,) in self.tokenizer.split([Input(self._prepared(text)) for text in texts])]
 
     def targets(self, texts: Sequence[str]) -> list[Ids]:

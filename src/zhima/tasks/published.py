@@ -1,4 +1,4 @@
-"""The task that a transformers config names. Telling it needs no torch, so flags can be checked early."""
+"""Finding the task that a transformers config names. This needs no torch, so flags can be checked early."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ def label_count(config: Mapping[str, Any]) -> int:
 
 
 def names_head(config: Mapping[str, Any], task: type[HeadTask[Any, Any, Any]], architecture: str) -> bool:
-    """Whether the config has a head for the task, in the class whose name ends in `architecture`."""
+    """True if the config has a head for the task, in the class whose name ends in `architecture`."""
     count = label_count(config)
     problem = config.get("problem_type") or (ONE_OF_SEVERAL if count > 1 else "regression")
     if task.problem_type not in (None, problem):
@@ -25,7 +25,7 @@ def names_head(config: Mapping[str, Any], task: type[HeadTask[Any, Any, Any]], a
 
 
 def published_task(config: Mapping[str, Any]) -> str | None:
-    """None if only the model's family can tell."""
+    """Return the task of a transformers config, or None if only the model's family can tell."""
     for name in TASKS:
         if (
             (task := head_task_named(name))

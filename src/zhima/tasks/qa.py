@@ -42,7 +42,7 @@ from zhima.text.tags import Span
 from zhima.text.tokenizer import Ids, Located, Special, Tokenizer
 from zhima.text.windows import overlapping
 
-_ANSWERS_THAT_FIT = 0.99
+_ANSWERS_THAT_FIT = 0.99  # the quantile of answer lengths that sets `longest_answer`
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
@@ -64,7 +64,7 @@ class AnswerEvaluation(Scored):
     exact_match: float
     f1: float
     intervals: Intervals
-    questions: dict[str, dict[str, float]]  # the answerable and the unanswerable, apart
+    questions: dict[str, dict[str, float]]  # separate scores for the answerable and the unanswerable
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,10 @@ class Context:
 
 
 class Answerer(HeadTask[Answers, Answer, Context]):
-    """Each window reads its context, and one token more that stands for "no answer here"."""
+    """Extractive question answering.
+
+    The head reads each window's context, and one more token that stands for "no answer here".
+    """
 
     reader, returns, loss, by_token = QuestionReader, Answer, "pointer", True
     outputs, metrics = ("start", "end"), ("f1", "exact_match")
@@ -108,7 +111,10 @@ class Answerer(HeadTask[Answers, Answer, Context]):
 
     @cached_property
     def may_decline(self) -> bool:
-        """A published reader's own scores decide: one that never learned to decline gives null a low one."""
+        """True if the model may give no answer.
+
+        A published reader may, since one that never learned to decline gives that a low score.
+        """
         return self.rules.no_answer is not False if self.options.no_answer is None else self.options.no_answer
 
     @cached_property
@@ -154,7 +160,7 @@ class Answerer(HeadTask[Answers, Answer, Context]):
             own = np.roll(own, 1, 0) if self._null_last else own
             ends = sliding_window_view(np.append(own[1:, 1], np.full(longest - 1, -np.inf)), longest)
             scores[span], null = np.maximum(scores[span], own[1:, :1] + ends), min(null, own[0].sum())
-        chances = softmax(np.append(scores, null))
+        probabilities = softmax(np.append(scores, null))
 
         found: dict[tuple[int, int], AnswerSpan] = {}
         wanted = self.options.top_k or 1
@@ -167,15 +173,15 @@ class Answerer(HeadTask[Answers, Answer, Context]):
                 if answer := text[start:end].strip():
                     start = text.index(answer, start)
                     place = start, start + len(answer)
-                    found.setdefault(place, AnswerSpan(answer, *place, float(chances[i])))
+                    found.setdefault(place, AnswerSpan(answer, *place, float(probabilities[i])))
         answers = list(found.values())
-        if not answers or (self.may_decline and chances[-1] > answers[0].score):
-            answers.insert(0, AnswerSpan(None, None, None, float(chances[-1])))
+        if not answers or (self.may_decline and probabilities[-1] > answers[0].score):
+            answers.insert(0, AnswerSpan(None, None, None, float(probabilities[-1])))
         best = answers[0]
         return Answer(best.answer, best.start, best.end, best.score, answers[:wanted])
 
     def targets(self, read: Read[Context], label: Answers) -> list[Target]:
-        """A window without the whole answer is taught to say that it has none."""
+        """Make a target for each window. One without the whole answer is taught to say that it has none."""
         covered = covering([Span(*label.place, "")] if label.place else [], read.extra.offsets)
         first, stop, _ = covered[0] if covered else (-1, -1, "")
         holds = [span.start <= first and stop <= span.stop for span in read.extra.spans]
@@ -212,7 +218,10 @@ class Answerer(HeadTask[Answers, Answer, Context]):
 
 
 def answer_words(text: str, chinese: bool) -> list[str]:
-    """Without case, articles or ASCII punctuation. Chinese loses all punctuation, and goes by character."""
+    """Split an answer into words, without case, articles or ASCII punctuation.
+
+    Chinese loses all punctuation, and is split into characters.
+    """
     kept = (c for c in text.lower() if c not in string.punctuation)
     if chinese:
         kept = (f" {c} " if CHINESE.match(c) else c for c in kept if unicodedata.category(c)[0] != "P")
@@ -220,13 +229,15 @@ def answer_words(text: str, chinese: bool) -> list[str]:
 
 
 def answer_scores(labels: Sequence[str], answer: str | None) -> tuple[float, float]:
-    """Exact match and F1, each against the label that suits it best."""
+    """Return exact match and F1, each against the label that suits it best."""
     chinese = any(CHINESE.search(text) for text in (*labels, answer or ""))
-    said = answer_words(answer or "", chinese)
-    rights = [words for gold in labels if (words := answer_words(gold, chinese))] or [[]]
-    if said in rights:
+    predicted = answer_words(answer or "", chinese)
+    gold_words = [words for gold in labels if (words := answer_words(gold, chinese))] or [[]]
+    if predicted in gold_words:
         return 1.0, 1.0
-    return 0.0, max(2 * (Counter(said) & Counter(x)).total() / (len(said) + len(x)) for x in rights)
+    return 0.0, max(
+        2 * (Counter(predicted) & Counter(x)).total() / (len(predicted) + len(x)) for x in gold_words
+    )
 
 
 def evaluate_answers(

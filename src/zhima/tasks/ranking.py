@@ -1,4 +1,7 @@
-"""Scores that stay in an array until someone reads them: a dict of 150 costs more than a static model."""
+"""Scores that stay in an array until they are read.
+
+Building a dict of 150 takes longer than a static model does.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -28,7 +31,7 @@ class Ranking:
         return order, np.take_along_axis(scores, order, 1)
 
     def columns(self) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
-        """The labels and their scores, each [rows, most]."""
+        """Return the labels and their scores, each [rows, most]."""
         order, scores = self._ranked
         return self._labels[order], scores
 
@@ -42,7 +45,7 @@ class LazyScores:
 
     @classmethod
     def from_ranking(cls, ranking: Ranking, rows: int, **columns: Sequence[Any]) -> list[Self]:
-        """A result for each row. `columns` have the values of the other fields."""
+        """Make a result for each row. `columns` have the values of the other fields."""
         results = list(map(object.__new__, repeat(cls, rows)))
         for name, values in {**columns, "_ranking": repeat(ranking), "_row": range(rows)}.items():
             set_field(results, name, values)

@@ -34,6 +34,8 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Labelled(Generic[Label]):
+    """A file's examples for one task, with where each came from and a summary of how the file was read."""
+
     name: str  # the file as the user named it, or "the data"
     inputs: list[Input]
     labels: list[Label]
@@ -53,7 +55,10 @@ class Labelled(Generic[Label]):
 
 
 class Reader(Generic[Label]):
-    """Making one finds the columns, or raises. As it stands, it reads a text or a pair and a label."""
+    """Reads a table's rows as one task's examples.
+
+    The constructor finds the columns, or raises. This base class reads a text or a pair, and a label.
+    """
 
     task: ClassVar[str]
     purpose: ClassVar[str]  # follows the number of examples, as in "120 rows to classify"
@@ -73,7 +78,7 @@ class Reader(Generic[Label]):
         return choose_columns(table)
 
     def fits(self) -> bool:
-        """Whether the table shows that it is for this task. It raises if there are two sensible readings."""
+        """True if the table shows that it is for this task. Raises if there are two sensible readings."""
         return False
 
     def rows(self) -> Iterable[Row]:
@@ -86,15 +91,15 @@ class Reader(Generic[Label]):
         """Decide whatever depends on the whole column of labels."""
 
     def label(self, row: Row, item: Input) -> Label:
-        """Raises `Fault` to leave the row out."""
+        """Read a row's label. Raises `Fault` to leave the row out."""
         raise NotImplementedError
 
     def uses(self, item: Input, label: Label) -> Iterable[tuple[str, str]]:
-        """Each use of a label, with the text that has it."""
+        """List each label name that an example uses, with the text that has it."""
         return ()
 
     def facts(self, data: Labelled[Label]) -> dict[str, Any]:
-        """More keys for the summary."""
+        """Return any further keys for the summary."""
         return {}
 
     def input_of(self, row: Row) -> Input:
@@ -107,18 +112,18 @@ class Reader(Generic[Label]):
         return not item.text.strip() or (bool(self.columns.pair) and not (item.pair or "").strip())
 
     def cells(self, name: str | None) -> list[Any]:
-        """A whole column, but for the rows that a labelling tool has no label for."""
+        """Return a whole column, except for the rows that a labelling tool has no label for."""
         return [row.cells.get(name or "", "") for row in self.table.rows if not row.unlabelled]
 
     def is_submitted_empty(self, row: Row) -> bool:
-        """Whether someone confirmed the row in a labelling tool, and gave this question no answer."""
+        """True if someone confirmed the row in a labelling tool, and gave this question no answer."""
         label, answers = self.columns.label or "", self.table.answers
         return (
             row.submitted and not (row.unlabelled or row.cells.get(label)) and label in (answers or [label])
         )
 
     def read(self) -> Labelled[Label]:
-        """Every row becomes an example, or is counted with the reason why not."""
+        """Read the table. Every row becomes an example, or is counted with the reason why not."""
         table, rows = self.table, list(self.rows())
         self.faults: defaultdict[tuple[str, str], Places] = defaultdict(lambda: Places(table.unit))
         data, first = Labelled[Label](table.name, [], [], self.columns, self.task), dict[Input, Label]()
@@ -162,6 +167,7 @@ class Reader(Generic[Label]):
         return self._summed_up(data, len(conflicts))
 
     def report(self, verb: str, fault: str, row: Row) -> None:
+        """Count a row under a fault. `verb` says what became of it: "kept" or "left out"."""
         own = row.cells.get("id")
         self.faults[verb, fault].add(f"{row.number} [id {own}]" if own else row.number)
 
@@ -180,7 +186,7 @@ class Reader(Generic[Label]):
         shown = shown or [
             (str(y)[:60], "", x.text) for x, y in zip(data.inputs[:3], data.labels, strict=False)
         ]
-        labels = f"; {len(counts):,} labels" * (bool(counts) and self.counted[0] == "label")
+        labels = f"; {len(counts):,} labels" if counts and self.counted[0] == "label" else ""
         return replace(
             data,
             warnings=table.warnings,

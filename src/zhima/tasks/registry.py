@@ -37,7 +37,7 @@ def task_named(name: str) -> type[Task[Any, Any]]:
 
 
 def head_task_named(name: str | None) -> type[HeadTask[Any, Any, Any]] | None:
-    """None for a model with no task, or one whose task is not a head on a backbone."""
+    """Return the task of this name if it is a head on a backbone, or else None."""
     task = TASKS.get(name or "")
     return task if task and issubclass(task, HeadTask) else None
 

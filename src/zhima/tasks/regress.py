@@ -88,7 +88,10 @@ class Regress(TextTask[float, Regression]):
 def evaluate_values(
     gold: Sequence[float], predicted: Sequence[float], groups: Groups | None = None
 ) -> RegressionEvaluation:
-    """A correlation with something constant counts as 0. Spearman's resamples keep their ranks."""
+    """Score predicted values.
+
+    A correlation with something constant counts as 0. Spearman's resamples keep their ranks.
+    """
 
     def correlation(x: NDArray[np.float64]) -> float:
         a, b = x - x.mean(1, keepdims=True)
@@ -107,6 +110,6 @@ def evaluate_values(
 
 
 def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Ties share the mean of their ranks."""
+    """Rank the values. Ties share the mean of their ranks."""
     _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray(counts.cumsum() - counts / 2)[which]

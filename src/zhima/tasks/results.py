@@ -20,7 +20,10 @@ class LabelScore:
 
 @dataclass(frozen=True)
 class Scored:
-    """An evaluation's scores leave out the rows that the model learned, and are None if it learned all."""
+    """The base of every evaluation.
+
+    Its scores leave out the rows that the model learned, and are None if it learned all.
+    """
 
     task: str
     rows: int
@@ -29,6 +32,10 @@ class Scored:
 
 
 def set_apart(new: Scored | None, seen: Scored | None) -> Any:
+    """Combine the evaluations of new and of learned rows.
+
+    The scores are the new rows', with the others in `seen`.
+    """
     if seen is None:
         return new
     scores = {name: x for name, x in vars(seen).items() if isinstance(x, float)}
@@ -49,7 +56,10 @@ class Evaluation(Scored):
 
 @dataclass(frozen=True)
 class SetEvaluation(Evaluation):
-    """Of entities or of several labels. These three count over all labels together."""
+    """An evaluation of entities, or of several labels a row.
+
+    The three scores here count over all labels together.
+    """
 
     precision: float
     recall: float
@@ -59,7 +69,7 @@ class SetEvaluation(Evaluation):
 @dataclass(frozen=True)
 class LanguageEvaluation:
     task: str  # lm, or masked-lm, whose loss is no likelihood of the text and so has no perplexity
-    tokens: int  # that were scored
+    tokens: int  # how many were scored
     words: int
     window: int
     stride: int
@@ -101,7 +111,7 @@ class Encoding:
 
 
 def shown(metric: str, value: float, interval: tuple[float, float] | None = None, digits: int = 1) -> str:
-    """'accuracy 91.2% (95% interval 89.0% to 93.0%)'."""
+    """Format a score, as in 'accuracy 91.2% (95% interval 89.0% to 93.0%)'."""
     form = _FORMS.get(metric)
     text = f"{metric} {value:{form or f'.{digits}%'}}"
     if interval is None:

@@ -31,7 +31,10 @@ def review(
     weighed_by: str,
     labels: bool,
 ) -> dict[str, Any]:
-    """`labels` says that the answers are from a short list, so that pairs of them can be counted."""
+    """Collect a report's worst mistakes, confusions and calibration.
+
+    `labels` says that the answers are from a short list, so that pairs of them can be counted.
+    """
     judged = [(i, verdict) for i, own in enumerate(verdicts) for verdict in own]
     wrong = [(i, verdict) for i, verdict in judged if not verdict.right]
     worst = heapq.nlargest(_MISTAKES, wrong, key=lambda pair: pair[1].weight or 0)
@@ -69,7 +72,7 @@ def _excerpts(item: Input, around: tuple[int, int] | None) -> list[str]:
 
 
 def _calibration(answers: Sequence[tuple[float, bool]]) -> list[dict[str, float]]:
-    """For each tenth of the range that has answers: their mean score, and the share that is right."""
+    """Bin the answers by tenths of score. Returns each filled bin's mean score and share of right answers."""
     scores, right = np.array(answers, float).reshape(-1, 2).T
     bins = (scores * _BINS).astype(int).clip(max=_BINS - 1)
     return [

@@ -37,7 +37,7 @@ from zhima.text.tags import OUTSIDE, Scheme, Span, parse, scheme_of, spans_of, t
 from zhima.text.tokenizer import Tokenizer
 from zhima.text.windows import overlapping
 
-_LOST = 0.01  # the score given to an entity that is no longer found
+_SCORE_IF_LOST = 0.01  # the score given to an entity that is no longer found
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         return self.manifest.scheme or scheme_of(self.labels)
 
     def parts_of_outputs(self) -> NDArray[np.float32] | None:
-        """B-city is made of B, of city, and of a smaller part of its own."""
+        """Describe each tag by its parts: B-city is made of B, of city, and of a smaller part of its own."""
         if self.scheme != "marked":
             return None
         roles, kinds = np.array([parse(tag, "marked") for tag in self.labels]).T
@@ -113,7 +113,10 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         return reads
 
     def _pieces(self, words: Words) -> list[Piece]:
-        """Windows overlap by a quarter, and a word is read in the one where it is farthest from an edge."""
+        """Divide a text into windows.
+
+        They overlap by a quarter, and a word is read in the one where it is farthest from an edge.
+        """
         template, room = self.windower.tokenizer.templates[0], self.windower.room()
         spans = overlapping(len(words.ids), room, room // 4)
         borders = words.first.searchsorted([(a.stop + b.start) // 2 for a, b in pairwise(spans)])
@@ -150,9 +153,10 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
 
     @cached_property
     def _illegal(self) -> NDArray[np.float64] | None:
-        """[before, after]: -inf where I-X follows anything but an X. The last row is for the first word.
+        """The penalties [before, after], with -inf where I-X follows anything but an X.
 
-        A published model may mean IOB1, where that starts an entity, so its tags are only repaired.
+        The last row is for the first word. A published model may mean IOB1, where that starts an entity, so
+        its tags are only repaired.
         """
         if self.manifest.scheme != "marked":
             return None
@@ -160,7 +164,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         return np.array([[-np.inf if r == "I" and x != y else 0 for r, x in tags[:-1]] for _, y in tags])
 
     def _decode(self, scores: NDArray[np.float64]) -> Indices:
-        """The likeliest legal sequence, by Viterbi's algorithm."""
+        """Find the likeliest legal sequence of tags, by Viterbi's algorithm."""
         best: Indices = scores.argmax(1)
         if self._illegal is None or not self._illegal[np.append(-1, best[:-1]), best].any():
             return best
@@ -210,10 +214,13 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
     def evaluate(
         self, inputs: Sequence[Input], labels: Sequence[Tagging], results: Sequence[Tagged]
     ) -> SetEvaluation:
-        """An entity is right if its label and both its ends are. Accuracy is over the file's own tokens."""
-        said = [self.as_label(_judged(*row)).spans for row in zip(labels, results, strict=True)]
+        """Score the entities.
+
+        An entity is right if its label and both its ends are. Accuracy is over the file's own tokens.
+        """
+        predicted = [self.as_label(_judged(*row)).spans for row in zip(labels, results, strict=True)]
         right = []
-        for item, label, spans in zip(inputs, labels, said, strict=True):
+        for item, label, spans in zip(inputs, labels, predicted, strict=True):
             places = places_of(item)
             a, b = (tags_of(covering(x, places), len(places), label.scheme) for x in (label.spans, spans))
             known = [
@@ -225,7 +232,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         return evaluate_sets(
             self.reader.task,
             [set(label.spans) for label in labels],
-            list(map(set, said)),
+            list(map(set, predicted)),
             right,
             groups(inputs),
         )
@@ -244,7 +251,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
 
 
 def _scheme_of(data: Labelled[Tagging]) -> Scheme:
-    """A file with no labels yet is to have its entities marked."""
+    """Return the file's tagging scheme. A file with no labels yet is to have its entities marked."""
     return data.labels[0].scheme if data.labels else "marked"
 
 
@@ -262,13 +269,13 @@ def _claim(entity: Entity) -> Claim:
         same = (
             x for x in other.entities if x.label == entity.label and max(x.start, start) < min(x.end, end)
         )
-        return log_odds(max((x.score for x in same), default=min(_LOST, entity.score)))
+        return log_odds(max((x.score for x in same), default=min(_SCORE_IF_LOST, entity.score)))
 
     return Claim(f"{entity.label}: {entity.text}", entity.score, "its log-odds", support)
 
 
 def _joined(spans: Sequence[Span], places: Indices) -> list[Span]:
-    """Parts of one written word that got the same tag, as in "U.S."."""
+    """Join the parts of one written word that got the same tag, as in "U.S."."""
     joined: list[Span] = []
     for span in spans:
         last = joined[-1] if joined else None

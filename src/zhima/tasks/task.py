@@ -1,4 +1,4 @@
-"""What a task's file says: how rows become targets, and a network's outputs become results and scores."""
+"""The base classes of tasks: how rows become targets, and a network's outputs become results and scores."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -64,6 +64,8 @@ class Options(BaseModel):
 
 
 class Decoding(BaseModel):
+    """The options of text generation."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     max_new_tokens: PositiveInt = 40
@@ -156,7 +158,10 @@ class Runner(Protocol):
 
 
 class Task(ABC, Generic[Label, Result]):
-    """The class says how the task is trained, and an instance runs it on one model."""
+    """The base of every task.
+
+    The class says how the task is trained, and an instance runs it on one model.
+    """
 
     reader: ClassVar[type[Reader[Any]]]
     returns: ClassVar[type]  # the dataclass of a result
@@ -166,9 +171,9 @@ class Task(ABC, Generic[Label, Result]):
     example: ClassVar[Mapping[str, Any] | None] = None  # an input, if a text or a pair will not do
     has_classes: ClassVar[bool] = False  # each row's label is one of a few
     reads_choices: ClassVar[bool] = False
-    answers_blank: ClassVar[bool] = False  # an empty text has an empty result, and so needs no guess
-    most_held_out: ClassVar[int] = 3000  # rows enough for a steady score
-    patience: ClassVar[int] = 0  # scores with no rise that end a run; 0 lets it go on
+    answers_blank: ClassVar[bool] = False  # an empty text is allowed, and gets an empty result
+    most_held_out: ClassVar[int] = 3000  # enough rows for a steady score
+    patience: ClassVar[int] = 0  # evaluations with no gain that end a run; 0 lets it go on
     weighed_by: ClassVar[str] = "Score"  # what ranks its mistakes
     scoring = False
 
@@ -192,12 +197,12 @@ class Task(ABC, Generic[Label, Result]):
 
     @classmethod
     def defaults(cls, data: Labelled[Label]) -> dict[str, Any]:
-        """Settings of `zhima train`."""
+        """Return the task's default settings for `zhima train`."""
         return {"metric": cls.metrics[0]}
 
     @classmethod
     def shared(cls, inputs: Sequence[Input]) -> list[Input] | None:
-        """A part of each input, if rows that share it belong on one side of a split."""
+        """Return the part of each input that must not cross a split, such as its context, or None."""
         return None
 
     @abstractmethod
@@ -209,7 +214,7 @@ class Task(ABC, Generic[Label, Result]):
     ) -> Any: ...
 
     def verdicts(self, label: Label, result: Result) -> Iterable[Verdict]:
-        """Each answer in a result beside the right one, for a report."""
+        """Pair each answer in a result with the right one, for a report."""
         return ()
 
     def review(
@@ -226,36 +231,39 @@ class Task(ABC, Generic[Label, Result]):
     def answers(
         self, inputs: Sequence[Input], labels: Sequence[Label], results: Sequence[Result]
     ) -> list[tuple[int, float, bool]]:
-        """What `max_error`'s thresholds are set by: a row's place, its score, and whether it is right."""
+        """List what `max_error`'s thresholds are set by: a row's index, its score and if it is right."""
         return []
 
     @classmethod
     def learns_labels(cls) -> bool:
-        """Whether the model's labels come from the user's file."""
+        """True if the model's labels come from the user's file."""
         return False
 
     def for_scoring(self) -> Self:
-        """Its results score only the labels that they give, so that those of a whole file fit in memory."""
+        """Return a copy whose results score only the labels that they give, which saves memory."""
         task = copy(self)
         task.scoring = True
         return task
 
     def reading(self, asked: Reading) -> Reading:
-        """How to read a labelled file for this model, which knows whether -1 is a class."""
+        """Return the options for reading a labelled file. The model knows whether -1 is a class."""
         minus_one = asked.minus_one or ("class" if "-1" in self.labels else "unlabelled")
         return asked.model_copy(update={"task": self.manifest.task, "minus_one": minus_one})
 
     def labels_of(self, data: Labelled[Label]) -> list[Label]:
-        """A file's answers, under the model's own names for its labels."""
+        """Return a file's labels, under the model's own names for them."""
         return data.labels
 
     def suits(self, data: Labelled[Label]) -> bool:
-        """Whether these are labels for this model. Unlabelled files often have something like them."""
+        """True if the file's labels are for this model. Unlabelled files often have something like them."""
         return True
 
     @classmethod
     def refuse_blank(cls, item: Input, row: int | None = None) -> None:
-        """A model would give nothing a confident answer. `row` counts from 1, among several inputs."""
+        """Refuse an empty text, to which a model would give a confident answer.
+
+        `row` counts from 1, among several inputs.
+        """
         if not cls.answers_blank and any(x is not None and is_empty_text(x) for x in (item.text, item.pair)):
             which = "text" if is_empty_text(item.text) else "second text"
             where = f"row {row} (counting from 1)" if row else "this input"
@@ -265,7 +273,7 @@ class Task(ABC, Generic[Label, Result]):
     def refuse_blanks(cls, inputs: Sequence[Input]) -> None:
         pairs = has_pairs(inputs)
         for row, text in enumerate(texts_of(inputs)):
-            if pairs or not text[:1].isalnum():  # which spares most texts the call
+            if pairs or not text[:1].isalnum():  # a quick test that lets most texts skip the call
                 cls.refuse_blank(inputs[row], row + 1 if len(inputs) > 1 else None)
 
     def refuse_pairs(self, inputs: Sequence[Input]) -> None:
@@ -294,14 +302,17 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
 
     @classmethod
     def label_names(cls, data: Labelled[Label]) -> Iterable[str]:
-        """The outputs that a head needs for this file."""
+        """List the outputs that a head needs for this file."""
         return list(data.summary["labels"])
 
     @classmethod
     def manifest_fields(
         cls, data: Labelled[Label], tokenizer: Tokenizer, settings: Mapping[str, Any]
     ) -> dict[str, Any]:
-        """What else a trained model must remember. `settings` are those of its own that were given."""
+        """Return what else a trained model must remember.
+
+        `settings` are those of the task's own that were given.
+        """
         return {}
 
     @abstractmethod
@@ -312,26 +323,26 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
 
     @abstractmethod
     def targets(self, read: Read[Extra], label: Label) -> list[Target]:
-        """Between them they hold the input's pieces, in order."""
+        """Make the training targets for one input. Between them they hold its pieces, in order."""
 
     @abstractmethod
     def as_label(self, result: Result) -> Label:
-        """The label that a file would have if this result were right."""
+        """Return the label that a file would have if this result were right."""
 
     def label_names_in(self, label: Label) -> Sequence[str]:
-        """The names that a row's label is made of, for a task that has a topic."""
+        """List the names that a row's label is made of. Only a task that has a topic needs this."""
         raise NotImplementedError
 
     def parts_of_outputs(self) -> NDArray[np.float32] | None:
-        """[outputs, parts], if outputs have parts in common, so that a row of one teaches the others."""
+        """Return [outputs, parts] if outputs share parts, so that a row of one teaches the others."""
         return None
 
     def claims(self, result: Result) -> list[Claim]:
-        """What a result says, for a page that shows which words drove it."""
+        """List what a result says, for a page that shows which words drove it."""
         return []
 
     def rivals(self, result: Result, item: Input) -> list[tuple[str, float]]:
-        """The likeliest answers, where they compete."""
+        """List the likeliest answers with their scores, if answers compete."""
         return list(getattr(result, "scores", {}).items())[:MOST_RIVALS]
 
     def predict(self, inputs: Sequence[Input]) -> list[Result]:
@@ -345,7 +356,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         return results
 
     def _run(self, inputs: Sequence[Input], with_vectors: bool) -> tuple[Iterable[Result], Any]:
-        """The results, and each input's vector if that is asked for."""
+        """Return the results, and each input's vector if that is asked for."""
         reads = self.read(inputs)
         if with_vectors:
             logits, vectors = self.logits_and_vectors(reads)
@@ -364,11 +375,11 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         return results, np.maximum(excess, unrelated)
 
     def emptied(self, result: Result) -> Result:
-        """The result for a text on one of the other topics that training saw."""
+        """Return the result for a text on one of the other topics that training saw."""
         return result
 
     def flagged(self, results: list[Result], off_topic: list[bool]) -> list[Result]:
-        """Complete new results, in place."""
+        """Set `off_topic` on new results, in place."""
         set_field(results, "off_topic", off_topic)
         return results
 
@@ -382,7 +393,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         return logits, vectors
 
     def results(self, reads: Sequence[Read[Extra]], logits: Logits) -> Iterator[Result]:
-        """For a score during training."""
+        """Convert logits to results, for a score during training."""
         return self.for_scoring()._results(reads, logits)
 
     def _results(self, reads: Sequence[Read[Extra]], logits: Logits) -> Iterator[Result]:
@@ -390,7 +401,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
 
 
 class TextTask(HeadTask[Label, Result, None]):
-    """One vector for each text or pair."""
+    """A task whose head reads one vector for each text or pair."""
 
     settings: ClassVar[tuple[str, ...]] = ("cross_validate", "template")
 
@@ -408,13 +419,13 @@ class TextTask(HeadTask[Label, Result, None]):
 
 
 class RankingTask(TextTask[Label, Result]):
-    """Its results rank the labels. Many rows are ranked at once, to spare calls to numpy."""
+    """A task whose results rank the labels. Many rows are ranked at once, to spare calls to numpy."""
 
     has_topic = True
 
     @abstractmethod
     def ranking(self, logits: Logits) -> list[Result]:
-        """A result for each row."""
+        """Make a result for each row of logits."""
 
     def result(self, read: Read[None], logits: Logits) -> Result:
         return self.ranking(logits)[0]
@@ -423,7 +434,7 @@ class RankingTask(TextTask[Label, Result]):
         return self._ranked_in_blocks(logits)
 
     def _run(self, inputs: Sequence[Input], with_vectors: bool) -> tuple[Iterable[Result], Any]:
-        """Its results need only the logits, so the inputs stay packed."""
+        """Run the inputs without unpacking them, since these results need only the logits."""
         self._check_pairs(inputs)
         pieces, backend = PooledPieces(self.windower.packed(inputs, self.truncate)), self.backend
         logits, vectors = (
@@ -437,17 +448,19 @@ class RankingTask(TextTask[Label, Result]):
 
 
 def no_labels(problem: str) -> DataError:
+    """Make the error for a file with nothing to learn, with a hint about `--label-column`."""
     return DataError(f"{problem} Is --label-column right?")
 
 
 def check_numbers(x: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return `x`, or raise if it has a NaN or an infinity."""
     if not np.isfinite(x).all():
         raise ModelError("The model gave scores that are not numbers, so its weights are damaged.")
     return x
 
 
 def apart(logits: NDArray[Any], groups: Sequence[Sequence[Piece]]) -> list[NDArray[Any]]:
-    """The rows of each group of pieces."""
+    """Split the rows of `logits` into one array for each group of pieces."""
     return np.split(logits, list(accumulate(sum(piece.vectors for piece in group) for group in groups)))[:-1]
 
 

@@ -26,11 +26,15 @@ FEWEST_TEXTS = 10
 _FOLDS = 5
 _SHRINKAGE = 4  # times the mean variance, added in every direction
 _MOST_DIRECTIONS, _TEXTS_A_DIRECTION = 64, 3  # as many directions as texts would give the texts away
-_USUAL = 0.05  # markup on this share of the texts is something that the model has learned to read
+_USUAL_MARKUP_SHARE = (
+    0.05  # markup on this share of the texts is something that the model has learned to read
+)
 
 
 @dataclass(frozen=True)
 class Topic:
+    """Where a model's training texts lie in vector space, and the distance at which a text is off topic."""
+
     mean: Vectors  # [W]
     directions: Vectors  # [K, W]: those in which the texts of one label vary most
     damping: Vectors  # [K]: the share of each that is taken out
@@ -38,7 +42,8 @@ class Topic:
     farthest: float = np.inf  # the distance beyond which a text is off topic
     knows_html: bool = True
     knows_quotes: bool = True
-    boundary: Vectors | None = None  # [W + 1]: between a tagger's topic and the others in its inbox
+    # [W + 1]: between a tagger's topic and the other topics of its unlabelled texts.
+    boundary: Vectors | None = None
 
     @classmethod
     def of(cls, vectors: Vectors, groups: Indices) -> Self:
@@ -57,14 +62,17 @@ class Topic:
         return replace(topic, centres=topic._whitened(centres[sizes > 1]))
 
     def distances(self, vectors: Vectors) -> Vectors:
-        """[N, W] -> [N]."""
+        """Measure each vector's distance from the topic, [N, W] -> [N]."""
         z = self._whitened(unit(vectors))
         gaps = -2 * self.centres @ z.T  # [C, N], since numpy reduces faster down columns
         gaps += np.square(self.centres).sum(1, keepdims=True)
         return np.asarray(gaps.min(0) + np.einsum("nw,nw->n", z, z) / 2)
 
     def past_the_boundary(self, vectors: Vectors) -> Vectors:
-        """[N, W] -> [N]: above 0 for a text on one of the other topics that training saw."""
+        """Score each vector, [N, W] -> [N].
+
+        It is above 0 for a text on one of the other topics that training saw.
+        """
         if self.boundary is None:
             return np.full(len(vectors), -np.inf, np.float32)
         return np.asarray(unit(vectors) @ self.boundary[:-1] + self.boundary[-1])
@@ -80,18 +88,18 @@ class Topic:
         return replace(
             self,
             farthest=float(np.sort(distances)[-beyond]) + 1e-4,  # which allows for rounding
-            knows_html=sum(is_html(x.text) for x in inputs) >= _USUAL * len(inputs),
-            knows_quotes=sum(quotes_a_message(x.text) for x in inputs) >= _USUAL * len(inputs),
+            knows_html=sum(is_html(x.text) for x in inputs) >= _USUAL_MARKUP_SHARE * len(inputs),
+            knows_quotes=sum(quotes_a_message(x.text) for x in inputs) >= _USUAL_MARKUP_SHARE * len(inputs),
         )
 
     def readable(self, inputs: Sequence[Input]) -> Sequence[Input]:
         """Take off the HTML around each text, if the model was trained without any."""
         if self.knows_html or "<" not in "".join(texts_of(inputs)):
             return inputs
-        return [_shown(x) if is_html(x.text) else x for x in inputs]
+        return [_without_html(x) if is_html(x.text) else x for x in inputs]
 
     def misleading(self, inputs: Sequence[Input]) -> list[int]:
-        """The rows that quote another message, which the model has not learned to tell from the text."""
+        """Find the rows that quote another message, unless the model has learned to read quotes."""
         return [] if self.knows_quotes else rows_that_quote(texts_of(inputs))
 
     def write(self, path: Path) -> None:
@@ -106,7 +114,7 @@ class Topic:
             raise ModelError(f"{path} is damaged. Get a fresh copy of the model.") from None
 
 
-def _shown(item: Input) -> Input:
+def _without_html(item: Input) -> Input:
     return replace(item, text=shown_text(item.text) or item.text, tokens=None)
 
 
@@ -120,4 +128,5 @@ def out_of_fold_distances(vectors: Vectors, groups: Indices, copies: Indices) ->
 
 
 def unit(x: Vectors) -> Vectors:
+    """Scale each row to unit length."""
     return np.asarray(x / np.maximum(np.sqrt(np.einsum("nw,nw->n", x, x)), 1e-12)[:, None])

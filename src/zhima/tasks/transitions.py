@@ -36,7 +36,10 @@ def with_transitions(logits: NDArray[np.float32], transitions: Transitions) -> N
 
 @lru_cache(maxsize=4)
 def _ratios(transitions: Transitions, tags: int) -> NDArray[np.float64]:
-    """P(after | before) / P(after). The tagger's scores already hold how common each tag is."""
+    """Return P(after | before) / P(after).
+
+    It is a ratio because the tagger's scores already hold how common each tag is.
+    """
     counts = np.zeros((tags, tags))
     for before, after, count in transitions:
         counts[before, after] = count

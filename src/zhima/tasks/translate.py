@@ -21,7 +21,7 @@ from zhima.text.tokenizer import Ids
 from zhima.text.windows import divide
 
 LONGEST_SENTENCE = 128  # tokens; a published translator takes a longer text by sentences
-TRANSLATION_PREFIX = re.compile(r"\s*translate\b[^:\n]{1,60}:\s*", re.IGNORECASE)  # as T5 is told to
+TRANSLATION_PREFIX = re.compile(r"\s*translate\b[^:\n]{1,60}:\s*", re.IGNORECASE)  # T5's instruction
 
 
 def with_prefix(prefix: str | None, text: str) -> str:
@@ -61,12 +61,13 @@ class Translate(Task[str, Translation]):
                 text = part if isinstance(part, str) else self.tokenizer.text(next(written))
                 edges = texts[-1][-1:], text[:1]
                 gap = all(edge.strip() for edge in edges) and not any(map(_is_chinese, edges))
-                texts.append(" " * gap + text or texts.pop())
+                if text:  # an empty one is skipped, so that the next gap depends on the text before it
+                    texts.append(f" {text}" if gap else text)
             results.append(Translation("".join(texts).strip()))
         return results
 
     def write(self, sources: Sequence[Ids]) -> list[list[int]]:
-        """Write the tokens of each source's target."""
+        """Generate the target tokens for each source."""
         limits = list(map(self._limit, sources))
         written = self.backend.translate(sources, limits, self.options) if sources else []
         if self.tokenizer.generation and not self.scoring:
@@ -77,9 +78,9 @@ class Translate(Task[str, Translation]):
         return written
 
     def _limit(self, source: Ids) -> int:
-        """The most tokens to write, with the one that ends the text."""
+        """Return the most tokens to write, including the one that ends the text."""
         config, asked = self.tokenizer.generation, self.options.max_new_tokens
-        if config is None:  # the paper has the first limit
+        if config is None:  # the input's length + 50 is the Transformer paper's limit
             words = len(source) - self.tokenizer.specials
             return asked or min(words + 50, 3 * words + 10)
         own = max(config.max_length - 1, 1) if config.max_length else self.windower.size
@@ -90,14 +91,17 @@ class Translate(Task[str, Translation]):
         return self.manifest.prefix if self.options.prefix is None else self.options.prefix
 
     def _parts(self, text: str) -> list[Ids | str]:
-        """Sources to translate, and line ends to keep. Only a translation may go by sentences."""
+        """Divide a text into sources to translate and line ends to keep.
+
+        Only a translation may be split into sentences.
+        """
         if not text.strip():
             return []
         tokenizer, prefix, longest = self.tokenizer, self.prefix, self.manifest.longest_source
         (whole,) = tokenizer.sources([with_prefix(prefix, text)])
         as_published = tokenizer.generation and not self.manifest.columns
-        if as_published and (told := TRANSLATION_PREFIX.match(with_prefix(prefix, text))):
-            prefix, text, longest = told[0], told.string[told.end() :], LONGEST_SENTENCE
+        if as_published and (instruction := TRANSLATION_PREFIX.match(with_prefix(prefix, text))):
+            prefix, text, longest = instruction[0], instruction.string[instruction.end() :], LONGEST_SENTENCE
         if longest and len(whole) > longest and not self.truncate:
             return self._sentences(text, prefix, longest)
         source = tokenizer.framed(whole, self.truncate)
@@ -109,10 +113,10 @@ class Translate(Task[str, Translation]):
         return [source] if len(whole) else []
 
     def _sentences(self, text: str, prefix: str | None, longest: int) -> list[Ids | str]:
-        """A sentence that is still too long is divided evenly."""
+        """Split a text into sentences and line ends. A sentence that is still too long is divided evenly."""
         tokenizer, parts = self.tokenizer, list[Ids | str]()
         (start,) = tokenizer.sources([(prefix or "").strip()])
-        if tokenizer.generation:  # which has learned longer sentences than any one file holds
+        if tokenizer.generation:  # a published model has learned longer sentences than any one file holds
             longest = self.windower.size - tokenizer.specials
         room = max(longest - len(start), 1)
         for line in re.split(r"(\s*\n\s*)", text):

@@ -35,6 +35,8 @@ _RATES = "control-rates"  # the folder of the runs that choose a control's rate
 
 @dataclass(frozen=True)
 class Arm:
+    """One of the compared ways to pretrain: a recipe, a config file, or both."""
+
     name: str
     config: Path | None
     settings: dict[str, Any]
@@ -44,7 +46,10 @@ class Arm:
 def run_comparison(
     corpus: Any, dev: Any, arms: list[Arm], task: Downstream, seeds: int, launch: Launch
 ) -> dict[str, Any]:
-    """The settings and files are checked before the first run."""
+    """Pretrain and fine-tune every arm and its control, and save the scores.
+
+    The settings and files are checked before the first run.
+    """
     out, warned = launch.out, set[str]()
     command = _command(corpus, dev, arms, task, seeds)
     launch = replace(launch, invocation=Invocation(comparison=command))
@@ -62,24 +67,26 @@ def run_comparison(
 
     def begin(name: str) -> Launch:
         note(f"Run {names.index(name) + 1} of {len(names)}: {name}" if name in names else f"Trying {name}")
-        tell = launch.callback
-        callback = tell and (lambda record: tell({"run": name, **record}))
+        user_callback = launch.callback
+        callback = user_callback and (lambda record: user_callback({"run": name, **record}))
         return replace(launch, out=out / name, callback=callback, started=time.monotonic())
 
     baseline, rows = [task.tfidf()], []
     for arm in arms:
         summaries, answers = {}, {model: list[list[str]]() for model in _MODELS}
         for model in _MODELS:
-            first = begin(f"{arm.name}/{model}")
+            pretraining = begin(f"{arm.name}/{model}")
             with only_new_warnings(warned):
                 control = model == "control"
-                summaries[model] = run_pretraining(corpus, dev, arm.config, arm.settings, first, control)
+                summaries[model] = run_pretraining(
+                    corpus, dev, arm.config, arm.settings, pretraining, control
+                )
             rates = _control_rates(task, arm, launch, begin, warned) if control else {}
             lr = min(rates, key=rates.__getitem__, default=None)
             for seed in range(seeds):
-                second = begin(f"{arm.name}/{model}-seed-{seed}")
+                fine_tuning = begin(f"{arm.name}/{model}-seed-{seed}")
                 with only_new_warnings(warned):
-                    answers[model].append(task.fine_tuned(first.out, seed, second, lr))
+                    answers[model].append(task.fine_tuned(pretraining.out, seed, fine_tuning, lr))
         rows.append(
             {
                 "name": arm.name,
@@ -122,7 +129,7 @@ def _control_rates(
 
 
 def arms_of(recipes: Sequence[str | Recipe], configs: Sequence[Path], given: Mapping[str, Any]) -> list[Arm]:
-    """One for each recipe or config, or for each pair of them."""
+    """Make an arm for each recipe or config, or for each pair of them."""
     if not (recipes or configs):
         raise SettingsError("Name what to compare, with --recipe or --config, once for each.")
     arms = [
@@ -143,7 +150,7 @@ def arms_of(recipes: Sequence[str | Recipe], configs: Sequence[Path], given: Map
 
 
 def _command(corpus: Any, dev: Any, arms: list[Arm], task: Downstream, seeds: int) -> str | None:
-    """The line that repeats a comparison. There is none if a recipe was given as a Python object."""
+    """Return the command line that repeats a comparison, or None if a recipe was given as a Python object."""
     settings = dict(arms[0].settings) | ({} if dev is None else {"dev": dev})
     del settings["recipe"]
     recipes = [arm.settings["recipe"] for arm in arms]
@@ -160,6 +167,7 @@ def _command(corpus: Any, dev: Any, arms: list[Arm], task: Downstream, seeds: in
 
 
 def _share_budget(arms: list[Arm], corpus: Any, dev: Any) -> None:
+    """Give every arm the same budget. With `steps`, that means the same number of tokens."""
     settled = []
     for arm in arms:
         plan = plan_for(corpus, arm.config, arm.settings | data_settings(dev=dev))
@@ -174,7 +182,7 @@ def _share_budget(arms: list[Arm], corpus: Any, dev: Any) -> None:
         )
     for arm, own in zip(arms, settled, strict=True):
         arm.settings.update(budget)
-        if "steps" in budget:  # a larger step makes for fewer
+        if "steps" in budget:  # an arm with more tokens a step takes fewer steps
             ratio = settled[0].length * settled[0].batch_size / (own.length * own.batch_size)
             arm.settings["steps"] = math.ceil(budget["steps"] * ratio)
 
@@ -187,7 +195,10 @@ def _stored_version(out: Path) -> int | None:
 
 
 def _keep_version_1(out: Path) -> None:
-    """Its scores are of other runs, with one control for all, so the new ones do not stand in for them."""
+    """Move the results of version 1 into a subfolder.
+
+    They are of other runs, with one control for all, so the new ones do not replace them.
+    """
     (kept := out / "version-1").mkdir(exist_ok=True)
     for path in (out / REPORT, out / _RESULT):
         if path.exists() and not (path.name == REPORT and is_someone_elses(path)):

@@ -34,7 +34,10 @@ Answers = Sequence[Sequence[str]]  # each seed's label for each test row
 
 
 class Downstream:
-    """With no `test`, some of `data` is set aside. No run learns from those rows or stops by them."""
+    """The classification task that models are compared on.
+
+    With no `test`, some of `data` is set aside, and no run learns from those rows or stops by them.
+    """
 
     @rank_zero_only()
     def __init__(self, data: Any, test: Any, settings: Mapping[str, Any]) -> None:
@@ -71,10 +74,13 @@ class Downstream:
         self._score_on(scored)
 
     def for_validation(self) -> Self | None:
-        """The same task within the rows to learn, so that a choice made on it never sees a scored row."""
+        """Return the same task split within the training rows, or None if they are too few.
+
+        A choice made on it never sees a scored row.
+        """
         inner = copy.copy(self)
         inner._score_on(inner._set_aside())
-        # These files are read by the columns of the user's own, which the rows have now lost.
+        # These two files are read by the user's column names, which the rows have now lost.
         inner.settings = {key: x for key, x in inner.settings.items() if key not in ("dev", "unlabelled")}
         return inner if inner.inputs else None
 
@@ -95,25 +101,32 @@ class Downstream:
         return [rows[i] for i in sorted(held)]
 
     def fine_tuned(self, model: Path, seed: int, launch: Launch, lr: float | None = None) -> list[str]:
+        """Fine-tune `model`, and return its label for each scored row."""
         return [result.label for result in self.predictions(model, seed, launch, lr)]
 
     def predictions(self, model: Path, seed: int, launch: Launch, lr: float | None = None) -> list[Any]:
+        """Fine-tune `model`, and return its full result for each scored row."""
         settings = {**self.settings, "model": model, "seed": seed} | ({"lr": lr} if lr else {})
         run_training(self.data, None, None, settings, launch)
         task = open_backend(find(launch.out), launch.device, launch.threads).task(Options()).for_scoring()
         return list(task.predict(self.inputs))
 
     def brier(self, predictions: Sequence[Any]) -> float:
-        """The squared error of the probabilities. On few rows it is steadier than accuracy."""
+        """Return the Brier score, the squared error of the probabilities.
+
+        On few rows it is steadier than accuracy.
+        """
         return statistics.fmean(
             sum(p * p for p in result.scores.values()) - 2 * result.scores.get(label, 0) + 1
             for result, label in zip(predictions, self.labels, strict=True)
         )
 
     def tfidf(self) -> list[str]:
+        """Return the TF-IDF baseline's label for each scored row."""
         return tfidf_labels([x for x, _ in self.learned], [label for _, label in self.learned], self.inputs)
 
     def scores(self, answers: Answers) -> dict[str, Any]:
+        """Compute accuracy and macro F1: each seed's, their mean and their standard deviation."""
         evaluations, scores = [evaluate_labels("classify", self.labels, own) for own in answers], {}
         for metric in ("accuracy", "macro_f1"):
             each = [getattr(x, metric) for x in evaluations]
@@ -129,7 +142,7 @@ class Downstream:
 
 
 def paired_interval(differences: NDArray[np.float64], copies: Groups) -> tuple[float, float]:
-    """A 95% interval for the mean of each row's difference, from -1 to 1, counting `copies` together.
+    """Return a 95% interval for the mean of the rows' differences (-1 to 1), counting `copies` as one group.
 
     Two models can agree on a few rows by luck, so one more group is imagined that each of them wins.
     """

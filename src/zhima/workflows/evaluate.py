@@ -24,7 +24,7 @@ _PYTHON_ONLY = "top_k", "minus_one"
 def evaluate(
     model: Backend, record: Record | None, data: object, asked: Reading, options: Options, page: Path | None
 ) -> Any:
-    """Score a model on `data`. Rows that its `record` has, and their near-copies, are scored apart."""
+    """Score a model on `data`. Rows that its `record` has, and their near-copies, are scored separately."""
     task = model.task(options).for_scoring()
     rows = read_and_report(data, task.reading(asked), model.manifest.columns)
     labels, results = task.labels_of(rows), []
@@ -53,7 +53,7 @@ def evaluate(
 
 
 def _command(model: str, data: object, given: dict[str, Any]) -> str:
-    """The line that repeats an evaluation: for the shell, unless a setting has no flag."""
+    """Return the shell command that repeats an evaluation, or the Python call if a setting has no flag."""
     file = os.fspath(data) if isinstance(data, str | os.PathLike) else "DATA"
     if given.keys() & _PYTHON_ONLY:
         keywords = ", ".join(f"{name}={x!r}" for name, x in given.items())

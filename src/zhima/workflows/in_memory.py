@@ -49,12 +49,12 @@ class Predictor:
     encoder: Encoder
 
     def logits(self, inputs: Sequence[Input]) -> Logits:
-        """[vectors, the labels of `encoder.task`], calibrated."""
+        """Return calibrated logits, [vectors, the labels of `encoder.task`]."""
         parts = [logits for _, logits in self._read(inputs)]
         return np.concatenate([np.zeros((0, len(self.encoder.task.labels)), np.float32), *parts])
 
     def predict(self, inputs: Sequence[Input]) -> list[Any]:
-        """The task's own result for each input."""
+        """Return the task's own result for each input."""
         results: list[Any] = []
         for reads, logits in self._read(inputs):
             results += map(self.encoder.task.result, reads, apart(logits, [read.pieces for read in reads]))
@@ -69,7 +69,10 @@ class Predictor:
 
 
 class Fitted(NamedTuple):
-    """The `outcome` has the out-of-fold scores. It holds every view's vectors, so keep it only if needed."""
+    """The result of `fit`.
+
+    `outcome` has the out-of-fold scores, and also every view's vectors, so keep it only if needed.
+    """
 
     predictor: Predictor
     outcome: Outcome
@@ -113,7 +116,7 @@ def fit(
         outcome = _at_strength(encoders, problem, budget, strength)
 
     encoder = outcome.winner.encoder
-    calibrates = settings.calibrate and split.honest
+    calibrates = settings.calibrate and split.has_unseen_rows
     dataset = Dataset.of(encoder.task, problem, data.places, split, calibrates, units)
     _set_head(outcome, dataset)
     assert isinstance(encoder, SharedEncoder)
@@ -132,7 +135,7 @@ def _problem(
     labels = task.labels_of(data)
     if task.loss == "squared_error":
         labels = list(map(units.standardised, labels))
-    split = Split([*range(count)], [], [], count, honest=False)
+    split = Split([*range(count)], [], [], count, has_unseen_rows=False)
     if count >= FEWEST_SCORED:
         learned = record.learned if (record := source and source.record()) else NOTHING
         with suppress(DataError):  # the rows are all copies of one text, so none can be held out
@@ -171,7 +174,7 @@ def _at_strength(encoders: Sequence[Encoder], problem: Problem, budget: Budget, 
 
 
 def _set_head(outcome: Outcome, dataset: Dataset) -> None:
-    """Fit the winner on all rows, and put into its model what the out-of-fold scores say."""
+    """Fit the winner on all rows, and calibrate its model by the out-of-fold scores."""
     winner, encoder, task = outcome.winner, outcome.winner.encoder, dataset.task
     encoder.set_head(*winner.scaler.to_layer(winner.on_all_rows()))
     temperature, changes = 1.0, dict[str, Any]()

@@ -32,10 +32,11 @@ _CHARACTERS_AT_ONCE = 1 << 16
 
 
 def evaluate_text(model: TorchBackend, data: Any, reading: TextReading, stride: int | None) -> Any:
+    """Compute a language model's loss and perplexity on a text."""
     likelihood = Likelihood(model)
     stride, encoder = likelihood.stride(stride), likelihood.encoder
     note(f"{model.name} has no task, so it is scored as a language model.")
-    ids, rare, words = _tokenised(_pieces(_blocks(data, reading)), encoder)
+    ids, rare, words = _tokenised(_chunks(_blocks(data, reading)), encoder)
     spans, at_once = likelihood.spans(len(ids), stride), token_budget(likelihood.backbone)
     nats, tokens, unknown = 0.0, 0, 0
     with progress("Scoring") as show:
@@ -66,11 +67,15 @@ def _exp(nats: float) -> float | None:
 
 
 def _blocks(data: Any, reading: TextReading) -> Iterator[str]:
-    """A text file as it is written, as other tools score it. Anything else as pretraining reads it."""
-    said = reading.model_dump()
+    """Yield the text to score.
+
+    A plain text file is read as written, as other tools score it. Anything else is read as pretraining reads
+    it.
+    """
+    options = reading.model_dump()
     if isinstance(data, str | os.PathLike) and not os.path.isdir(os.path.expanduser(data)):  # noqa: PTH111, PTH112
         with open_file(os.fsdecode(data)) as file:
-            table = read_table(file, Reading(**said), Wanted(prose=True, words=True))
+            table = read_table(file, Reading(**options), Wanted(prose=True, words=True))
             if table.format == PLAIN:
                 for warning in table.warnings:
                     warn(warning)
@@ -78,13 +83,16 @@ def _blocks(data: Any, reading: TextReading) -> Iterator[str]:
                 return
         if os.fsdecode(data) == "-":
             raise DataError(f"it holds {table.format}. Give that as a file, or send plain text.", file.name)
-    documents = Documents(data, CorpusReading(**said))
+    documents = Documents(data, CorpusReading(**options))
     documents.report(hint=False)
     yield from (paragraph.text + "\n" for paragraph in documents.paragraphs())
 
 
-def _pieces(blocks: Iterable[str]) -> Iterator[str]:
-    """No token runs on from a word into the space after it, so these have the tokens of the whole."""
+def _chunks(blocks: Iterable[str]) -> Iterator[str]:
+    """Regroup the text into chunks that end at the end of a word.
+
+    No token runs on into the space after a word, so the chunks have the same tokens as the whole.
+    """
     text = ""
     for block in blocks:
         if len(text := text + block) >= _CHARACTERS_AT_ONCE:

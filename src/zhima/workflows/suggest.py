@@ -54,7 +54,7 @@ def suggest(
     labels = list(trained.labels or sorted(data.summary["labels"]))
 
     def attach(checkpoint: Checkpoint) -> None:
-        if not trained.task:  # with no labels yet, the head only says what to read
+        if not trained.task:  # with no labels yet, this placeholder head only decides which vectors are read
             attach_head(checkpoint, replace(data, summary={"labels": labels or ["x"]}), Settings())
 
     encoder = Encoder(view, checkpoint, attach, device)
@@ -90,7 +90,7 @@ def suggest(
 
 
 def _new_rows(data: Labelled[Any], checkpoint: Checkpoint) -> list[Input]:
-    """The unlabelled texts that neither the files nor the model have a label for."""
+    """Return the unlabelled texts that neither the files nor the model have a label for."""
     texts, source = distinct(data.unlabelled, data.inputs), checkpoint.source
     learned = rows_in(texts, record.learned) if (record := source and source.record()) else set()
     if len(learned) == len(texts):

@@ -7,7 +7,7 @@ from zhima.text.sentences import CHINESE
 
 
 def tfidf_labels(inputs: Sequence[Input], labels: Sequence[str], asked: Sequence[Input]) -> list[str]:
-    """The labels that it gives `asked`, once it has learned the others."""
+    """Fit on `inputs` and `labels`, and return the predicted labels of `asked`."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline, make_union
     from sklearn.svm import LinearSVC

@@ -27,7 +27,10 @@ def describe_groups(texts: Sequence[str], vectors: Vectors, groups: Groups) -> l
 
 
 def _keywords(texts: Sequence[str], groups: Groups) -> list[list[str]]:
-    """Rank words by p log(p / q), where p is the share of the group's texts that have one, and q of all."""
+    """Find each group's keywords.
+
+    Rank words by p log(p / q), where p is the share of the group's texts that have one, and q of all.
+    """
     matrix, words = word_matrix(texts)
     overall, allowed = np.asarray(matrix.mean(0)).ravel(), np.array(list(map(could_be_keyword, words)))
     found = []

@@ -38,10 +38,13 @@ def check_out(out: Path, source: object, overwrite: bool) -> None:
 def read_rows(
     source: object, reading: Reading, count: int | None, out: Path | None
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """Give each row's own cells, and its text, which may be "". Refuses rows that cannot be clustered so."""
+    """Read each row's own cells, and its text, which may be "".
+
+    Refuses data that does not suit `count` or `out`.
+    """
     rows, texts = [], []
     for entry in read_entries(source, reading, None, lenient=False):
-        item = cast(Input, entry.item)  # a row's fault has been raised
+        item = cast(Input, entry.item)  # with lenient=False, a faulty row has raised already
         text = f"{item.text} {item.pair}" if item.pair else item.text
         rows.append(_own_cells(entry, item))
         texts.append("" if is_empty_text(text) else text)
@@ -56,7 +59,7 @@ def read_rows(
 
 
 def _own_cells(entry: Entry, item: Input) -> dict[str, Any]:
-    """A row's columns. Its text gets a title where it has none, so that the file can be read back."""
+    """Return a row's columns. Its text gets a title where it has none, so that the file can be read back."""
     cells = users_cells(entry.cells, [GROUP], [entry.group_column] if entry.group_column else [])
     if not (entry.origin and entry.columns) or entry.origin.cells is not None or "text" in cells:
         return cells

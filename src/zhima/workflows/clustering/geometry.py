@@ -13,14 +13,14 @@ from zhima.workflows.clustering.words import Sparse
 Vectors = NDArray[np.float32]  # [texts, width]
 Groups = NDArray[np.intp]  # [texts]
 
-_MOST_NEIGHBOURS, _NEIGHBOURS_BY_ROOT = 20, 0.7  # a small file has 0.7 √texts
+_MOST_NEIGHBOURS, _NEIGHBOURS_BY_ROOT = 20, 0.7  # a small file has 0.7 √texts neighbours for each text
 _WORDS_WEIGHT = 0.3  # of the cosine by TF-IDF, beside that of the vectors
-_FAINT_WEIGHT = 0.02  # of the edges between all texts, beside those between neighbours
+_BACKGROUND_WEIGHT = 0.02  # of the edges between all texts, beside those between neighbours
 _ROWS_AT_ONCE, _MOST_ROWS_DENSE, _SPARE_EIGENVECTORS = 512, 600, 10
 
 
 def directions(vectors: Vectors) -> Vectors:
-    """Unit vectors from the texts' mean, so that what all the texts share plays no part."""
+    """Centre the vectors and normalise them, so that what all the texts share plays no part."""
     x = normalize(np.asarray(vectors, np.float32))
     x -= x.mean(0)
     return np.asarray(normalize(x, copy=False))
@@ -31,7 +31,7 @@ def principal_components(x: Vectors, count: int) -> Vectors:
 
 
 def membership(groups: Groups) -> Sparse:
-    """[groups, texts], which sums each group's rows of whatever it multiplies."""
+    """Return the indicator matrix [groups, texts], which sums each group's rows of whatever it multiplies."""
     return sparse.csr_matrix((np.ones(len(groups), np.float32), (groups, np.arange(len(groups)))))
 
 
@@ -56,19 +56,21 @@ def neighbour_graph(x: Vectors, tfidf: Sparse | None) -> Sparse:
 
 
 def spectral_embedding(graph: Sparse, x: Vectors, width: int, rng: np.random.Generator) -> Vectors:
-    """The leading eigenvectors of the normalised graph, the smoothest first (Ng, Jordan and Weiss 2001).
+    """Return the normalised graph's leading eigenvectors, the smoothest first (Ng, Jordan and Weiss 2001).
 
     Near-copies make islands in the graph, which say nothing of one another. So every two texts also get a
     faint edge, of 1 + their cosine in `x`. Those edges have a low rank, and are never written out.
     """
     rows = len(x)
-    faint = np.hstack([np.ones((rows, 1)), x]) * math.sqrt(_FAINT_WEIGHT * graph.sum()) / rows
-    scale = (graph @ np.ones(rows) + faint @ faint.sum(0))[:, None] ** -0.5
-    graph, faint = graph.multiply(scale).multiply(scale.T).tocsr(), scale * faint
+    background = np.hstack([np.ones((rows, 1)), x]) * math.sqrt(_BACKGROUND_WEIGHT * graph.sum()) / rows
+    scale = (graph @ np.ones(rows) + background @ background.sum(0))[:, None] ** -0.5
+    graph, background = graph.multiply(scale).multiply(scale.T).tocsr(), scale * background
     if rows <= _MOST_ROWS_DENSE:
-        _, vectors = np.linalg.eigh(graph.toarray() + faint @ faint.T)
+        _, vectors = np.linalg.eigh(graph.toarray() + background @ background.T)
     else:
-        both = LinearOperator((rows, rows), lambda v: graph @ v + faint @ (faint.T @ v), dtype=float)
+        operator = LinearOperator(
+            (rows, rows), lambda v: graph @ v + background @ (background.T @ v), dtype=float
+        )
         wanted = width + _SPARE_EIGENVECTORS  # Lanczos may pass over one of several that are nearly equal
-        _, vectors = eigsh(both, wanted, which="LA", tol=1e-4, v0=rng.standard_normal(rows))
+        _, vectors = eigsh(operator, wanted, which="LA", tol=1e-4, v0=rng.standard_normal(rows))
     return np.asarray(vectors[:, ::-1][:, :width], np.float32)

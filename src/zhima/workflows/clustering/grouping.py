@@ -47,10 +47,10 @@ def find_groups(
 
     groups = np.zeros(len(x), np.intp)
     groups[sample] = found
-    rest, middles = np.setdiff1d(firsts, sample), centres(x[sample], found)
+    rest, centroids = np.setdiff1d(firsts, sample), centres(x[sample], found)
     for start in range(0, len(rest), _ROWS_AT_ONCE):
         rows = rest[start : start + _ROWS_AT_ONCE]
-        groups[rows] = (x[rows] @ middles.T).argmax(1)
+        groups[rows] = (x[rows] @ centroids.T).argmax(1)
     return _numbered_by_size(groups[firsts][copies])
 
 
@@ -88,7 +88,10 @@ def _choose_count(partition: Callable[[int], Groups], most: int, x: Vectors, gra
 
 
 def silhouette(x: Vectors, groups: Groups) -> float:
-    """The mean silhouette by cosine distance. Sums of unit vectors give it with no pairwise distances."""
+    """Return the mean silhouette by cosine distance.
+
+    Sums of unit vectors give it with no pairwise distances.
+    """
     rows, sizes = np.arange(len(x)), np.bincount(groups)
     totals = sizes - x @ (membership(groups) @ x).T  # of the distances from each row to each group's rows
     inside = totals[rows, groups] / np.maximum(sizes[groups] - 1, 1)
@@ -99,13 +102,16 @@ def silhouette(x: Vectors, groups: Groups) -> float:
 
 
 def modularity(graph: Sparse, groups: Groups) -> float:
-    """The share of the graph's weight that lies inside groups, less what chance would put there."""
+    """Return the share of the graph's weight that lies inside groups, less what chance would put there."""
     members = membership(groups)
     shares = (members @ graph @ members.T).toarray() / graph.sum()
     return float(np.trace(shares) - np.square(shares.sum(1)).sum())
 
 
 def _numbered_by_size(groups: Groups) -> Groups:
-    """Of two groups of one size, the one that starts earlier comes first."""
+    """Renumber the groups from 1, the largest first.
+
+    Of two of one size, the one that starts earlier comes first.
+    """
     _, starts, inverse, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
     return np.lexsort((starts, -sizes)).argsort()[inverse] + 1

@@ -58,7 +58,7 @@ def embed(texts: Sequence[str], model: str | None, device: torch.device) -> Vect
     """Read each different text once, through the cache that `train` and `suggest` use."""
     places = {text: i for i, text in enumerate(dict.fromkeys(texts))}
     vectors = _vectors(list(map(Input, places)), model, device)
-    gc.collect()  # the model's memory, which reference cycles may hold
+    gc.collect()  # frees the model, which reference cycles may still hold
     return vectors if len(places) == len(texts) else vectors[[places[text] for text in texts]]
 
 
@@ -67,7 +67,7 @@ def _vectors(inputs: list[Input], model: str | None, device: torch.device) -> Ve
     view = View(model=model) if model else quick_view(data)
 
     def attach(checkpoint: Checkpoint) -> None:
-        if checkpoint.manifest.task != data.task:  # the head only says what to read
+        if checkpoint.manifest.task != data.task:  # this placeholder head only decides which vectors are read
             attach_head(checkpoint, data, Settings())
 
     encoder = Encoder(view, open_checkpoint(view.model), attach, device)

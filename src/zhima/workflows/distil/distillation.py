@@ -39,8 +39,8 @@ from zhima.workflows.train.rows import Split
 from zhima.workflows.train.topic import SCORES_TO_MEASURE, TopicMeter
 
 _ROWS_WANTED, _MOST_COPIES, _EPOCHS = 60_000, 10, 4
-_RATE_AFTER_CUT = 3  # times fine-tuning's: the layers that are left have further to move
-_TIME_FOR_TEACHING = 0.35  # of what is left
+_RATE_AFTER_CUT = 3  # times the fine-tuning rate, since the layers that are left have further to move
+_TIME_FOR_TEACHING = 0.35  # the share of the time that is left
 _MOST_STATE_NUMBERS = 1 << 28
 
 
@@ -61,29 +61,30 @@ class Distillation(LabelledJob):
             settings = with_static_defaults(settings)
         self.read(rows, None if dev is None else read_transfer(dev, settings, self.teacher, scored=True))
         self.start_from(teacher)
-        if not settings.static:  # that one is made from the teacher, with rounding that goes by the threads
+        # A static student is computed from the teacher, and its rounding varies with the threads.
+        if not settings.static:
             self.base = zlib.crc32(str(self.checkpoint.fingerprint()).encode(), self.base or 0)
         self.teacher, self.student = (TorchBackend(x, self.device) for x in (teacher, self.checkpoint))
         settings = settings.filled(held_out=defaults.held_share(rows))
-        self.split, self.held, self.trained = _divided(self, settings)
+        self.split, self.held, self.trained = _split_rows(self, settings)
         self.inputs = [rows.inputs[row] for row in self.trained]
-        self.settings = _filled(settings, self.teacher, self.student, self.inputs)
+        self.settings = _with_defaults(settings, self.teacher, self.student, self.inputs)
 
     @contextmanager
     def batches(self, stop: Stop) -> Iterator[Batches]:
         settings, student, network = self.settings, self.student, self.checkpoint.network
         rows = _shuffled(self.inputs, settings.seed)
         rows += noisy_copies(self.inputs, settings.copies or 0, settings.seed)
-        before = self.remembered  # the clock may have cut both short, and a resumed run must do the same
+        before = self.remembered  # time may have cut scoring and teaching short, and a resumed run must match
         self.evaluation = StudentEvaluation(
-            self.teacher, self, self.held, self.split.honest, before.get("scored"), stop
+            self.teacher, self, self.held, self.split.has_unseen_rows, before.get("scored"), stop
         )
         self.speeds = trial.rows_per_second([self.teacher, student], self.evaluation.inputs)
         self.taught, targets = self.group.on_rank_zero(
             lambda: self._teach(rows[: before.get("taught")], None if before else _TIME_FOR_TEACHING, stop)
         )
         if before:
-            self.clock.started = time.monotonic()  # the saved state has been charged for all this
+            self.clock.started = time.monotonic()  # the saved state already counts the time for this set-up
         student.release_backbone()
         self.objective = DistillationObjective(student.head_task(), network, targets, settings)
         reads = student.head_task().read(self.evaluation.inputs)
@@ -111,8 +112,11 @@ class Distillation(LabelledJob):
             "best_step": trainer.state.best_step,
             "seconds": round(self.clock.used, 1),
             **evaluation.verdict(scores["score"], settings.max_drop),
-            "teacher": {"model": teacher.name, **_facts(teacher, speeds[0], evaluation.teachers)},
-            "student": _facts(self.student, speeds[1], scores["score"]),
+            "teacher": {
+                "model": teacher.name,
+                **_size_speed_score(teacher, speeds[0], evaluation.teacher_score),
+            },
+            "student": _size_speed_score(self.student, speeds[1], scores["score"]),
             "seen_rows": self.split.seen,
             "summary": f"{evaluation.scored_by.capitalize()} {settings.describe(scores)}",
             **trainer.run.origin(),
@@ -129,15 +133,16 @@ class Distillation(LabelledJob):
         return self.having_learned(self.trained)
 
     def _teach(self, rows: list[Input], share: float | None, stop: Stop) -> tuple[int, list[Target]]:
+        """Have the teacher score the rows while time lasts. Returns how many it scored, and their targets."""
         teacher, settings = self.teacher, self.settings
-        theirs, ours = teacher.head_task(), self.student.head_task()
+        teacher_task, student_task = teacher.head_task(), self.student.head_task()
         # A student cut from its teacher keeps the head, so it can learn the very vectors that the head reads.
-        states = bool(not theirs.by_token and settings.state_weight and not settings.student)
+        states = bool(not teacher_task.by_token and settings.state_weight and not settings.student)
         states &= len(rows) * teacher.network.backbone.width < _MOST_STATE_NUMBERS
         done, parts = while_time_lasts(
             "The teacher reads",
             list(map(teacher.count_tokens, rows)),
-            lambda part: teach(teacher, theirs.read(rows[part]), ours.read(rows[part]), states),
+            lambda part: teach(teacher, teacher_task.read(rows[part]), student_task.read(rows[part]), states),
             self.clock,
             share,
             stop,
@@ -151,8 +156,11 @@ class Distillation(LabelledJob):
         return done, targets
 
 
-def _divided(job: LabelledJob, settings: CompressSettings) -> tuple[Split, list[int], list[int]]:
-    """Also the rows to score, of the dev file if there is one, and the rows to learn from."""
+def _split_rows(job: LabelledJob, settings: CompressSettings) -> tuple[Split, list[int], list[int]]:
+    """Split the rows.
+
+    Returns the split, the rows to score (the dev file's if there is one), and the rows to learn from.
+    """
     data = job.data
     count = sum(label is not None for label in data.labels) or len(data.inputs)
     labels = ["" if label is None else label for label in data.labels[:count]]
@@ -163,7 +171,7 @@ def _divided(job: LabelledJob, settings: CompressSettings) -> tuple[Split, list[
     return split, held, [*split.train, *range(count, len(data.inputs))]
 
 
-def _filled(
+def _with_defaults(
     settings: CompressSettings, teacher: TorchBackend, student: TorchBackend, rows: list[Input]
 ) -> CompressSettings:
     sample, backbone = rows[:: len(rows) // 500 + 1], student.network.backbone
@@ -183,7 +191,7 @@ def _filled(
     return settings if "keep" in settings.model_fields_set else settings.model_copy(update={"keep": "last"})
 
 
-def _facts(model: TorchBackend, speed: float, score: float) -> dict[str, float]:
+def _size_speed_score(model: TorchBackend, speed: float, score: float) -> dict[str, float]:
     size = sum(parameter.nbytes for parameter in model.network.parameters())
     return {"megabytes": size / 1e6, "rows_per_second": speed, "score": score}
 

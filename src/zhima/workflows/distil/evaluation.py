@@ -15,14 +15,15 @@ from zhima.trainer.settings import Scores
 from zhima.trainer.signals import Stop
 from zhima.workflows.train.job import LabelledJob
 
-_TIME_FOR_HELD = 0.05  # of what is left
+_TIME_FOR_HELD = 0.05  # the share of the time that is left
 _CAVEATS = {"agreement": " With no labels any disagreement is a loss; a labelled --dev is fairer."}
 
 
 class StudentEvaluation:
-    """With no labels, or no `fair` ones that the teacher has not learned, its answers serve as labels.
+    """Scores a student and its teacher on the same rows.
 
-    `count` repeats an earlier evaluation of that size.
+    If there are no labels, or no rows that are new to the teacher (`fair` is False), the teacher's answers
+    serve as labels. `count` repeats an earlier evaluation of that size.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class StudentEvaluation:
             [file.labels[row] for row in rows[:done]] if labelled else list(map(task.as_label, found))
         )
         self.places = [file.places[row] for row in rows[:done]]
-        self.teachers = trial.score(task, self.inputs, self.labels, found)
+        self.teacher_score = trial.score(task, self.inputs, self.labels, found)
         self.scored_by = ("dev" if job.dev else "held-out") if labelled else "agreement"
 
     def score(self, student: TorchBackend) -> Scores:
@@ -64,11 +65,15 @@ class StudentEvaluation:
         return {**scores, "metric": self.metric, "score": scores[self.metric], "review": mistakes}
 
     def verdict(self, score: float, max_drop: float) -> dict[str, Any]:
-        drop, telling = round(100 * (self.teachers - score), 6), self.teachers > 0
-        if not telling:
+        """Compare the student's score with the teacher's, and warn of a large drop.
+
+        Returns fields for the manifest.
+        """
+        drop, informative = round(100 * (self.teacher_score - score), 6), self.teacher_score > 0
+        if not informative:
             warn(
-                f"The teacher itself has {shown(self.metric, self.teachers)} on these rows, so they cannot "
-                "show what the student has lost. Give typical, labelled rows with --dev."
+                f"The teacher itself has {shown(self.metric, self.teacher_score)} on these rows, so they "
+                "cannot show what the student has lost. Give typical, labelled rows with --dev."
             )
         elif drop > max_drop:
             warn(
@@ -77,4 +82,4 @@ class StudentEvaluation:
                 f"{_CAVEATS.get(self.scored_by, '')}"
             )
         scoring = {"scored_by": self.scored_by, "scored_rows": len(self.inputs), "metric": self.metric}
-        return {**scoring, "drop": drop, "within_max_drop": drop <= max_drop if telling else None}
+        return {**scoring, "drop": drop, "within_max_drop": drop <= max_drop if informative else None}

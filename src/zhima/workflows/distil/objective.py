@@ -23,19 +23,25 @@ _VECTORS_FITTED, _RIDGE = 4096, 1e-2
 
 @torch.inference_mode()
 def teach(
-    teacher: TorchBackend, theirs: Sequence[Read[object]], ours: Sequence[Read[object]], states: bool
+    teacher: TorchBackend,
+    teacher_reads: Sequence[Read[object]],
+    student_reads: Sequence[Read[object]],
+    states: bool,
 ) -> list[Target]:
-    """A target is the teacher's logits for each vector, followed by the vector itself if `states`."""
+    """Make the student's targets.
+
+    Each is the teacher's logits for a vector, followed by the vector itself if `states`.
+    """
     head = teacher.network.classifier
     assert head
-    pieces = [piece for read in theirs for piece in read.pieces]
+    pieces = [piece for read in teacher_reads for piece in read.pieces]
     found = piece_vectors(
         teacher.network.backbone,
         pieces,
         head.info.pooling,
         lambda x: torch.cat([head(x), x], 1) if states else head(x),
     )
-    groups = [read.pieces for read in ours]
+    groups = [read.pieces for read in student_reads]
     if head.info.pooling is None:
         if pointer := teacher.head_task().loss == "pointer":
             _check_same_windows(pieces, [piece for group in groups for piece in group])
@@ -43,7 +49,7 @@ def teach(
         return [
             Target([piece], target, 1 if pointer else piece.vectors)
             for group, rows in zip(
-                groups, apart(found.cpu().numpy(), [x.pieces for x in theirs]), strict=True
+                groups, apart(found.cpu().numpy(), [x.pieces for x in teacher_reads]), strict=True
             )
             if len(rows) == sum(piece.vectors for piece in group)
             for piece, target in zip(group, apart(rows, [[piece] for piece in group]), strict=True)
@@ -51,15 +57,18 @@ def teach(
     return list(map(Target, groups, apart(found.cpu().numpy(), groups)))
 
 
-def _check_same_windows(theirs: Sequence[Piece], ours: Sequence[Piece]) -> None:
+def _check_same_windows(teacher_pieces: Sequence[Piece], student_pieces: Sequence[Piece]) -> None:
     a, b = (
-        [(x.windows[0].ids.tobytes(), np.asarray(x.rows).tobytes()) for x in side] for side in (theirs, ours)
+        [(x.windows[0].ids.tobytes(), np.asarray(x.rows).tobytes()) for x in side]
+        for side in (teacher_pieces, student_pieces)
     )
     if a != b:
         raise ModelError("Answers are spans of tokens, so a --student for qa needs its teacher's tokenizer.")
 
 
 class DistillationObjective(HeadObjective):
+    """The divergence from the teacher's logits, plus the distance to its vectors if the targets have them."""
+
     def __init__(
         self,
         task: HeadTask[Any, Any, Any],
@@ -71,7 +80,7 @@ class DistillationObjective(HeadObjective):
         super().__init__(task, network, network.classifier, targets, lm_weight=0)
         self.temperature, self.outputs = settings.temperature, len(self.head.labels)
         spread = np.concatenate([target.values for target in targets[:_VECTORS_FITTED]]).var(0) + 1e-12
-        self.unit = float(spread[0])  # of a regressor's values, squared
+        self.unit = float(spread[0])  # the variance of a regressor's values
         if len(spread) > self.outputs:
             self.weights["state"], self.state_unit = (
                 settings.state_weight,
@@ -91,15 +100,17 @@ class DistillationObjective(HeadObjective):
             losses["state"] = F.mse_loss(vectors, y[:, self.outputs :], reduction="sum") / self.state_unit
         return losses
 
-    def _divergence(self, ours: Tensor, theirs: Tensor, targets: Sequence[Target]) -> Tensor:
-        """T² KL(teacher ‖ student) at temperature T, over whatever the task's own softmax runs over."""
+    def _divergence(
+        self, student_logits: Tensor, teacher_logits: Tensor, targets: Sequence[Target]
+    ) -> Tensor:
+        """Return T² KL(teacher ‖ student) at temperature T, over whatever the task's softmax runs over."""
         if self.task.loss == "squared_error":
-            return F.mse_loss(ours, theirs, reduction="sum") / self.unit
-        sides = [ours, theirs]
+            return F.mse_loss(student_logits, teacher_logits, reduction="sum") / self.unit
+        sides = [student_logits, teacher_logits]
         if self.task.loss == "binary_cross_entropy":  # a yes and a no for each label
             sides = [torch.stack([x, torch.zeros_like(x)], 1) for x in sides]
         elif self.task.loss == "pointer":
-            layout = Layout.of([len(target.values) for target in targets], ours.device)
+            layout = Layout.of([len(target.values) for target in targets], student_logits.device)
             sides = [layout.pad(x).masked_fill(~layout.filled[..., None], -1e9) for x in sides]
         log_q, log_p = ((x / self.temperature).log_softmax(1) for x in sides)
         return self.temperature**2 * F.kl_div(log_q, log_p, reduction="sum", log_target=True)

@@ -8,7 +8,7 @@ from zhima.trainer.settings import RunSettings, Scores
 
 
 class CompressSettings(RunSettings, Reading):
-    """`model` is the teacher."""
+    """The settings of a distillation run, in which `model` is the teacher."""
 
     activity = "Distilling"
     command = "compress TEACHER"
@@ -16,7 +16,7 @@ class CompressSettings(RunSettings, Reading):
     student: str | None = None
     layers: PositiveInt | None = None
     max_drop: NonNegativeFloat = 1.0  # in points
-    copies: NonNegativeInt | None = None  # noisy ones of each row, for the teacher to label too
+    copies: NonNegativeInt | None = None  # noisy copies of each row, for the teacher to label too
     temperature: PositiveFloat = 2.0
     state_weight: NonNegativeFloat = 1.0
     held_out: float | None = Field(default=None, gt=0, le=0.5)

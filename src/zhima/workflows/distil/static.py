@@ -21,21 +21,24 @@ _TOKENS_A_PASS = 1 << 15  # each pass makes a gradient of the whole table
 
 
 def static_student(teacher: Checkpoint, settings: CompressSettings) -> Checkpoint:
-    """It has the teacher's tokenizer, and starts from the principal components of its token vectors."""
-    theirs, task = teacher.network.backbone, head_task_named(teacher.manifest.task)
+    """Build a static student.
+
+    It has the teacher's tokenizer, and starts from the principal components of its token vectors.
+    """
+    teacher_backbone, task = teacher.network.backbone, head_task_named(teacher.manifest.task)
     if not (task and issubclass(task, TextTask)):
         raise ModelError(
             f"A static student reads one text as a whole, so it cannot learn {teacher.manifest.task}. "
             + _OTHERWISE
         )
-    if not isinstance(theirs, Stack | Static):
+    if not isinstance(teacher_backbone, Stack | Static):
         raise ModelError(
             f"A static student takes its teacher's vocabulary, and {teacher.name}, an ELMo, has none."
         )
-    config = validated(StaticConfig, {**settings.backbone, "vocab_size": theirs.config.vocab_size})
+    config = validated(StaticConfig, {**settings.backbone, "vocab_size": teacher_backbone.config.vocab_size})
     with torch.device("meta"):
         backbone = Static(config)
-    words = theirs.words.weight.detach() - theirs.words.weight.detach().mean(0)
+    words = teacher_backbone.words.weight.detach() - teacher_backbone.words.weight.detach().mean(0)
     words = words @ torch.linalg.eigh(words.T @ words).eigenvectors[:, -config.width :]
     words = torch.nn.functional.pad(words / words.std().clamp(min=1e-12), (0, config.width - words.shape[1]))
     bigrams = torch.zeros(config.buckets, config.width)
@@ -50,6 +53,7 @@ def static_student(teacher: Checkpoint, settings: CompressSettings) -> Checkpoin
 
 
 def check_single(inputs: Sequence[Input]) -> None:
+    """Refuse pairs of texts."""
     if any(item.pair is not None for item in inputs):
         raise ModelError(f"A static student cannot compare a pair of texts. {_OTHERWISE}")
 

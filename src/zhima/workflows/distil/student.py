@@ -43,7 +43,7 @@ def make_student(teacher: Checkpoint, settings: CompressSettings) -> Checkpoint:
 
 
 def _keep_layers(student: Checkpoint, count: int | None) -> None:
-    """Evenly spaced ones, from the first to the last; half of them by default."""
+    """Keep `count` evenly spaced layers, from the first to the last. The default is half of them."""
     backbone = student.network.backbone
     if not isinstance(backbone, Stack):
         raise ModelError(
@@ -55,6 +55,6 @@ def _keep_layers(student: Checkpoint, count: int | None) -> None:
         raise SettingsError(
             f"{student.name} has {len(blocks)} layers. Ask for fewer, or name a smaller --student."
         )
-    # Blocks go in whole periods, so that each kind of block keeps its places.
+    # Indices move to the right place in the period, so that each kind of block keeps its places.
     spaced = enumerate(map(round, np.linspace(0, len(blocks) - 1, count)))
     keep_layers(backbone, [i - (i - place) % backbone.period for place, i in spaced])

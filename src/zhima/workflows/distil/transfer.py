@@ -22,7 +22,10 @@ _DROPPED, _REPLACED, _SPLICED = 0.1, 0.1, 0.3
 
 
 def read_transfer(source: Any, asked: Reading, teacher: Backend, scored: bool) -> Labelled[Any]:
-    """Labelled rows come first, under the teacher's names for the labels. The rest have the label None."""
+    """Read the rows to distil on.
+
+    Labelled rows come first, under the teacher's names for the labels. The rest have the label None.
+    """
     manifest = teacher.manifest
     assert manifest.task
     reading, is_file = (
@@ -61,7 +64,10 @@ def read_transfer(source: Any, asked: Reading, teacher: Backend, scored: bool) -
 
 
 def noisy_copies(inputs: Sequence[Input], copies: int, seed: int) -> list[Input]:
-    """Words dropped, swapped or spliced from other rows: these show where the teacher changes its mind."""
+    """Make copies with words dropped, replaced, or spliced from other rows.
+
+    These show the student where the teacher's answer changes.
+    """
     rng = random.Random(seed)
     rows = [[_WORD.findall(f" {text}") for text in (x.text, x.pair or "")] for x in inputs] if copies else []
 

@@ -1,4 +1,4 @@
-"""Attention as the model computes it: these are the arguments of the kernel that predicts."""
+"""Recording attention as the model computes it, from the arguments of the kernel that prediction uses."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ class Call:
 
 
 class Recording(TorchFunctionMode):
+    """While active, records the first sequence of each call to `scaled_dot_product_attention`."""
+
     def __init__(self) -> None:
         self.calls: list[Call] = []
 
@@ -43,6 +45,7 @@ class Recording(TorchFunctionMode):
 
 
 def recorded(work: Callable[[], object]) -> list[Call]:
+    """Run `work`, and return the attention calls that it made."""
     with (recording := Recording()):
         work()
     return recording.calls
@@ -59,11 +62,15 @@ class Maps:
     blind: Tensor | None = None  # [Q]: queries that see nothing, whose output the model sets to zero
 
     def numbers_to_work_all(self) -> int:
+        """Count the numbers that the page needs in order to work through every head."""
         parts = (x for call in self.calls for x in (call.q, call.k, call.v, call.bias) if x is not None)
         return sum(x.numel() for x in parts)
 
     def data(self, worked: tuple[int, int] | None) -> dict[str, Any]:
-        """`worked` is the one layer and head whose vectors are kept. None keeps those of all."""
+        """Return the page's data.
+
+        `worked` is the one layer and head whose vectors are kept, or None to keep all.
+        """
         weights = torch.stack([call.weights for call in self.calls])
         if self.blind is not None:
             weights[:, :, self.blind] = 0
@@ -74,7 +81,7 @@ class Maps:
             "name": self.name,
             "queries": self.queries,
             "keys": self.keys,
-            "roots": _in_a_byte(weights).numpy(),
+            "roots": _quantised_roots(weights).numpy(),
             "worked": {f"{layer},{head}": self._vectors(self.calls[layer], head) for layer, head in heads},
         }
 
@@ -86,11 +93,12 @@ class Maps:
         return {name: x.numpy() for name, x in vectors.items() if x is not None}
 
 
-def _in_a_byte(weights: Tensor) -> Tensor:
-    """The root spends the 8 bits where most weights are, near zero.
+def _quantised_roots(weights: Tensor) -> Tensor:
+    """Quantise the square root of each weight to a byte.
 
-    Its steps are all finer than 0.01. So if the nearest one has other hundredths than the weight, the next
-    has the same, and the two decimals that a page shows are right.
+    The root spends the 8 bits near zero, where most weights are. Every step is finer than 0.01, so if the
+    nearest one rounds to other hundredths than the weight does, its neighbour is used, and the two decimals
+    that a page shows are right.
     """
     roots = (weights.sqrt() * 255).round()
     return (roots + (100 * weights).round() - (100 * (roots / 255) ** 2).round()).byte()

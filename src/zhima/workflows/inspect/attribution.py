@@ -11,6 +11,7 @@ _MOST_CLAIMS = 12
 
 
 def attribution(model: Backend, item: Input) -> dict[str, Any]:
+    """Leave out each word in turn, and return its effect on each claim of the prediction."""
     task = model.head_task(model.head_task().explained_with)
     sides = [text for text in (item.text, item.pair) if text is not None]
     words = [(side, a, b) for side, text in enumerate(sides) for a, b in places_of(Input(text)).tolist()]
@@ -38,7 +39,10 @@ def attribution(model: Backend, item: Input) -> dict[str, Any]:
 
 
 def _gap(text: str, side: int, start: int, end: int) -> Gap:
-    """A word goes with one of its spaces, unless that would join its neighbours."""
+    """Return the span to cut for a word.
+
+    It includes one of the word's spaces, unless that would join its neighbours.
+    """
     if text[end : end + 1].isspace() and not text[start - 1 : start].strip():
         return Gap(side, start, end + 1)
     return Gap(side, start - (end == len(text) and text[start - 1 : start].isspace()), end)

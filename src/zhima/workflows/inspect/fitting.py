@@ -13,7 +13,10 @@ MOST_TOKENS = 256  # a page grows with the square
 
 
 def fitted(model: Backend, item: Input, truncate: int | None) -> Input:
-    """The texts themselves are cut, so that leaving one word out lets no other in."""
+    """Cut an input to one window, or refuse it.
+
+    The texts themselves are cut, so that leaving one word out lets no other in.
+    """
     sides, most = model.windower.tokenizer.tokens(item), min(MOST_TOKENS, model.windower.size)
     if not any(sides) or not (found := windows(model, item)):
         raise DataError("The model finds no token in the text, so there is nothing to inspect.")
@@ -35,7 +38,10 @@ def fitted(model: Backend, item: Input, truncate: int | None) -> Input:
 
 
 def windows(model: Backend, item: Input) -> list[Window]:
-    """As the model's task reads them. A translator has the longer of its two sequences."""
+    """Return an input's windows as the model's task reads them.
+
+    A translator gets the longer of its two sequences.
+    """
     if model.translates:
         tokenizer, source = model.pair_tokenizer(), with_prefix(model.manifest.prefix, item.text)
         ids = tokenizer.framed(

@@ -29,13 +29,14 @@ from zhima.workflows.inspect.fitting import MOST_TOKENS, fitted, windows
 from zhima.workflows.inspect.orders import two_streams
 from zhima.workflows.inspect.pretraining_heads import as_fed, head_outputs
 
-_MOST_WORKED_NUMBERS = 600_000  # 3 MB; within it every head can be worked through on the page
+_MOST_WORKED_NUMBERS = 600_000  # 3 MB; up to this, the page holds every head's queries, keys and values
 
 
 @torch.inference_mode()
 def inspect(
     model: TorchBackend, item: Input, layer: int, head: int, order: Sequence[int] | None, truncate: int | None
 ) -> Page:
+    """Run the model on one input, and return the page that shows its attention and its outputs."""
     backbone, item = model.network.eval().backbone, replace(item, tokens=None)
     if order is not None and not isinstance(backbone, Xlnet):
         raise SettingsError(f"Only XLNet has a factorisation order, and {model.name} is not one.")
@@ -87,7 +88,11 @@ def _attention(model: TorchBackend, maps: list[Maps], layer: int, head: int) -> 
 
 
 def _translating(model: TorchBackend, item: Input) -> tuple[list[Maps], str]:
-    """The decoder reads the pair's second text, or else the model's own translation."""
+    """Record a translator's attention.
+
+    Returns the maps and the target text. The decoder reads the pair's second text, or else the model's own
+    translation.
+    """
     backbone, task, tokenizer = model.network.backbone, model.task(Options()), model.pair_tokenizer()
     assert isinstance(backbone, EncoderDecoder) and isinstance(task, Translate)
     source = tokenizer.framed(tokenizer.sources([with_prefix(task.prefix, item.text)])[0])

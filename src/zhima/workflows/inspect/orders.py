@@ -16,7 +16,10 @@ from zhima.workflows.inspect.attention import Maps, recorded
 def two_streams(
     xlnet: Xlnet, batch: Batch, tokens: list[str], special: Sequence[bool], order: Sequence[int] | None
 ) -> tuple[list[Maps], dict[str, Any]]:
-    """`order` numbers the tokens from 1. Text that it leaves out is context, and special tokens come last."""
+    """Record both streams' attention, and return it with the order used.
+
+    `order` numbers the tokens from 1. Text that it leaves out is context, and special tokens come last.
+    """
     if order is None:
         order = (np.random.default_rng(0).permutation(np.flatnonzero(np.logical_not(special))) + 1).tolist()
     elif fault := _fault(list(order), len(tokens)):

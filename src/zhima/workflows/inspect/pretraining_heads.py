@@ -12,7 +12,7 @@ _CANDIDATES = 5
 
 
 def as_fed(model: TorchBackend, item: Input) -> Input:
-    """`[MASK]` stands for the model's own mask token, as it does in `fill-mask`."""
+    """Replace `[MASK]` with the model's own mask token, as `fill-mask` does."""
     tokenizer = _filling_tokenizer(model)
     return with_own_mask(item, tokenizer) if tokenizer else item
 
@@ -29,6 +29,9 @@ def head_outputs(model: TorchBackend, item: Input) -> dict[str, Any]:
 
 
 def _filling_tokenizer(model: TorchBackend) -> SubwordTokenizer | None:
-    """A model with a task is fed what `predict` would feed it."""
+    """Return the tokenizer if the model fills masks and has no task, or else None.
+
+    A model with a task is fed what `predict` would feed it.
+    """
     tokenizer, fills = model.checkpoint.tokenizer, "fill-mask" in model.abilities and not model.manifest.task
     return tokenizer if fills and isinstance(tokenizer, SubwordTokenizer) else None

@@ -1,4 +1,4 @@
-"""What the learner tells the page. It replaces the whole of it at once, so that no lock is needed."""
+"""What the learner tells the page. Each update replaces all of it at once, so no lock is needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ class Estimate(NamedTuple):
     """A cross-validated score, with its 95% interval."""
 
     labels: int  # how many texts were labelled
-    rows: int  # that were scored
+    rows: int  # how many of them were scored
     metric: str
     value: float
     low: float
@@ -19,17 +19,22 @@ class Estimate(NamedTuple):
 
 
 class Doubt(NamedTuple):
+    """The evidence against one text's label."""
+
     error: float  # the squared error of a head that did not see the text
-    guess: str | None  # what that head says, if it has long odds against the label
+    guess: str | None  # that head's prediction, if it is confident that the label is wrong
 
 
 @dataclass(frozen=True)
 class Advice:
-    """Texts are named by their numbers in the session."""
+    """A snapshot of the learner's progress and predictions.
 
-    read: int = 0
+    Texts are named by their numbers in the session.
+    """
+
+    read: int = 0  # how many texts the encoder has read
     to_read: int | None = None  # unknown until the model is open
-    version: int = -1  # of the labels that the head has learned
+    version: int = -1  # the version of the labels that the head has learned
     result: Callable[[int], Any] = lambda number: None  # the task's result for a text, if there is one
     queue: dict[int, str] = field(default_factory=dict)  # what to show next, and how each was picked
     curve: dict[int, Estimate] = field(default_factory=dict)  # by the number of labelled texts

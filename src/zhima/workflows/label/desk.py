@@ -20,17 +20,20 @@ from zhima.workflows.labelling.sampling import AT_RANDOM
 
 Json = dict[str, Any]
 
-_GUESSES, _LISTED, _POINTS = 9, 100, 60
+_MAX_GUESSES, _ROWS_PER_PAGE, _MAX_CURVE_POINTS = 9, 100, 60
 _SECONDS_TO_STOP = 10
 
 
 class Desk:
-    """`command` gives the line that trains on the labels, from the labels that are in use."""
+    """Answers the labelling page's requests from a session and its learner.
+
+    `command` builds the `zhima train` command line from the labels that are in use.
+    """
 
     def __init__(self, session: Session, command: Callable[[list[str]], str]) -> None:
         self.session, self.command, self.task = session, command, session.data.task
         self.advice = Advice()
-        self._picked_by: dict[int, str] = {}  # of the texts that have been shown
+        self._picked_by: dict[int, str] = {}  # how each text that has been shown was picked
         self._wants_groups = threading.Event()
 
     @contextmanager
@@ -66,6 +69,7 @@ class Desk:
         self.advice = advice
 
     def state(self) -> Json:
+        """Return the session's counts, the learner's progress and the learning curve."""
         session, advice = self.session, self.advice
         with session.lock:
             counts, version = session.counts(), session.version
@@ -74,6 +78,7 @@ class Desk:
                 {"name": x, "count": n, "description": session.offered.get(x, "")} for x, n in counts.items()
             ]
         curve = [advice.curve[count]._asdict() for count in sorted(advice.curve)]
+        stride = len(curve) // _MAX_CURVE_POINTS + 1
         return {
             "task": self.task,
             "file": session.data.name,
@@ -86,13 +91,16 @@ class Desk:
             "to_read": advice.to_read,
             "version": version,
             "learned": advice.version,
-            "curve": curve[:: -(len(curve) // _POINTS + 1)][::-1],
+            "curve": curve[::-stride][::-1],  # thinned from the end, to keep the newest point
             "command": self.command([name for name, count in counts.items() if count]),
             "problem": advice.problem,
         }
 
     def next_text(self) -> Json | None:
-        """The learner's pick. Until it has one, the texts come in random order."""
+        """Return the next text to label, or None if none is left.
+
+        Until the learner has picked some, the texts come in random order.
+        """
         session, queue = self.session, self.advice.queue
         with session.lock:
             for numbers in (queue, range(len(session.items))):
@@ -103,6 +111,7 @@ class Desk:
         return None
 
     def text(self, number: int) -> Json:
+        """Return one text with its label and the model's guess."""
         with self.session.lock:
             row, known = self.session.row(number), self.session.counts()
         # The head may be from before a label was renamed.
@@ -111,15 +120,17 @@ class Desk:
             spans = (Span(x.start, x.end, x.label) for x in result.entities if x.label in known)
             guess = label_to_json(Tagging(tuple(spans)), row.item.text)
         elif result and self.task != "tag":
-            scores = [{"label": x, "score": p} for x, p in result.scores.items() if x in known][:_GUESSES]
+            scores = [{"label": x, "score": p} for x, p in result.scores.items() if x in known]
+            scores = scores[:_MAX_GUESSES]
             if self.task == "multilabel":
                 guess = [name for name in result.labels if name in known]
             elif result.label in known:
                 guess = result.label
         words = places_of(row.item).tolist() if self.task == "tag" else None
-        return _shown(number, row) | {"guess": guess, "scores": scores, "words": words}
+        return _text_to_json(number, row) | {"guess": guess, "scores": scores, "words": words}
 
     def answer(self, number: int, label: Any, was: Any) -> None:
+        """Save a label from the page. `was` is the label that the page showed before."""
         text = self.session.row(number).item.text
         label, was = (label_from_json(self.task, x, text) for x in (label, was))
         self.session.answer(number, label, was, self._picked_by.get(number))
@@ -131,7 +142,7 @@ class Desk:
             if number is None:
                 self.session.skipped.clear()
             elif skipped:
-                self.session.row(number)  # which refuses a number that is no text's
+                self.session.row(number)  # raises if there is no such text
                 self.session.skipped.add(number)
             else:
                 self.session.skipped.discard(number)
@@ -154,13 +165,13 @@ class Desk:
         rows = [(x, row, doubt(x, row)) for x, row in reversed(self.session.rows().items()) if matches(row)]
         rows.sort(key=lambda x: -x[2].error if x[2] else 0)
         listed = [
-            _shown(number, row) | {"doubtful": bool(against), "guess": against and against.guess}
-            for number, row, against in rows[start : start + _LISTED]
+            _text_to_json(number, row) | {"doubtful": bool(against), "guess": against and against.guess}
+            for number, row, against in rows[start : start + _ROWS_PER_PAGE]
         ]
         return {"total": len(rows), "rows": listed}
 
     def groups(self) -> list[Json] | None:
-        """None until they have been found."""
+        """Ask the learner to cluster the texts, and return the groups. Returns None until they are ready."""
         self._wants_groups.set()
         self.session.changed.set()
         if (groups := self.advice.groups) is None:
@@ -169,7 +180,10 @@ class Desk:
             return [asdict(group) | {"name": self._name_of(numbers)} for group, numbers in groups]
 
     def _name_of(self, numbers: list[int]) -> str | None:
-        """An earlier session's groups may have been a little different."""
+        """Return the commonest group name among these texts.
+
+        They may have several, since an earlier session's groups may have been a little different.
+        """
         rows = (self.session.row(number) for number in numbers)
         names = Counter(row.group_name for row in rows if row.label is None)
         return max(names, key=names.__getitem__, default=None)
@@ -181,6 +195,6 @@ class Desk:
         self.session.name_group(numbers, name if name and label_key(name) else None)
 
 
-def _shown(number: int, row: LabelledText) -> Json:
+def _text_to_json(number: int, row: LabelledText) -> Json:
     item = row.item
     return {"id": number, "text": item.text, "pair": item.pair, "label": label_to_json(row.label, item.text)}

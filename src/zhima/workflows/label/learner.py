@@ -32,15 +32,18 @@ from zhima.workflows.train.new_head import attach_head
 from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.suspects import find_suspects
 
-_STRENGTH = 10.0  # searching for the penalty would take most of each refit
-_QUEUE = 48  # texts: enough for a quick user to get through before the next refit
-_OPERATIONS_AT_ONCE = 4e10  # of reading, between two looks at the labels
+_STRENGTH = 10.0  # the head's C is fixed, since searching for it would take most of each refit
+_QUEUE_LENGTH = 48  # texts: enough for a quick user to get through before the next refit
+_OPERATIONS_AT_ONCE = 4e10  # how much the encoder reads before it checks for new labels
 _TEXTS_GROUPED = 2000
 _EARLIER_POINTS, _FEWEST_SCORED = 6, 10
 
 
 class Learner:
-    """It runs in a thread of its own, and gives each new `Advice` to `publish`."""
+    """Encodes the session's texts, refits a head as labels arrive, and picks what to label next.
+
+    It runs in a thread of its own, and gives each new `Advice` to `publish`.
+    """
 
     def __init__(
         self,
@@ -65,21 +68,25 @@ class Learner:
 
         rows = session.rows()
         numbers = {x: i for i, x in enumerate(session.items) if i not in rows or rows[i].label is None}
-        pool = sample_pool(self.encoder, list(numbers), _QUEUE, self.budget)
+        pool = sample_pool(self.encoder, list(numbers), _QUEUE_LENGTH, self.budget)
         self.reads = {numbers[read.item]: read for read in pool}
-        self.vectors: dict[int, Tensor] = {}  # of those that have been read
+        self.vectors: dict[int, Tensor] = {}  # of the texts that have been read, by number
         labelled = len(session.items) - len(numbers)
+        # Label counts at which to score a session that began with labels.
         self.earlier = [labelled * i // _EARLIER_POINTS for i in range(1, _EARLIER_POINTS)]
-        self._tell(to_read=len(pool))
+        self._update_advice(to_read=len(pool))
 
     def _attach(self, checkpoint: Checkpoint) -> None:
         self.is_trained = checkpoint.manifest.task == self.session.data.task
-        if not self.is_trained:  # the head only says what to read
+        if not self.is_trained:  # this placeholder head only decides which vectors are read
             attach_head(checkpoint, replace(self.session.data, summary={"labels": ["any"]}), Settings())
 
     @torch.no_grad()
     def run(self, wants_groups: threading.Event, stopped: threading.Event) -> None:
-        """A refit takes turns with the other work, so that neither waits for long."""
+        """Work until `stopped` is set.
+
+        Refits take turns with the other work, so that neither waits for long.
+        """
         while not stopped.is_set():
             self.session.changed.clear()
             if self.advice.version != self.session.version:
@@ -94,7 +101,7 @@ class Learner:
             else:
                 self.session.changed.wait()
 
-    def _tell(self, **changes: Any) -> None:
+    def _update_advice(self, **changes: Any) -> None:
         self.advice = replace(self.advice, **changes)
         self.publish(self.advice)
 
@@ -105,9 +112,9 @@ class Learner:
         reads = [self.reads[number] for number in numbers]
         _, vectors = self.encoder.vectors(reads, self.budget)
         self.vectors |= zip(numbers, vectors.split(vector_counts(reads).tolist()), strict=True)
-        self._tell(read=len(self.vectors))
+        self._update_advice(read=len(self.vectors))
         if len(self.vectors) in (len(numbers), len(self.reads)):  # the first part, or the last
-            self._tell(queue=self._pick())
+            self._update_advice(queue=self._pick())
 
     def _refit(self) -> None:
         with self.session.lock:
@@ -121,7 +128,9 @@ class Learner:
             self.guesser, self.known = fitted.predictor.encoder, fitted.outcome.table.vectors
             curve |= _estimate(fitted)
             doubts = _doubts(fitted, [number for number, row in rows.items() if row.label is not None])
-        self._tell(version=version, result=self._results(), queue=self._pick(), curve=curve, doubts=doubts)
+        self._update_advice(
+            version=version, result=self._results(), queue=self._pick(), curve=curve, doubts=doubts
+        )
 
     def _fit(self, data: Labelled[Any], descriptions: dict[str, str]) -> Fitted | None:
         """Fit the head, if there is anything to learn from yet."""
@@ -138,14 +147,15 @@ class Learner:
         )
 
     def _score_earlier_labels(self, count: int) -> None:
-        """Draw the curve of a session that began with labels."""
+        """Add the score of the first `count` labels to the curve, for a session that began with labels."""
         rows: list[LabelledText] = [row for row in self.session.rows().values() if row.label is not None]
         if _FEWEST_SCORED <= count < len(rows):
             data = self.session.as_data(rows[:count])
             if fitted := self._fit(data, dict(self.session.offered)):
-                self._tell(curve=_estimate(fitted) | self.advice.curve)
+                self._update_advice(curve=_estimate(fitted) | self.advice.curve)
 
     def _results(self) -> Callable[[int], Any]:
+        """Return a function that gives the current head's result for a text's number."""
         guesser = self.guesser
 
         def result(number: int) -> Any:
@@ -156,6 +166,7 @@ class Learner:
         return result
 
     def _pick(self) -> dict[int, str]:
+        """Choose the next texts to show. Returns their numbers, each with how it was picked."""
         with self.session.lock:
             free = [
                 x for x in self.vectors if x not in self.session.skipped and self.session.row(x).label is None
@@ -166,7 +177,7 @@ class Learner:
         x, reads = torch.cat([self.vectors[number] for number in free]), [self.reads[x] for x in free]
         taught = self.guesser and (self.is_trained or len(self.known))
         logits = _logits(self.guesser, x) if self.guesser and taught else None
-        picked = pick_rows(self.encoder.task, reads, x, logits, self.known, _QUEUE, seed)
+        picked = pick_rows(self.encoder.task, reads, x, logits, self.known, _QUEUE_LENGTH, seed)
         # Only the first few are shown before the next refit, and those must have their share of random ones.
         order = np.random.default_rng(seed).permutation(list(picked)).tolist()
         return {free[i]: picked[i] for i in order}
@@ -177,13 +188,15 @@ class Learner:
 
         numbers = list(self.vectors)[:_TEXTS_GROUPED] if not self.encoder.task.by_token else []
         if not numbers:
-            return self._tell(groups=[])
+            return self._update_advice(groups=[])
         items = [self.reads[number].item for number in numbers]
         texts = [" ".join(filter(None, (item.text, item.pair))) for item in items]
         vectors = torch.cat([self.vectors[number] for number in numbers]).numpy()
         found = find_groups(vectors, None, self.seed, texts)
         described = describe_groups(texts, vectors, found)
-        return self._tell(groups=[(x, np.array(numbers)[found == x.group].tolist()) for x in described])
+        return self._update_advice(
+            groups=[(x, np.array(numbers)[found == x.group].tolist()) for x in described]
+        )
 
 
 @torch.no_grad()
@@ -193,7 +206,10 @@ def _logits(encoder: Encoder, vectors: Tensor) -> Tensor:
 
 
 def _estimate(fitted: Fitted) -> dict[int, Estimate]:
-    """Score the texts that no model picked, since those that it picks are the hard ones."""
+    """Return the curve's point for this fit, if there are enough rows.
+
+    Only texts that no model picked are scored, since a model picks the hard ones.
+    """
     outcome, dataset = fitted.outcome, fitted.dataset
     rows = outcome.winner.rows.tolist()
     if len(random_rows([dataset.places[row] for row in rows])) < _FEWEST_SCORED:

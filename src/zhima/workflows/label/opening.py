@@ -25,6 +25,7 @@ from zhima.workflows.labelling.sampling import check_task
 def open_desk(
     files: Sequence[str], out: Path, reading: Reading, labels: str | None, model: str | None
 ) -> Iterator[Desk]:
+    """Check the arguments, lock `out`, read the files, and yield the session's `Desk`."""
     path = out.expanduser().resolve()
     sources = [
         file for file in files if not (Path(file).expanduser().resolve() == path and is_label_file(file))

@@ -1,4 +1,4 @@
-"""The texts of a labelling session and their labels. Every change is on disk before it counts."""
+"""The texts of a labelling session and their labels. A change takes effect only once it is on disk."""
 
 import threading
 from collections import Counter
@@ -23,19 +23,20 @@ _LONGEST_NAME = 200
 
 
 class Conflict(NotSaved):
-    """The text has another label than the page that sent the change knew of."""
+    """The page sent a change that is based on a label which has changed since."""
 
 
 class Session:
-    """A text's number is its place in `items`, which are in random order. Threads share it under `lock`.
+    """The texts and labels of one run of `zhima label`.
 
-    `offered` has the labels of `--labels` and of the model, which may have no text yet.
+    A text's number is its place in `items`, whose unlabelled texts are in random order. Threads share the
+    session under `lock`. `offered` has the labels of `--labels` and of the model, which may have no text yet.
     """
 
     def __init__(self, data: Labelled[Any], store: LabelStore, offered: Descriptions) -> None:
         self.data, self.store, self.offered = data, store, dict(offered)
         self.lock, self.changed = threading.RLock(), threading.Event()
-        self.version = 0  # of the labels
+        self.version = 0  # goes up with each attempt to change the labels
         self.skipped: set[int] = set()  # for this session only
         self.items: list[Input] = []
         self.keys: list[TextKey] = []
@@ -57,7 +58,11 @@ class Session:
                 self.keys.append(key)
 
     def row(self, number: int) -> LabelledText:
-        """The file of labels overrules the source. Its copy of the text is the one that its offsets fit."""
+        """Return a text with its current label.
+
+        The file of labels overrules the source file, and its copy of the text is used because entity offsets
+        refer to that copy.
+        """
         if not 0 <= number < len(self.keys):
             raise DataError(f"There is no text {number}.")
         own, given = (rows.get(self.keys[number]) for rows in (self.store.rows, self._from_files))
@@ -66,19 +71,20 @@ class Session:
         return own or given or LabelledText(self.items[number])
 
     def rows(self) -> dict[int, LabelledText]:
-        """Those with a label or a named group, from the oldest."""
+        """Return the rows that have a label or a named group, by number, the oldest first."""
         with self.lock:
             numbers = (self.numbers[key] for key in (*self._from_files, *self.store.rows))
             return {number: self.row(number) for number in numbers}
 
     def counts(self) -> dict[str, int]:
-        """How often each label is used. One that only names a group, or is only offered, has 0."""
+        """Count the uses of each label. A label that only names a group, or is only offered, has 0."""
         rows = self.rows().values()
         counts = Counter(name for row in rows for name in names_of(row.label))
         groups = (row.group_name for row in rows if row.group_name and row.label is None)
         return dict.fromkeys([*self.offered, *groups], 0) | counts
 
     def as_data(self, rows: Sequence[LabelledText]) -> Labelled[Any]:
+        """Convert rows to the form that a head is fitted on."""
         data = as_labelled(self.data.name, self.data.task, rows)
         names = dict.fromkeys([*self.offered, *data.group_names.values()], 0)
         return replace(
@@ -129,6 +135,7 @@ class Session:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
+        """Hold the lock for a change. Outside edits are loaded before it, and the learner is woken after."""
         with self.lock:
             try:
                 if self.store.refresh():
@@ -141,7 +148,10 @@ class Session:
                 self.changed.set()
 
     def _spelling(self, without: str | None = None) -> Callable[[str], str]:
-        """A typed name that differs from a known label only by case or spaces is that label."""
+        """Return a function that normalises a typed name.
+
+        A name that differs from a known label only by case or spaces becomes that label.
+        """
         known = {label_key(name): name for name in self.counts() if name != without}
 
         def spelling(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Keeping the file of labels whole, whatever becomes of the process or the disk."""
+"""Writing the file of labels so that a crash or a full disk cannot damage it."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,10 @@ class NotSaved(ZhimaError):
 
 
 class LabelStore:
-    """`rows` are always what the disk has. A new text is appended, and any other change replaces the file."""
+    """The file of labels, and its `rows`, which always match the disk.
+
+    A new text is appended, and any other change replaces the file.
+    """
 
     def __init__(self, path: Path, task: str, audience: Audience) -> None:
         self.path, self.task, self.audience = path, task, audience
@@ -28,7 +31,10 @@ class LabelStore:
         self._appendable = False
 
     def refresh(self) -> bool:
-        """Read the file again if another program has changed it. If it is gone, the next save restores it."""
+        """Read the file again if another program has changed it, and return whether it did.
+
+        If the file is gone, the next save restores it.
+        """
         if (stamp := self._stamp_on_disk()) == self._stamp:
             return False
         self._appendable = False
@@ -98,6 +104,7 @@ def _write(path: Path, content: bytes) -> None:
 
 @contextmanager
 def only_writer(path: Path) -> Iterator[None]:
+    """Hold a lock that keeps any other `zhima label` from writing to `path`."""
     lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from zhima.workflows.labelling.rows import FileRow, label_names
 
 
 def lists_suspects(rows: list[FileRow]) -> bool:
-    """Whether these are the rows of a sheet of likely wrong labels."""
+    """True if these are the rows of a sheet of likely wrong labels."""
     return any(is_list_of_suspects(row.origin.added) for row in rows)
 
 
@@ -20,28 +20,28 @@ def apply_corrections(sheet: list[FileRow], rows: list[FileRow]) -> None:
             warn(f"{name} has no text of the other files, so each of its rows is used as it stands.")
         rows += sheet
         return
-    relabelled, cleared, strays = 0, 0, Places("row")
+    relabelled, cleared, unmatched = 0, 0, Places("row")
     for row in sorted(sheet, key=lambda row: row.origin.number):
         source = sources.get(row)
         if not _is_changed(row, source):
             continue
         if source is None:
-            strays.add(row.origin.number)
+            unmatched.add(row.origin.number)
             rows.append(row)
         elif source.position < row.position or _had_its_label(row, source):  # else the later file wins
             source.label = row.label
             relabelled += row.label is not None
             cleared += row.label is None
     note(f"{name}: labels corrected: {relabelled:,}; cleared: {cleared:,}. Its other rows change nothing.")
-    if strays.count:
+    if unmatched.count:
         warn(
-            f"{name} changes {strays.rows('a text that is in no other file')}, which now count as new rows. "
-            "If a text was edited, correct its label in its own file."
+            f"{name} changes {unmatched.rows('a text that is in no other file')}, which now count as new "
+            "rows. If a text was edited, correct its label in its own file."
         )
 
 
 def _had_its_label(row: FileRow, source: FileRow) -> bool:
-    """Whether `source` has the label that the sheet's row was listed for."""
+    """True if `source` has the label that the sheet's row was listed for."""
     if source.label is None:
         return False
     if old := row.added("label_was"):
@@ -50,7 +50,7 @@ def _had_its_label(row: FileRow, source: FileRow) -> bool:
 
 
 def _is_changed(row: FileRow, source: FileRow | None) -> bool:
-    """Whether the user has changed the row's label. With no `label_was`, the source shows what it was."""
+    """True if the user has changed the row's label. With no `label_was`, the source shows what it was."""
     old = row.added("label_was") or (source.label if source else None)
     if row.label is None or old is None:
         return row.label is not old

@@ -21,7 +21,7 @@ _TABLES = ".csv", ".tsv", ".xlsx", ".xls", ".parquet", ".json", ".jsonl"
 
 
 def read_descriptions(source: Any) -> Descriptions:
-    """From a mapping, or from a file or list of `name` or `name: description`."""
+    """Read descriptions from a mapping, or from a file or list of `name` or `name: description`."""
     if isinstance(source, Mapping):
         pairs = [(str(name), str(text or "")) for name, text in source.items()]
     elif not isinstance(source, PathLike | Iterable) or (
@@ -44,6 +44,7 @@ def read_descriptions(source: Any) -> Descriptions:
 
 
 def with_described_labels(data: Labelled[Any], descriptions: Descriptions) -> Labelled[Any]:
+    """Give the data's labels the spelling that `--labels` has, and add the labels that only it lists."""
     if not (descriptions and TASKS[data.task].has_classes):
         return data
     names = spellings(data.labels, list(descriptions))

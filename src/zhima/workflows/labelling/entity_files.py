@@ -58,12 +58,15 @@ def _shows_entities(file: Survey) -> bool:
 
 
 def shown_entities(text: str, label: Tagging) -> str:
-    """The entities as a sheet's `guess` lists them."""
+    """Format the entities as a sheet's `guess` column lists them."""
     return ", ".join(f"{name}: {text[start:end]}" for start, end, name in label.spans)
 
 
 def warn_if_unchecked(data: Labelled[Any]) -> None:
-    """A sheet comes with guesses in it, so one that nobody has worked on looks like labelled rows."""
+    """Warn if every row's entities are still the model's guesses.
+
+    A sheet comes with guesses in it, so one that nobody has worked on looks like labelled rows.
+    """
     cells = next((place.cells for place in data.places if place.cells), {})
     if data.task != TagReader.task or not (title := find_sheet_columns(cells).get("guess")):
         return

@@ -90,8 +90,8 @@ def _with_group_names(data: Labelled[Any], groups: dict[Input, str]) -> Labelled
 def _read_parts(
     files: list[Survey], descriptions: Descriptions, may_lack_labels: bool
 ) -> tuple[Labelled[Any], list[Labelled[Any]]]:
-    """The file with the plainest labels sets the task and the columns, and the others are read like it."""
-    first = max(files, key=lambda file: file.plainness(descriptions))
+    """Read each file. The one with the clearest labels sets the task and columns for the others."""
+    first = max(files, key=lambda file: file.label_evidence(descriptions))
     if first.lists_suspects:  # its few rows show the task less well than their own file does
         sources = (x.holding_labels_of(first) for x in files if not x.lists_suspects)
         if source := next(filter(None, sources), None):
@@ -122,7 +122,7 @@ def _read_parts(
 
 
 def read_texts(source: Any, reading: Reading, like: Labelled[Any] | None) -> Labelled[Any]:
-    """Every row as an unlabelled one."""
+    """Read every row of a source as unlabelled, by the columns of `like` if that is given."""
     task = like.task if like else reading.task or Classify.reader.task
     reading = reading.model_copy(update={"task": task, "target": None})
     inputs, places, columns = [], list[Origin](), like.columns if like else None
@@ -154,7 +154,7 @@ def report_unlabelled(data: Labelled[Any]) -> None:
 
 
 def distinct(inputs: Sequence[Input], known: Sequence[Input] = ()) -> list[Input]:
-    """One copy of each input, and none of those that are `known`."""
+    """Return one copy of each input, leaving out those that are `known`."""
     by_key = dict(zip(keys_of(inputs[::-1]).tolist(), inputs[::-1], strict=True))
     for key in keys_of(known).tolist():
         by_key.pop(key, None)
@@ -172,7 +172,7 @@ def _reported(data: Labelled[Any]) -> Labelled[Any]:
 
 
 def _are_paths(data: Any) -> bool:
-    """A list of strings may also be texts."""
+    """True if `data` is a list of paths, and not a list of texts."""
     if not (isinstance(data, list | tuple) and data and all(isinstance(x, PathLike | str) for x in data)):
         return False
     exists = os.path.exists(os.path.expanduser(first := data[0]))  # noqa: PTH110, PTH111 (Path may raise)
@@ -180,7 +180,10 @@ def _are_paths(data: Any) -> bool:
 
 
 def repeatable(source: Any, folder: Path) -> Any:
-    """Each source is read more than once, which an iterator and a pipe cannot be."""
+    """Return a source that can be read more than once.
+
+    An iterator becomes a list, and a pipe is copied into `folder`.
+    """
     if not isinstance(source, str | PathLike):
         return list(source) if isinstance(source, Iterator) else source
     if (path := os.fsdecode(source)) != "-" and not Path(path).is_fifo():

@@ -18,7 +18,7 @@ from zhima.text.inputs import Input
 def named_groups(source: object, reading: Reading | None = None) -> dict[Input, str]:
     """Map each row's text to the name of its group, if it has one. Any other source gives nothing.
 
-    `reading` names the text's column, where the rows leave a doubt.
+    `reading` names the text's column, if the rows do not make it clear.
     """
     if not (isinstance(source, str | os.PathLike) and (names := _names_by_group(os.fsdecode(source)))):
         return {}
@@ -46,7 +46,7 @@ def _names_by_group(path: str) -> dict[str, str]:
         table = Table(file.name)
         try:
             records = group_records(table, file.stream) if file.start(8).startswith(MARKS) else []
-        except NotText:  # no workbook after all, as the reader of its rows will explain
+        except NotText:  # not a workbook after all; the reader of its rows will report that
             return {}
     if not records:
         return {}

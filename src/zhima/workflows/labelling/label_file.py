@@ -51,6 +51,8 @@ _SHAPES: dict[str, TypeAdapter[Any]] = {
 
 @dataclass(frozen=True)
 class LabelledText:
+    """One line of the file: a text, its label, and how it was picked."""
+
     item: Input
     label: Label | None = None  # None if only its group has a name
     picked_by: str | None = None
@@ -59,7 +61,7 @@ class LabelledText:
 
 
 def label_from_json(task: str, value: Any, text: str) -> Label | None:
-    """Check a label as the file and the page have it."""
+    """Validate and convert a label from the JSON form that the file and the page use."""
     if value is None:
         return None
     try:
@@ -82,6 +84,7 @@ def label_to_json(label: Label | None, text: str) -> Any:
 
 
 def names_of(label: Label | None) -> tuple[str, ...]:
+    """Return the names in a label: its class, its several labels, or its entities' types."""
     if isinstance(label, Tagging):
         return tuple(span.label for span in label.spans)
     return (label,) if isinstance(label, str) else label or ()
@@ -109,7 +112,10 @@ def is_label_file(source: object) -> bool:
 
 
 def read_label_file(path: Path) -> tuple[str | None, dict[TextKey, LabelledText]]:
-    """Returns the task, if there is a line to show it, and the rows. Of two with one text, the later wins."""
+    """Read the file.
+
+    Returns its task, or None if it is empty, and its rows. Of two lines with the same text, the later wins.
+    """
     lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").split(b"\n")
     task, rows = None, dict[TextKey, LabelledText]()
     for number, line in enumerate(lines, 1):
@@ -146,7 +152,7 @@ def _decode_line(line: bytes, task: str | None) -> tuple[str, LabelledText]:
 
 
 def as_labelled(name: str, task: str, rows: Iterable[LabelledText]) -> Labelled[Any]:
-    """The rows as `train` takes them."""
+    """Convert the rows to the form that `train` takes."""
     placed = [(row, Origin(name, i, None, {PICKED: row.picked_by})) for i, row in enumerate(rows, 1)]
     labelled = [(row, place) for row, place in placed if row.label is not None]
     others = [(row, place) for row, place in placed if row.label is None]

@@ -12,7 +12,8 @@ from zhima.workflows.labelling.sheets import SheetRow, sheet_records, write_reco
 
 _FIRST_NAME = "likely-wrong.xlsx"
 
-Suspect = tuple[int, str, float]  # a row, a guess, and one less the chance of the row's own label
+# A row, the model's guess, and 1 minus the probability of the row's own label.
+Suspect = tuple[int, str, float]
 
 
 def sheet_path(folder: Path, data: Labelled[Any]) -> Path:
@@ -20,7 +21,7 @@ def sheet_path(folder: Path, data: Labelled[Any]) -> Path:
     read = {Path(path).expanduser().resolve() for path in data.paths}
     first = folder / _FIRST_NAME
     paths = (first.with_stem(f"{first.stem}-{number}") if number > 1 else first for number in count(1))
-    return next(x for x in paths if not x.exists() or (_is_as_written(x) and x.resolve() not in read))
+    return next(x for x in paths if not x.exists() or (_is_unedited(x) and x.resolve() not in read))
 
 
 def write_sheet(
@@ -34,21 +35,21 @@ def write_sheet(
     ]
     try:
         path.unlink(missing_ok=True)
-        _seal(path).unlink(missing_ok=True)
+        _checksum_path(path).unlink(missing_ok=True)
         if rows:
             write_records(path, data, sheet_records(data, rows), labels)
-            _seal(path).write_text(checksum(path), encoding="utf-8")
+            _checksum_path(path).write_text(checksum(path), encoding="utf-8")
             note(f"Rows that may have a wrong label: {len(rows):,}. They are in {path}, the likeliest first.")
     except OSError as error:
         warn(f"Cannot write {path}: {error.strerror}. The report has the likeliest wrong labels.")
 
 
-def _seal(path: Path) -> Path:
+def _checksum_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.sum")
 
 
-def _is_as_written(path: Path) -> bool:
+def _is_unedited(path: Path) -> bool:
     try:
-        return _seal(path).read_bytes() == checksum(path).encode()
+        return _checksum_path(path).read_bytes() == checksum(path).encode()
     except OSError:
         return False

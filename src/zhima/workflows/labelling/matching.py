@@ -14,12 +14,12 @@ TextKey = tuple[str, ...]
 
 
 def text_key(item: Input) -> TextKey:
-    """Equal for inputs that differ only by spaces, Unicode form, or a CSV file's guarding quotes."""
+    """Return a key that ignores differences in spaces, Unicode form, and a CSV file's guarding quotes."""
     texts = item.text, item.pair or "", *(item.choices or ())
     return tuple(" ".join(unicodedata.normalize("NFC", without_guards(text)).split()) for text in texts)
 
 
-def _start(item: Input) -> TextKey:
+def _prefix_key(item: Input) -> TextKey:
     return tuple(text[:_COMPARED] for text in text_key(item))
 
 
@@ -33,15 +33,15 @@ def find_sources(
     The files may have been renamed, sorted or edited since, so the text must agree, and the rest chooses
     among its copies. `could_be` says whether a source has the label that the sheet's row was made from.
     """
-    starts = {row: _start(row.item) for row in sheet}
+    starts = {row: _prefix_key(row.item) for row in sheet}
     wanted, copies = set(starts.values()), defaultdict[TextKey, list[FileRow]](list)
     numbered = defaultdict[tuple[TextKey, int | None], list[FileRow]](list)
     for other in others:
-        if (start := _start(other.item)) in wanted:
+        if (start := _prefix_key(other.item)) in wanted:
             copies[start].append(other)
             numbered[start, other.origin.number].append(other)
 
-    def likeness(row: FileRow, source: FileRow) -> tuple[int, ...]:
+    def similarity(row: FileRow, source: FileRow) -> tuple[int, ...]:
         cells, theirs = row.origin.cells or {}, source.origin.cells or {}
         same_cells = sum(str(cell) == str(theirs.get(name)) for name, cell in cells.items())
         return could_be(row, source), row.is_from(source), same_cells, row.item == source.item
@@ -51,10 +51,10 @@ def find_sources(
 
     def take_best(row: FileRow, candidates: Iterable[FileRow]) -> None:
         if free := [source for source in candidates if source not in taken]:
-            sources[row] = max(free, key=lambda source: likeness(row, source))
+            sources[row] = max(free, key=lambda source: similarity(row, source))
             taken.add(sources[row])
 
-    # The rows that are still in their places go first, so that no copy takes one of those.
+    # Rows that still have their old row numbers are matched first, so that no copy takes their source.
     for row in sheet:
         take_best(row, (x for x in numbered[starts[row], row.source_number] if could_be(row, x)))
     for row in sheet:

@@ -1,4 +1,7 @@
-"""A file's rows, labelled or not, with zhima's columns set apart from the user's if the file is a sheet."""
+"""A file's rows, labelled or not.
+
+If the file is a sheet, zhima's columns are kept separate from the user's.
+"""
 
 import re
 from collections.abc import Collection
@@ -23,7 +26,7 @@ class FileRow:
     position: int  # of its file, among those that are joined
 
     def added(self, name: str) -> str:
-        """The cell in one of zhima's columns, or "" if there is none."""
+        """Return the cell in one of zhima's columns, or "" if there is none."""
         return str(as_cell(self.origin.added.get(name))).strip()
 
     @property
@@ -33,7 +36,7 @@ class FileRow:
         return int(number) if re.fullmatch(r"\d{1,16}", number) else None
 
     def is_from(self, other: "FileRow") -> bool:
-        """Whether this row of a sheet names the other's file, in whichever folder or system."""
+        """True if this row of a sheet names the other's file, in whichever folder or system."""
         return PureWindowsPath(self.added("file")).name == PureWindowsPath(other.origin.file).name
 
 
@@ -45,18 +48,19 @@ def rows_of(part: Labelled[Any], position: int, layout: Columns, known: Collecti
     rows += [FileRow(item, None, origin, position) for item, origin in unlabelled]
 
     titles = find_sheet_columns(rows[0].origin.cells or ()) if rows else {}
-    if titles and not _is_sheet([_set_apart(row, titles, ()) for row in rows], known):
+    if titles and not _is_sheet([_separate_added_columns(row, titles, ()) for row in rows], known):
         titles = {}
     # A sheet has one column for the text and one for the label, whatever each file calls them.
     renamed = _titles(part.columns) - _titles(layout)
-    return [_set_apart(row, titles, renamed) for row in rows] if titles or renamed else rows
+    return [_separate_added_columns(row, titles, renamed) for row in rows] if titles or renamed else rows
 
 
 def _titles(columns: Columns) -> set[str]:
     return {title for title in (*columns.text, columns.pair, columns.label, *columns.flags) if title}
 
 
-def _set_apart(row: FileRow, titles: dict[str, str], dropped: Collection[str]) -> FileRow:
+def _separate_added_columns(row: FileRow, titles: dict[str, str], dropped: Collection[str]) -> FileRow:
+    """Move zhima's columns from the row's `cells` to its `added`, and remove the `dropped` columns."""
     if not (cells := row.origin.cells):
         return row
     if titles and as_cell(cells.get(titles["row"])) == "":
@@ -70,7 +74,7 @@ def _set_apart(row: FileRow, titles: dict[str, str], dropped: Collection[str]) -
 
 
 def _is_sheet(rows: list[FileRow], known: Collection[str]) -> bool:
-    """The user may have a `row` and a `guess` too. zhima's hold row numbers and labels."""
+    """True if `row` and `guess` hold row numbers and labels, and so are zhima's and not the user's."""
     if "label_was" in rows[0].origin.added:
         return True
     numbers = [row.source_number for row in rows if row.added("row")]  # the user may have added some rows

@@ -7,11 +7,12 @@ from zhima.tasks.reader import Origin
 from zhima.tasks.registry import TASKS
 
 PICKED, AT_RANDOM, BY_THE_MODEL = "picked_by", "chance", "model"
-RANDOM_SHARE = 0.25  # of the rows that are put forward
-_FEWEST = 10
+RANDOM_SHARE = 0.25  # of the rows that are suggested for labelling
+_FEWEST_RANDOM_ROWS = 10
 
 
 def check_task(task: str, command: str) -> None:
+    """Refuse a task that cannot use unlabelled rows."""
     if not TASKS[task].reader.uses_unlabelled:
         raise SettingsError(f"{command} is for classify, multilabel and tag, and the task is {task}.")
 
@@ -24,4 +25,4 @@ def random_rows(places: Sequence[Origin]) -> list[int]:
 def typical_rows(places: Sequence[Origin]) -> list[int]:
     """Find the rows to quote a score from: those that no model picked, unless they are too few."""
     typical = random_rows(places)
-    return typical if len(typical) >= _FEWEST else list(range(len(places)))
+    return typical if len(typical) >= _FEWEST_RANDOM_ROWS else list(range(len(places)))

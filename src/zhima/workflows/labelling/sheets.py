@@ -71,7 +71,10 @@ def _users_cells(row: SheetRow, layout: Columns, labelled: Collection[str | None
 
 
 def _shown(label: Any, layout: Columns) -> Any:
-    """The label as a sheet has it. With a column for each label, it can show only those."""
+    """Return the label as a sheet shows it.
+
+    A sheet with a column for each label can show only those labels.
+    """
     if not isinstance(label, tuple):
         return label
     keys = set(map(label_key, label))

@@ -1,4 +1,4 @@
-"""One spelling for each label across files, and a word about the labels that a later file adds."""
+"""Giving each label one spelling across files, and reporting the labels that a later file adds."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -14,7 +14,7 @@ _MOST_NAMED = 20
 
 
 def names_in(label: Any) -> tuple[str, ...]:
-    """The names in a class, in a tuple of labels, or in None."""
+    """Return the names in a class, in a tuple of labels, or in None."""
     return (label,) if isinstance(label, str) else label or ()
 
 

@@ -1,4 +1,7 @@
-"""Whether a file has labels, by a look at its cells. One that has is read as labelled, faults and all."""
+"""Deciding from a file's cells whether it has labels.
+
+If so, it is read as labelled, and any faults are reported.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -23,17 +26,19 @@ _PLAIN_SHEET = {"text", "text_pair", "label", *SHEET_COLUMNS}
 
 @dataclass(frozen=True)
 class Survey:
+    """A count of each column's values in one file, from which its label columns are judged."""
+
     source: Any
     reading: Reading
-    rows: int = 0  # none if it is no table of texts, and then a task's reader has the last word
+    rows: int = 0  # 0 if it is no table of texts, and then a task's reader decides
     values: dict[str, Counter[str]] = field(default_factory=dict)  # of the filled cells of each column
     named: Sequence[str] = ()  # the columns that a flag, a labelling tool or their own names make labels
-    classes: Sequence[str] = ()  # those that only look like labels
+    classes: Sequence[str] = ()  # the columns that only look like labels
     lists_suspects: bool = False  # it is laid out as a sheet of likely wrong labels
 
     @classmethod
     def of(cls, source: Any, reading: Reading) -> "Survey":
-        reading = _for_a_sheet(source, reading)
+        reading = _reading_if_sheet(source, reading)
         with suppress(DataError), open_table(source, reading, Wanted()) as table:
             values, rows = {name: Counter[str]() for name in table.names}, 0
             for row in table.rows:
@@ -66,26 +71,34 @@ class Survey:
         return cls(source, reading)
 
     def beside(self, lead: "Survey", columns: Columns) -> "Survey":
-        """The columns that `lead` has its labels in are labels here too, and its other columns are not."""
+        """Return this survey, adjusted to `lead`.
+
+        The columns that `lead` has its labels in are labels here too, and its other columns are not.
+        """
         theirs = columns.flags or [columns.label or ""]
         same = list(filter(None, (by_name(self.values, [name]) for name in theirs)))
         values = {x: own for x, own in self.values.items() if x in same or not by_name(lead.values, [x])}
         return replace(self, values=values, named=same or [x for x in self.named if x in values])
 
     def holding_labels_of(self, sheet: "Survey") -> "Survey | None":
-        """This file, read by the column that has a sheet's labels, if there is one."""
+        """Return this survey, set to read the column that has a sheet's labels, or None if no column does."""
         known = [label for name in sheet.named or sheet.classes for label in sheet.values[name]]
-        return replace(self, reading=self.reading_for(known)) if self._holding(known) else None
+        return replace(self, reading=self.reading_for(known)) if self._column_holding(known) else None
 
     def shows_labels(self, known: Iterable[str]) -> bool:
+        """True if the file seems to have labels, or is no table and so cannot be judged here."""
         flags = by_name(self.classes, known)  # a column for each label
-        return not self.rows or bool(self._filled(self.named) or self._holding(known) or flags)
+        return not self.rows or bool(self._count_filled(self.named) or self._column_holding(known) or flags)
 
     def is_partly_filled(self, files: Sequence["Survey"]) -> bool:
-        return any(file._filled([name]) < file.rows for name in self.classes for file in files)
+        """True if a column that looks like labels has empty cells in any of the files."""
+        return any(file._count_filled([name]) < file.rows for name in self.classes for file in files)
 
-    def plainness(self, known: Iterable[str]) -> tuple[int, ...]:
-        """A column called `label` outranks a `category`, as it does within one file."""
+    def label_evidence(self, known: Iterable[str]) -> tuple[int, ...]:
+        """Return a sort key that is highest for the file with the clearest labels.
+
+        A column called `label` outranks a `category`, as it does within one file.
+        """
         exact = [name for name in self.named if name_key(name) in ("label", "标签")]
         lists = any(
             text[0] == "[" for name in exact or self.named or self.classes for text in self.values[name]
@@ -93,22 +106,26 @@ class Survey:
         return (
             not self.rows,
             lists,  # the other files may happen to have one label a row
-            self._filled(exact),
-            self._filled(self.named),
-            bool(self._holding(known)),
+            self._count_filled(exact),
+            self._count_filled(self.named),
+            bool(self._column_holding(known)),
             len(self.classes),
-            self._filled(self.classes),
+            self._count_filled(self.classes),
         )
 
     def reading_for(self, known: Iterable[str]) -> Reading:
-        column = None if self._filled(self.named) else self._holding(known)
+        """Return the reading options.
+
+        If no named column has labels, they name the column that has `known` ones.
+        """
+        column = None if self._count_filled(self.named) else self._column_holding(known)
         return self.reading.model_copy(update={"label_column": column}) if column else self.reading
 
-    def _filled(self, names: Iterable[str]) -> int:
+    def _count_filled(self, names: Iterable[str]) -> int:
         return sum(self.values[name].total() for name in names if name in self.values)
 
-    def _holding(self, known: Iterable[str]) -> str | None:
-        """A column whose cells are mostly the known labels, alone or in lists."""
+    def _column_holding(self, known: Iterable[str]) -> str | None:
+        """Find a column whose cells are mostly the known labels, alone or in lists."""
         keys = set(map(label_key, known))
         for name, values in self.values.items() if keys else ():
             firsts = ((text.strip("[]").split(",")[0].strip("\"' "), text) for text in values)
@@ -117,8 +134,8 @@ class Survey:
         return None
 
 
-def _for_a_sheet(source: Any, reading: Reading) -> Reading:
-    """Flags that describe the user's own file do not hold for a sheet that was made from it."""
+def _reading_if_sheet(source: Any, reading: Reading) -> Reading:
+    """Drop, if the source is a sheet, the flags that describe the user's file from which it was made."""
     plain = reading.model_copy(update={"encoding": None, "header": None, "sheet": None})
     bare = Reading(task=reading.task, minus_one=reading.minus_one)
     if reading != bare:

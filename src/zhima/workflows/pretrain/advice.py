@@ -13,7 +13,10 @@ _SMALL = 5e6  # multiply-adds a token: up to the size `mini`
 
 
 class Advice(BaseModel, frozen=True):
-    """Each table holds settings of `zhima train`. A long run is a small file's, if no flag says how long."""
+    """Fine-tuning settings for a model, as tables of `zhima train`'s settings.
+
+    A long run is what a small file gets if no flag says how long to train.
+    """
 
     steps: PositiveInt  # of a long run
     most_epochs: PositiveInt
@@ -37,7 +40,10 @@ class Advice(BaseModel, frozen=True):
 
 
 def advice_for(backbone: Backbone, anchored: bool) -> Advice | None:
-    """A small model from scratch has poor features, so it needs a long run and much regularising."""
+    """Make the advice for a small model from scratch, or None for any other.
+
+    It has poor features, so it needs a long run and much regularising.
+    """
     if anchored or backbone.cost >= _SMALL:
         return None
     usual = backbone.fine_tuning_rate
@@ -52,7 +58,7 @@ def advice_for(backbone: Backbone, anchored: bool) -> Advice | None:
         # As in ELMo's paper, the biLM stays frozen. Tuning it on a few labels loses more than it had learned.
         always = {"patience": 0, "lr": 5e-3, "optimizer": {"outer": 3.0}}
         return advice.model_copy(update={"steps": 250, "always": always, "task_network": True})
-    # The perturbation grows with the text, and in a long one can erase the few words that tell.
+    # The adversarial perturbation grows with the text, and in a long one can erase the few words that matter.
     # Without it, many epochs at the high rates undo the pretraining.
     slow = {"lr": usual, "optimizer": {"outer": 1.0}}
     return advice.model_copy(

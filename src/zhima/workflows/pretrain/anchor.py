@@ -18,7 +18,11 @@ from zhima.storage.manifest import Pooling
 
 
 def is_sentence_encoder(checkpoint: Checkpoint) -> bool:
-    """zhima writes modules.json for every model with no head, so for its own the record decides."""
+    """True if the model was trained to give sentence vectors.
+
+    That is shown by modules.json, but zhima writes one for every model with no head, so for its own the
+    record decides.
+    """
     if record := checkpoint.manifest.pretraining:
         return bool(record.get("anchor"))
     source = checkpoint.source
@@ -26,17 +30,19 @@ def is_sentence_encoder(checkpoint: Checkpoint) -> bool:
 
 
 class Anchor:
+    """A loss that pulls the backbone's sentence vectors towards those of a frozen copy."""
+
     def __init__(self, backbone: Backbone, pooling: Pooling, weight: float) -> None:
         self.backbone, self.pooling, self.weight = backbone, pooling, weight
         self.original = deepcopy(backbone).eval()
         prepack(self.original)
 
     def loss(self, examples: Sequence[Example]) -> Tensor:
-        """Σ 1 − cos(now, before), over the first segments as they were written."""
+        """Return Σ 1 − cos(now, before), over the first segments before any masking."""
         texts = [x.text.ids[: max(np.count_nonzero(x.segments == 0), 1)] for x in examples]
         # What a batch caches in inference mode cannot take part in a gradient, so there are two.
-        theirs, ours = (Batch.of(texts, device=self.backbone.device) for _ in range(2))
-        with torch.inference_mode(), torch.autocast(ours.ids.device.type, enabled=False):
-            before = summarise(self.original, theirs, self.pooling)
-        now = summarise(self.backbone, ours, self.pooling)
+        frozen_batch, batch = (Batch.of(texts, device=self.backbone.device) for _ in range(2))
+        with torch.inference_mode(), torch.autocast(batch.ids.device.type, enabled=False):
+            before = summarise(self.original, frozen_batch, self.pooling)
+        now = summarise(self.backbone, batch, self.pooling)
         return (1 - F.cosine_similarity(now.float(), before.clone())).sum()

@@ -51,7 +51,10 @@ def preparation_for(plan: Plan, tokenizer: Tokenizer) -> Preparation:
 
 
 def prepare(plan: Plan, group: Group, clock: Clock, launch: Launch) -> tuple[Plan, Preparation]:
-    """Rank zero settles the tokenizer, and how much of the corpus to use. A resumed run keeps both."""
+    """Choose the tokenizer, and how much of the corpus to use.
+
+    Rank zero decides, and a resumed run keeps both.
+    """
     begun, stored = group.on_rank_zero(lambda: _begun(launch))
     rules = stored.get("corpus_rules", 1) if stored else _RULES
     settings = plan.settings.model_copy(update={"corpus_rules": rules})
@@ -82,7 +85,7 @@ def prepare(plan: Plan, group: Group, clock: Clock, launch: Launch) -> tuple[Pla
 
 
 def _begun(launch: Launch) -> tuple[Path | None, dict[str, Any]]:
-    """The state or finished model that `--resume` finds, if any, and the settings of its run."""
+    """Return the state or finished model that `--resume` finds, if any, and the settings of its run."""
     if not launch.resume:
         return None, {}
     finished = launch.out if not launch.overwrite and manifest_of(launch.out) else None
@@ -118,7 +121,7 @@ def _fit_to_time(preparation: Preparation, clock: Clock) -> tuple[float, int | N
         preparation.tokenise(some)
         seconds = (time.monotonic() - began) * documents.size / sum(len(x.text.encode()) for x in some)
         affordable = _TIME_TO_TOKENISE * max(clock.left, 1) / seconds
-        if affordable < 1:  # rounded, so that a like run finds it in the cache
+        if affordable < 1:  # rounded, so that a similar run finds it in the cache
             share = 2.0 ** math.floor(math.log2(max(affordable, _TIMED_BYTES / documents.size)))
             preparation = replace(preparation, share=share)
     info = preparation.corpus(clock.alarm(_MOST_TIME_TO_TOKENISE)).info

@@ -19,7 +19,7 @@ _BY_SIZE: dict[Size, dict[str, Any]] = {
     "base": {"vocab_size": 32_000, "length": 512, "batch_size": 256, "lr": 2e-4},
     "large": {"vocab_size": 32_000, "length": 512, "batch_size": 256, "lr": 1e-4},
 }
-_BYTES_A_PIECE = 100  # a corpus can only teach so many
+_BYTES_A_PIECE = 100  # a corpus supports one vocabulary entry for this many bytes
 _CPU_OPERATIONS = 3e13  # about five minutes on two cores
 _CPU_OPERATIONS_A_SECOND = 1e11
 _SCORES, _SECONDS_TO_SCORE = 10, 10
@@ -29,6 +29,7 @@ DEV_TOKENS = 65_536
 
 
 def from_scratch(architecture: Architecture, size: Size, corpus_bytes: int) -> dict[str, Any]:
+    """Return the defaults for a new model."""
     fields, small = dict(_BY_SIZE[size]), size in ("tiny", "mini", "small")
     fields |= {"start": "local" if small else "normal", "optimizer": {"betas": (0.9, 0.98), "warmup": 0.05}}
     if small and architecture != "elmo":
@@ -46,21 +47,25 @@ def from_scratch(architecture: Architecture, size: Size, corpus_bytes: int) -> d
 
 
 def continuing(base: Checkpoint) -> dict[str, Any]:
-    backbone, anchor = base.network.backbone, _ANCHOR * is_sentence_encoder(base)
+    """Return the defaults for continuing from a pretrained model."""
+    backbone, anchor = base.network.backbone, _ANCHOR if is_sentence_encoder(base) else 0.0
     # BERT-base then has about the rate of its own pretraining, which Gururangan et al. (2020) keep too.
     lr = backbone.fine_tuning_rate * (3 if backbone.fills_masks and not anchor else 1)
     return {"length": min(128, backbone.window), "lr": round(lr, 6), "anchor": anchor}
 
 
 def most_epochs(settings: PretrainSettings) -> int:
-    """Past these, more of the same text does little. Fresh masks make it last longer."""
+    """Return the epochs past which more of the same text does little. Fresh masks make it last longer."""
     return (80 if settings.masker else 15) if settings.size else (10 if settings.masker else 3)
 
 
 def for_short_texts(
     settings: PretrainSettings, asked: PretrainSettings, examples: int, tokens: float
 ) -> PretrainSettings:
-    """A new model's batch holds about as many tokens as if its examples, of `tokens` each, were full."""
+    """Enlarge a new model's batch, and its rate, if its examples are short.
+
+    The batch then holds about as many tokens as if its examples, of `tokens` each, were full.
+    """
     if settings.model or settings.preset == "paper" or "batch_size" in asked.model_fields_set:
         return settings
     most = examples // (_FEWEST_STEPS_AN_EPOCH * settings.batch_size)
@@ -72,7 +77,7 @@ def for_short_texts(
 def as_begun(
     settings: PretrainSettings, asked: PretrainSettings, stored: Mapping[str, Any]
 ) -> PretrainSettings:
-    """A stored run keeps the defaults of the version that began it."""
+    """Restore a resumed run's defaults to those of the version that began it."""
     if not stored or "outer" in stored.get("optimizer", ()):
         return settings
     before = PretrainSettings.model_validate(stored)
@@ -87,29 +92,29 @@ def as_begun(
 def for_run(
     settings: PretrainSettings, backbone: Backbone, classes: int, examples: int, tokens: float
 ) -> PretrainSettings:
-    """An epoch is of `examples`, each of about `tokens`."""
+    """Fill in the steps, the scoring and the precision. An epoch is `examples` of about `tokens` each."""
     softmax, step_tokens = (
         classes * backbone.width // (6 if settings.masker else 1),
         tokens * settings.batch_size,
     )
-    a_step = 6 * (backbone.cost * (2 if settings.anchor else 1) + softmax) * step_tokens
+    step_cost = 6 * (backbone.cost * (2 if settings.anchor else 1) + softmax) * step_tokens
     epoch = math.ceil(examples / settings.batch_size)
     steps = epoch * (most_epochs(settings) if settings.epochs is None else settings.epochs)
     if settings.minutes:
-        steps = min(steps, int(60 * settings.minutes * _CPU_OPERATIONS_A_SECOND / a_step))
+        steps = min(steps, int(60 * settings.minutes * _CPU_OPERATIONS_A_SECOND / step_cost))
     elif not settings.has_budget:
         if backbone.device.type == "cpu":
-            steps = min(steps, max(int(_CPU_OPERATIONS / a_step), 100))
+            steps = min(steps, max(int(_CPU_OPERATIONS / step_cost), 100))
         settings = settings.filled(steps=steps)
-    on_cpu, a_token = backbone.device.type == "cpu", 2 * (backbone.cost + softmax)
+    on_cpu, token_cost = backbone.device.type == "cpu", 2 * (backbone.cost + softmax)
     seconds = min(_SECONDS_TO_SCORE, 60 * (settings.minutes or math.inf) / 25)
-    affordable = max(int(seconds * _CPU_OPERATIONS_A_SECOND / a_token), 2048) if on_cpu else DEV_TOKENS
+    affordable = max(int(seconds * _CPU_OPERATIONS_A_SECOND / token_cost), 2048) if on_cpu else DEV_TOKENS
     dev_tokens = settings.dev_tokens or min(affordable, DEV_TOKENS)
     # A score reads forwards only, and should take no more than a twentieth of the time.
-    rarest = max(7 * dev_tokens // (settings.length * settings.batch_size), 1)
+    min_interval = max(7 * dev_tokens // (settings.length * settings.batch_size), 1)
     return settings.filled(
         dev_tokens=dev_tokens,
-        eval_every=max(min((settings.steps or steps) // _SCORES, 2000), rarest),
+        eval_every=max(min((settings.steps or steps) // _SCORES, 2000), min_interval),
         patience=0,
         micro_batch_tokens=token_budget(backbone, training=True),
         precision=backbone.fastest_precision(),

@@ -24,7 +24,7 @@ _DEV_BYTES = 2_000_000  # of a larger dev file, unless more tokens are to be sco
 
 
 def feed_for(plan: Plan, corpus: Corpus, encoder: Encoder) -> Feed:
-    """Warns of whatever in the recipe the corpus cannot give."""
+    """Build the feed of training examples. Warns of whatever in the recipe the corpus cannot give."""
     settings, recipe, info = plan.settings, plan.recipe, corpus.info
     source = CorpusView(corpus, encoder, settings.length, settings.batch_size)
     feed = Feed(source, recipe.examples, recipe.masker, recipe.objective, settings.seed)
@@ -50,6 +50,7 @@ def feed_for(plan: Plan, corpus: Corpus, encoder: Encoder) -> Feed:
 
 
 def makes_fair_pairs(feed: Feed) -> bool:
+    """True if a trial draw of pairs gives both labels often enough."""
     trial = replace(feed, seed=0)
     labels = Counter(trial.draw(row, 0).pair_label for row in range(_PAIRS_TRIED))
     return min(labels[0], labels[1]) >= _RAREST_LABEL * _PAIRS_TRIED
@@ -58,7 +59,7 @@ def makes_fair_pairs(feed: Feed) -> bool:
 def held_out(
     plan: Plan, feed: Feed, preparation: Preparation, dev: Documents | None, tokens: int
 ) -> tuple[list[Example], str]:
-    """The examples to score, which are the same under any seed, and a digest of all that the run reads."""
+    """Return the examples to score (the same under any seed), and a digest of all that the run reads."""
     if dev:
         share = min(max(_DEV_BYTES, 16 * tokens) / dev.size, 1)
         corpus = replace(preparation, documents=dev, share=share, paragraphs=None).corpus()

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def run_pretraining(
     corpus: Any, dev: Any, config: Config, given: Mapping[str, Any], launch: Launch, untrained: bool = False
 ) -> dict[str, Any]:
-    """Returns what the model's manifest records of the run."""
+    """Check the settings and files, and pretrain. Returns what the model's manifest records of the run."""
     check_destination(out := launch.out, launch.resume, launch.overwrite)
     plan = plan_for(corpus, config, {**given, **data_settings(dev=dev)})
 
@@ -53,7 +53,10 @@ def dev_documents(dev: Any, plan: Plan, config: object) -> Documents | None:
 
 
 def plan_for(corpus: Any, config: Config, given: Mapping[str, Any]) -> Plan:
-    """Mistakes are found in the order of how quickly they can be: settings, files, then the model."""
+    """Check the settings and the corpus, and make the plan.
+
+    The quickest checks come first: settings, then files, then the model.
+    """
     from zhima.corpus.documents import Documents
     from zhima.workflows.pretrain.settings import PretrainSettings, asked_for
 

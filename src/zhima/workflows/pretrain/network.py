@@ -26,8 +26,9 @@ _IN_WORDS = {"predictor": "token", "pair": "sentence-pair", "boundary": "span bo
 
 @torch.no_grad()
 def assemble(plan: Plan, feed: Feed) -> Checkpoint:
+    """Build the network to pretrain, keeping any of the recipe's heads that the base model has."""
     torch.default_generator.manual_seed(plan.settings.seed)
-    checkpoint, encoder = plan.base or _new(plan, feed), feed.source.encoder
+    checkpoint, encoder = plan.base or _new_checkpoint(plan, feed), feed.source.encoder
     checkpoint.tokenizer = encoder.tokenizer
     network, backbone = checkpoint.network, checkpoint.network.backbone
     if network.classifier:
@@ -43,7 +44,7 @@ def assemble(plan: Plan, feed: Feed) -> Checkpoint:
             new["predictor"] = checkpoint.family.new_predictor(backbone)
         heads["predictor"] = network.predictor or new["predictor"]
     for head in new.values():
-        _start(head, torch.from_numpy(feed.source.corpus.log_unigram), plan.settings)
+        _initialise_head(head, torch.from_numpy(feed.source.corpus.log_unigram), plan.settings)
     if new and plan.base:
         names = " and ".join(_IN_WORDS.get(name, name) for name in new)
         note(
@@ -53,12 +54,12 @@ def assemble(plan: Plan, feed: Feed) -> Checkpoint:
     network.heads.update(heads)
     _swap_pair_labels(network, feed)
     if isinstance(backbone, Elmo):
-        backbone.mix.requires_grad_(False)  # that is a task's
+        backbone.mix.requires_grad_(False)  # the layer mix is learned by a task
     return checkpoint
 
 
 def put_away_heads(checkpoint: Checkpoint, feed: Feed) -> None:
-    """Only the token predictor stays in the network. The others are saved beside it."""
+    """Move every head but the token predictor out of the network, to be saved beside it."""
     _swap_pair_labels(checkpoint.network, feed)
     if "pair" in checkpoint.network.heads and feed.objective.weights().get("pair") == 0:
         del checkpoint.network.heads["pair"]  # it was not trained, and once saved it would seem so
@@ -68,13 +69,16 @@ def put_away_heads(checkpoint: Checkpoint, feed: Feed) -> None:
 
 @torch.no_grad()
 def _swap_pair_labels(network: Network, feed: Feed) -> None:
-    """A stored head calls a true pair 0, as BERT does, and ERNIE calls it 1."""
+    """Flip the pair head's outputs if the recipe labels a true pair 1, as ERNIE does.
+
+    A stored head calls it 0, as BERT does.
+    """
     if isinstance(feed.builder, NextSentence) and feed.builder.true_label:
         for parameter in network.get_submodule("heads.pair.output").parameters():
             parameter.copy_(parameter.flip(0))
 
 
-def _new(plan: Plan, feed: Feed) -> Checkpoint:
+def _new_checkpoint(plan: Plan, feed: Feed) -> Checkpoint:
     config = plan.new_config(feed.source.encoder.size)
     family = family_for(config)
     rates = dict.fromkeys(("dropout", "attention_dropout"), plan.settings.dropout)
@@ -87,8 +91,11 @@ def _new(plan: Plan, feed: Feed) -> Checkpoint:
     return Checkpoint(name, Network(backbone), feed.source.encoder.tokenizer, Manifest(), family)
 
 
-def _start(head: nn.Module, log_unigram: Tensor, settings: PretrainSettings) -> None:
-    """A head over the vocabulary begins at the unigram distribution, which it would spend long finding."""
+def _initialise_head(head: nn.Module, log_unigram: Tensor, settings: PretrainSettings) -> None:
+    """Initialise a new head.
+
+    One over the vocabulary begins at the unigram distribution, which it would spend long finding.
+    """
     for layer in head.modules():
         if isinstance(layer, nn.Linear) and not (isinstance(head, TokenPredictor) and layer is head.output):
             initialise(layer)

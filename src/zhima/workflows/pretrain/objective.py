@@ -53,7 +53,7 @@ class RecipeObjective:
 
     @torch.no_grad()
     def score(self, examples: Sequence[Example]) -> Scores:
-        """Nats for each target, in fp32, beside what the training text's token counts alone would give."""
+        """Measure the loss in nats a target, in fp32, beside that of the training text's unigrams."""
         self.network.eval()
 
         def total(budget: int) -> float:

@@ -25,6 +25,8 @@ from zhima.workflows.pretrain.sizes import ARCHITECTURES, shape
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that a pretraining run is made from."""
+
     settings: PretrainSettings
     recipe: Recipe  # with the parts as the settings change them
     documents: Documents
@@ -33,7 +35,10 @@ class Plan:
     asked: PretrainSettings  # with no defaults filled in
 
     def new_config(self, vocab_size: int) -> Config:
-        """A model has no more positions than it is trained on, so longer texts are read in windows."""
+        """Make a new backbone's config.
+
+        It has no more positions than it is trained on, so longer texts are read in windows.
+        """
         settings = self.settings
         assert settings.architecture and settings.size
         fields = shape(settings.architecture, settings.size)

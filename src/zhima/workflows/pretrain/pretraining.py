@@ -30,7 +30,7 @@ from zhima.workflows.pretrain.settings import PretrainSettings
 
 
 class Pretraining(Job):
-    """`untrained` does all of it but the steps."""
+    """A run of `zhima pretrain`. With `untrained` it takes no steps, which makes a control."""
 
     settings: PretrainSettings
 

@@ -45,7 +45,7 @@ def preview(plan: Plan, count: int, stage: str | None) -> dict[str, Any]:
 
 
 def sample_for(plan: Plan) -> tuple[Corpus, Encoder]:
-    """Enough of the corpus to look at."""
+    """Prepare enough of the corpus to look at."""
     preparation = preparation_for(plan, find_tokenizer(plan))
     share = min(_BYTES / plan.documents.size, preparation.share)
     if share < preparation.share:

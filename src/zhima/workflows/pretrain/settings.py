@@ -24,7 +24,7 @@ class PretrainSettings(RunSettings, CorpusReading):
     tokenizer: str | None = None  # a kind to learn, or a model to take one from
     vocab_size: PositiveInt | None = None
     start: Literal["local", "normal"] | None = None
-    dropout: Share | None = None  # in this run, in place of the backbone's
+    dropout: Share | None = None  # replaces the backbone's own in this run
     anchor: NonNegativeFloat = 0.0  # the weight of keeping --model's sentence vectors
     length: int = Field(128, ge=7)  # the most special tokens, and three of text
     terms: str | None = None
@@ -52,7 +52,7 @@ class PretrainSettings(RunSettings, CorpusReading):
 
 
 def asked_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's own settings. What is given wins over the file."""
+    """Merge the config with the given settings, which win. No defaults are filled in."""
     fields = read_config(config)
     recipe = given.get("recipe") or fields.get("recipe")
     if recipe is None:
@@ -62,7 +62,6 @@ def asked_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
     for key in _FROM_SCRATCH if given.get("model") else ("model",) if given.get("size") else ():
         fields.pop(key, None)
     if "minutes" in fields and any(given.get(key) not in (None, fields.get(key)) for key in BUDGETS):
-        fields = {
-            key: x for key, x in fields.items() if not key.startswith("sample")
-        }  # they fitted that time
+        # The sample was chosen to fit the config's time, which no longer applies.
+        fields = {key: x for key, x in fields.items() if not key.startswith("sample")}
     return overlaid(fields, given)

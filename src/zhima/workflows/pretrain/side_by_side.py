@@ -28,7 +28,10 @@ _DRAWS, _TRIED = 8, 20  # for each text that is shown
 
 
 def side_by_side(plans: Sequence[Plan], count: int, stage: str | None) -> Page:
-    """All share one tokenizer, that of the recipe which needs most from it, so that their tokens line up."""
+    """Draw the page that compares recipes.
+
+    All share the tokenizer of the recipe that needs most from it, so that their tokens line up.
+    """
     known = {name for plan in plans if plan.recipe.masker for name, _ in plan.recipe.masker.by_stage()}
     if stage is not None and stage not in known:
         raise SettingsError(f"None of the recipes has a stage '{stage}'.")
@@ -58,7 +61,7 @@ def side_by_side(plans: Sequence[Plan], count: int, stage: str | None) -> Page:
 
 
 def _pairs(builder: Builder, source: CorpusView, rng: Generator) -> list[dict[str, Any]]:
-    """Labelled pairs from anywhere in the corpus. A lone sentence may have no label, and is left out."""
+    """Draw labelled pairs from anywhere in the corpus. A lone sentence may have no label, and is left out."""
     shown = []
     for index in rng.integers(builder.count(source), size=_DRAWS).tolist():
         example = builder.build(source, index, rng)
@@ -90,7 +93,7 @@ def _text(source: CorpusView, example: Example) -> list[dict[str, Any]]:
 
 
 def _interest(text: Example) -> int:
-    """A text with both a phrase and an entity shows most."""
+    """Score how much a text would show: one point for a phrase, and one for an entity."""
     marks = text.text.marks & (IN_PHRASE | IN_ENTITY)
     return int((marks == IN_PHRASE).any()) + int((marks & IN_ENTITY).any())
 
@@ -98,7 +101,7 @@ def _interest(text: Example) -> int:
 def _draws(
     objective: Objective, masker: Masker | None, stage: str, source: CorpusView, text: Example, rng: Generator
 ) -> list[dict[str, Any]]:
-    """If any of them hides one of the stage's own units, that comes first."""
+    """Hide a text's targets several times. A draw that hides one of the stage's own units comes first."""
     examples = [replace(text, fed=text.text.ids) for _ in range(_DRAWS)]
     for example in examples:
         objective.hide(example, masker, source, rng, scoring=False)

@@ -23,7 +23,7 @@ _WORDS_OF_A_BARE_ELMO = 50_000
 
 
 def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
-    """The base model's, that of the `state` or model being resumed, or one learned from the corpus."""
+    """Return the base model's tokenizer, that of the resumed `state`, or one learned from the corpus."""
     settings, base = plan.settings, plan.base.tokenizer if plan.base else None
     if base is not None and not (isinstance(base, WordTokenizer) and not base.words):
         return base

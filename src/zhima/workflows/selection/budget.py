@@ -1,4 +1,7 @@
-"""The one budget. It is counted in multiply-adds, so that a run makes the same choices on any CPU."""
+"""The compute budget of a run.
+
+It is counted in multiply-adds, so that the same choices are made on any CPU.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +13,7 @@ import torch
 from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
 
-_A_SECOND, _USUAL_SECONDS = 5e10, 1000  # on two cores
+_OPERATIONS_A_SECOND, _USUAL_SECONDS = 5e10, 1000  # on two cores
 _ACCELERATOR = 100  # times as fast
 _PASSES_A_STEP = 3  # forward, and backward for inputs and weights
 
@@ -36,7 +39,10 @@ class Budget:
         return cost <= share * self.total
 
     def alarm(self, share: float) -> Callable[[], bool]:
-        """Make a test of whether this share of the time left has passed. It also heeds a request to stop."""
+        """Return a function that is true once this share of the time left has passed.
+
+        It also heeds a request to stop.
+        """
         late = self.clock.alarm(share)
 
         def is_late() -> bool:
@@ -46,15 +52,18 @@ class Budget:
         return is_late
 
     def count(self, costs: Sequence[float], share: float) -> int:
-        """How many of the first rows this share pays for."""
+        """Count how many of the first rows this share pays for."""
         return int(np.cumsum(costs).searchsorted(share * self.total, "right"))
 
 
 def affordable_epochs(device: torch.device, cost: float, wanted: int) -> int:
-    """The epochs of training that the usual budget pays for. `cost` is that of reading the data once."""
+    """Return how many of the `wanted` epochs the usual budget pays for.
+
+    `cost` is that of reading the data once.
+    """
     affordable = _USUAL_SECONDS * _speed(device) / (_PASSES_A_STEP * max(cost, 1))
     return max(int(min(affordable, wanted)), 1)
 
 
 def _speed(device: torch.device) -> float:
-    return _A_SECOND * (1 if device.type == "cpu" else _ACCELERATOR)
+    return _OPERATIONS_A_SECOND * (1 if device.type == "cpu" else _ACCELERATOR)

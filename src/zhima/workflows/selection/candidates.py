@@ -50,7 +50,7 @@ class Candidate:
 
     name: str
     encoder: Encoder
-    cost: float  # of two that are level within noise, the lower wins
+    cost: float  # of two that are equal within noise, the cheaper wins
     strength: float
     scaler: Scaler
     by_fold: dict[int, Tensor]  # the weights that were fitted without each fold
@@ -82,18 +82,25 @@ def lower_beyond_noise(errors: Tensor, others: Tensor, standard_errors: float = 
 
 
 def surely_lower(errors: Tensor, others: Tensor) -> bool:
+    """True if the first errors are lower by two standard errors."""
     return lower_beyond_noise(errors, others, _SURELY)
 
 
 def clearly_lower(errors: Tensor, others: Tensor) -> bool:
-    """Test for a gain that is worth a dearer model. Few rows are noisy, so a large gain will do too."""
+    """True for a gain that is worth a costlier model.
+
+    Few rows are noisy, so a large gain counts even within noise.
+    """
     return lower_beyond_noise(errors, others) or bool(
         errors.mean() < (1 - _LARGE_GAIN) * others.mean() - ROUNDING
     )
 
 
 def convincingly_lower(errors: Tensor, others: Tensor) -> bool:
-    """Test fine-tuning, which is judged on one fold, and has a chance to be lucky at each score."""
+    """True for a gain that is worth keeping fine-tuning for.
+
+    The test is stricter, since fine-tuning is judged on one fold, and can be lucky at each evaluation.
+    """
     large = bool(errors.mean() < (1 - 2 * _LARGE_GAIN) * others.mean())
     return surely_lower(errors, others) or (large and lower_beyond_noise(errors, others))
 

@@ -1,4 +1,4 @@
-"""The one comparison: the views on the labelled rows, and then what may improve the best of them."""
+"""Comparing the views on the labelled rows, and then trying what may improve the best of them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,7 @@ FEWEST_COMPARED = 100  # rows: a view is left out unless all the views can read 
 _MOST_TOKENS = 20_000  # whose states a head for tokens is fitted on
 LOGITS_IN_ALL_FOLDS = 10_000_000  # with more, fewer folds are scored
 _HOPELESS = 1.25  # times the best error: no other penalty would close such a gap
-_ROWS_MEASURED, _ROWS_IN_THE_HEAT = 500, 600
+_ROWS_MEASURED, _ROWS_IN_FIRST_ROUND = 500, 600
 _LONG_READ = 5e11  # multiply-adds; a shorter one takes seconds even in fp32
 _TIME_FOR_READING, _TIME_FOR_FITTING = 0.6, 0.3  # of what is left
 
@@ -45,7 +45,7 @@ class Problem:
 
     @property
     def taught_inputs(self) -> list[Input]:
-        """Those with a label of their own, or a weak one."""
+        """The inputs that have a label of their own, or a weak one."""
         return self.inputs + [row.item for row in self.weak]
 
     def row(self, number: int) -> WeakLabel:
@@ -56,10 +56,12 @@ class Problem:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of a comparison: the winner, and every candidate that was tried."""
+
     winner: Candidate
     tried: list[Candidate]
     table: CrossValidation  # the labelled rows, as the winner's view reads them
-    nested: Tensor  # logits for the winner's scored rows, which the choice does not flatter
+    nested: Tensor  # logits for the winner's scored rows, free of selection bias
 
 
 @torch.no_grad()
@@ -69,8 +71,8 @@ def compare(
     """Choose among the `encoders`, and how to fit the head. `teachers` only help with the unlabelled rows."""
     rows = _fair_order(problem, encoders[0])
     sample, dropped = _affordable([*encoders, *teachers], problem, rows, budget), list[Candidate]()
-    if len(encoders) > 1 and problem.folds and len(sample) > 2 * _ROWS_IN_THE_HEAT:
-        dropped = _losers(encoders, problem, sample[:_ROWS_IN_THE_HEAT], budget)
+    if len(encoders) > 1 and problem.folds and len(sample) > 2 * _ROWS_IN_FIRST_ROUND:
+        dropped = _losers(encoders, problem, sample[:_ROWS_IN_FIRST_ROUND], budget)
         encoders = [x for x in encoders if x not in [loser.encoder for loser in dropped]]
     tables = _read([*encoders, *teachers], problem, sample, budget)
     views: list[Candidate] = []
@@ -110,7 +112,7 @@ def compare(
 def _losers(
     encoders: Sequence[Encoder], problem: Problem, rows: list[int], budget: Budget
 ) -> list[Candidate]:
-    """Find the views that a first heat, on a few `rows`, shows to have no chance. They read no more."""
+    """Find the views that a first round, on a few `rows`, shows to have no chance. They read no more."""
     tables = _read(encoders, problem, rows, budget)
     views = [tables[encoder].plain(LinearHead.strength) for encoder in encoders]
     best = min(views, key=lambda x: x.error)
@@ -138,20 +140,20 @@ def _fair_order(problem: Problem, encoder: Encoder) -> list[int]:
     parts = [*problem.folds, [row for row in range(problem.trainable) if row not in scored]]
     rng = np.random.default_rng(0)
     most = max(problem.trainable, 1)  # a large dev file must not crowd the training rows out
-    turns = {
+    position = {
         row: i / min(len(part), most)
         for part in parts
         for i, row in enumerate(rng.permutation(part).tolist())
     }
     weak = range(len(problem.inputs), len(problem.taught_inputs))
-    rows = [*sorted(turns, key=turns.__getitem__), *weak]
+    rows = [*sorted(position, key=position.__getitem__), *weak]
     if encoder.task.by_token:  # the states of all their tokens would not fit in memory
         return rows[: max(int(_MOST_TOKENS * encoder.backbone.cost / _cost([encoder], problem, rows)), 2)]
     return rows
 
 
 def _affordable(encoders: Sequence[Encoder], problem: Problem, rows: list[int], budget: Budget) -> list[int]:
-    """The rows that the views are compared on."""
+    """Return the first of the `rows`, as many as the budget allows all the views to read."""
     if len(encoders) == 1 or not rows:
         return rows
     count = budget.count([_cost(encoders, problem, rows)] * len(rows), COMPARING)
@@ -159,7 +161,7 @@ def _affordable(encoders: Sequence[Encoder], problem: Problem, rows: list[int], 
 
 
 def _cost(encoders: Sequence[Encoder], problem: Problem, rows: list[int]) -> float:
-    """What it costs, on average, for all the encoders to read a row."""
+    """Estimate the mean cost for all the encoders to read a row."""
     some = [problem.row(row).item for row in rows[:_ROWS_MEASURED]]
     return max(sum(x.cost(read) for x in encoders for read in x.task.read(some)) / len(some), 1)
 

@@ -16,7 +16,7 @@ from zhima.workflows.selection.targets import Targets
 
 _STRENGTHS = 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0
 _ROWS_FOR_A_SPREAD = 4000
-_A_LITTLE_DEARER = 1.001  # so that a departure from the usual way must clearly win
+_VARIANT_COST_FACTOR = 1.001  # so that a departure from the usual way must clearly win
 
 # Takes a mask of the vectors to learn from, and weights to start at. Returns the head's weights.
 Fit = Callable[[Tensor, Tensor | None], Tensor]
@@ -24,7 +24,10 @@ Fit = Callable[[Tensor, Tensor | None], Tensor]
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
-    """The `vectors` and their `targets` are in ascending order of rows."""
+    """One view's vectors for the labelled rows, on which heads are fitted and scored.
+
+    The `vectors` and their `targets` are in ascending order of rows.
+    """
 
     encoder: Encoder
     knowledge: Knowledge
@@ -32,7 +35,7 @@ class CrossValidation:
     targets: Targets
     folds: Folds
     balanced: bool  # every class counts the same
-    late: Callable[[], bool]
+    late: Callable[[], bool]  # whether time is up
 
     def with_best_strength(self, first: Candidate) -> Candidate:
         """Move a plain candidate's penalty for as long as that helps."""
@@ -60,7 +63,7 @@ class CrossValidation:
     def without_names(self, named: Candidate) -> Candidate:
         plain = self.plain(named.strength, names=False, like=named)
         return replace(
-            plain, name=f"{named.name}, without the labels' names", cost=named.cost * _A_LITTLE_DEARER
+            plain, name=f"{named.name}, without the labels' names", cost=named.cost * _VARIANT_COST_FACTOR
         )
 
     def head_for(self, texts: Tensor, strength: float, names: bool) -> tuple[Scaler, LinearHead]:
@@ -103,7 +106,7 @@ class CrossValidation:
         return Candidate(
             name=name,
             encoder=self.encoder,
-            cost=self.encoder.backbone.cost * (_A_LITTLE_DEARER if self.encoder.view.template else 1),
+            cost=self.encoder.backbone.cost * (_VARIANT_COST_FACTOR if self.encoder.view.template else 1),
             strength=strength,
             scaler=scaler,
             by_fold=by_fold,
@@ -127,7 +130,7 @@ class CrossValidation:
         return replace(
             tagger,
             name=f"{tagger.name}, with tag transitions",
-            cost=tagger.cost * _A_LITTLE_DEARER,
+            cost=tagger.cost * _VARIANT_COST_FACTOR,
             logits=logits,
             errors=scored.errors(logits),
             transitions=True,

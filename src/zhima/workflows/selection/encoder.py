@@ -45,7 +45,10 @@ class Knowledge:
 
 
 class Encoder:
-    """`attach` gives the checkpoint a head for the user's task."""
+    """An opened view, which turns texts into the vectors that a head reads.
+
+    `attach` gives the checkpoint a head for the user's task.
+    """
 
     def __init__(
         self, view: View, checkpoint: Checkpoint, attach: Callable[[Checkpoint], object], device: torch.device
@@ -143,7 +146,7 @@ class Encoder:
             self.head.output.bias.copy_(bias)
 
     def update_manifest(self, **changes: Any) -> None:
-        """The task's later results follow the changes."""
+        """Change the manifest, for the task's later results too."""
         self.checkpoint.manifest = self.backend.manifest = self.checkpoint.manifest.model_copy(update=changes)
         self.task.manifest = self.checkpoint.manifest
 
@@ -161,7 +164,7 @@ class Encoder:
         return VectorCache(self._cached_as, repr(self.backbone.config), repr(pooling), precision)
 
     def _token_weights(self, words: Sequence[str]) -> Tensor | None:
-        """For each phrase, the mean of the language model's output weights for its tokens."""
+        """Average the language model's output weights over each phrase's tokens."""
         if not (words and self.predictor and self.view.template and self.head.info.dense):
             return None
         tokenizer, table = self.checkpoint.tokenizer, self.predictor.output.weight

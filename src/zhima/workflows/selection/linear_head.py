@@ -1,4 +1,4 @@
-"""The one linear head: logistic or ridge regression on weighted targets, shrunk towards a prior.
+"""The linear head of every task: logistic or ridge regression on weighted targets, shrunk towards a prior.
 
 Axis letters: N vectors, W their width, D features, L outputs.
 """
@@ -16,7 +16,7 @@ from zhima.workflows.selection.targets import Targets
 
 TAGGER_STRENGTH = 30.0  # where no folds choose the penalty: words are many, and each is easy to fit
 _LOGITS_AT_ONCE = 1 << 24
-_ITERATIONS, _BETWEEN_LOOKS_AT_THE_CLOCK = 60, 20
+_ITERATIONS, _ITERATIONS_BETWEEN_TIME_CHECKS = 60, 20
 
 Examples = tuple[Tensor, Targets]  # features [N, D], and their targets
 
@@ -35,8 +35,11 @@ class Scaler:
 
     @classmethod
     def of(cls, vectors: Tensor, axes: Tensor, bias: bool = True, standardise: bool = False) -> Self:
-        """`standardise` also evens out the dimensions, since a token's state has a few huge ones."""
-        mean = vectors.mean(0) * bias
+        """Fit a scaler to `vectors`.
+
+        `standardise` also evens out the dimensions, since a token's state has a few huge ones.
+        """
+        mean = vectors.mean(0) * bias  # a head with no bias cannot undo centring
         centred = vectors - mean
         scale = torch.ones_like(mean)
         if standardise:
@@ -77,41 +80,44 @@ class LinearHead:
     def fit(
         self, parts: Sequence[Examples], start: Tensor | None = None, iterations: int = _ITERATIONS
     ) -> Tensor:
-        """Find the weights, [L, D], by L-BFGS. `start` is those of a like fit, if there is one."""
+        """Find the weights, [L, D], by L-BFGS. `start` is those of a similar fit, if there is one."""
         parts = [(x, targets) for x, targets in parts if len(x)]
         if not parts:
             return self.prior
-        free, blocks = self._free_outputs(parts), self._blocks(self._balance(parts))
+        trainable, blocks = self._free_outputs(parts), self._blocks(self._balance(parts))
         total = max(sum(float(targets.weights.sum()) for _, targets in blocks), 1)
         sharing = self.sharing
-        change = torch.zeros_like(self.prior) if start is None else start - self.prior
-        change = change if sharing is None else torch.linalg.pinv(sharing) @ change
+        delta = torch.zeros_like(self.prior) if start is None else start - self.prior
+        delta = delta if sharing is None else torch.linalg.pinv(sharing) @ delta
 
         def weights() -> Tensor:
-            return self.prior + free * (change if sharing is None else sharing @ change)
+            return self.prior + trainable * (delta if sharing is None else sharing @ delta)
 
         def objective() -> Tensor:
-            loss, gradient, current = change.square().sum() / (2 * self.strength), 0 * self.prior, weights()
+            loss, gradient, current = delta.square().sum() / (2 * self.strength), 0 * self.prior, weights()
             for x, targets in blocks:
-                part, by_logits = targets.loss_and_gradient(x @ current.T)
-                loss, gradient = loss + part, gradient.addmm_(by_logits.T, x)
-            gradient = free * gradient if sharing is None else sharing.T @ (free * gradient)
-            change.grad = (gradient + change / self.strength) / total
+                part, grad_logits = targets.loss_and_gradient(x @ current.T)
+                loss, gradient = loss + part, gradient.addmm_(grad_logits.T, x)
+            gradient = trainable * gradient if sharing is None else sharing.T @ (trainable * gradient)
+            delta.grad = (gradient + delta / self.strength) / total
             return loss / total
 
-        burst = min(iterations, _BETWEEN_LOOKS_AT_THE_CLOCK)
+        burst = min(iterations, _ITERATIONS_BETWEEN_TIME_CHECKS)
         optimizer = eager(torch.optim.LBFGS)(
-            [change], max_iter=burst, history_size=8, tolerance_change=1e-6, line_search_fn="strong_wolfe"
+            [delta], max_iter=burst, history_size=8, tolerance_change=1e-6, line_search_fn="strong_wolfe"
         )
         for done in range(burst, iterations + 1, burst):
             optimizer.step(objective)
-            converged = optimizer.state[change]["n_iter"] < done - burst // 2
+            converged = optimizer.state[delta]["n_iter"] < done - burst // 2
             if self.late() or converged:
                 break
         return weights()
 
     def _free_outputs(self, parts: Sequence[Examples]) -> Tensor:
-        """[L, 1]. A class with no rows keeps its prior, or the fit would only teach the head to avoid it."""
+        """Mask the outputs that may be fitted, [L, 1].
+
+        A class with no rows keeps its prior, or the fit would only teach the head to avoid it.
+        """
         if parts[0][1].loss != "cross_entropy":
             return torch.ones(len(self.prior), 1)
         return ((self._totals(parts) > 0) | ~self.prior.any(1))[:, None].float()
@@ -126,11 +132,14 @@ class LinearHead:
         return torch.stack([targets.totals(len(self.prior)) for _, targets in parts]).sum(0)
 
     def _blocks(self, parts: Sequence[Examples]) -> list[Examples]:
-        """With many labels, the logits of all rows at once would not fit in memory."""
+        """Split the rows into blocks.
+
+        With many labels, the logits of all rows at once would not fit in memory.
+        """
         step = max(_LOGITS_AT_ONCE // len(self.prior), 1)
         return [(x[i : i + step], y[i : i + step]) for x, y in parts for i in range(0, len(x), step)]
 
 
 def class_weights(totals: Tensor) -> Tensor:
-    """The factors that give every class the same total, and leave the sum as it is."""
+    """Return the factors that give every class the same total, and leave the sum as it is."""
     return totals.sum() / (totals > 0).sum() / totals.clamp(min=1)

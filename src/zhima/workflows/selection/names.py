@@ -12,7 +12,10 @@ from zhima.workflows.selection.linear_head import Scaler
 
 
 def name_texts(labels: Sequence[str], descriptions: Mapping[str, str]) -> list[Input]:
-    """Write `card_arrival` and `CardArrival` as words. There are none if the labels are codes, as LABEL_3."""
+    """Write labels such as `card_arrival` and `CardArrival` as words.
+
+    Returns none if they are codes, like LABEL_3.
+    """
     names = [" ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[_/.-]", " ", label).split()) for label in labels]
     texts = [": ".join(filter(None, (x, descriptions.get(y)))) for x, y in zip(names, labels, strict=True)]
     words = {tuple(re.findall(r"[^\W\d_]{2,}|[\u3400-\u9fff]", text.lower())) for text in texts} - {()}

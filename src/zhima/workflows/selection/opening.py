@@ -22,7 +22,10 @@ _ROWS_MEASURED = 200
 
 
 class Opener:
-    """`overrides` change the backbones' configs, and `attach` gives a checkpoint a head for the task."""
+    """Opens views as encoders.
+
+    `overrides` change the backbones' configs, and `attach` gives a checkpoint a head for the task.
+    """
 
     def __init__(
         self, attach: Callable[[Checkpoint], object], device: torch.device, overrides: Mapping[str, Any]

@@ -12,7 +12,7 @@ _WORDS_TO_COVER, _WORDS_AT_ONCE = 2000, 8192
 
 
 def margins(logits: Tensor, exclusive: bool) -> Tensor:
-    """How far each row is from getting another answer."""
+    """Measure how far each row is from getting another answer."""
     return -logits.softmax(1).topk(2).values.diff()[:, 0] if exclusive else logits.abs().amin(1)
 
 
@@ -23,7 +23,7 @@ def pick_texts(x: Tensor, margins: Tensor | None, count: int, rng: np.random.Gen
 
 
 def spread_out(x: Tensor, count: int, rng: np.random.Generator) -> Tensor:
-    """The row nearest to each of `count` k-means centres, from a k-means++ start."""
+    """Pick the row nearest to each of `count` k-means centres, from a k-means++ start."""
     if len(x) <= count:
         return torch.arange(len(x))
     starts, gaps = [], torch.full((len(x),), 4.0)
@@ -55,20 +55,20 @@ def pick_sentences(
         return F.normalize((x - mean) / spread)
 
     doubt = torch.ones(len(words)) if logits is None else 1 - logits.softmax(1).amax(1) + 1e-6
-    chances = F.normalize(doubt.double(), 1, dim=0).numpy()
-    unsure = direction(words[rng.choice(len(words), _WORDS_TO_COVER, p=chances)])
-    likeness = torch.zeros(len(lengths), len(unsure))  # of each sentence's nearest word to each unsure one
+    probabilities = F.normalize(doubt.double(), 1, dim=0).numpy()
+    unsure = direction(words[rng.choice(len(words), _WORDS_TO_COVER, p=probabilities)])
+    similarity = torch.zeros(len(lengths), len(unsure))  # of each sentence's nearest word to each unsure one
     sentences = torch.repeat_interleave(lengths)
     for x, own in zip(words.split(_WORDS_AT_ONCE), sentences.split(_WORDS_AT_ONCE), strict=True):
         cosines = direction(x) @ unsure.T
-        likeness.scatter_reduce_(0, own[:, None].expand_as(cosines), cosines, "amax")
+        similarity.scatter_reduce_(0, own[:, None].expand_as(cosines), cosines, "amax")
     covered = torch.zeros(len(unsure))
     for x in known.split(_WORDS_AT_ONCE) if len(known) else ():
         covered = torch.maximum(covered, (direction(x) @ unsure.T).amax(0))
     picked: list[int] = []
     for _ in range(min(count, len(lengths))):
-        gains = (likeness - covered).clamp_(min=0).sum(1) / lengths.clamp(min=1)
+        gains = (similarity - covered).clamp_(min=0).sum(1) / lengths.clamp(min=1)
         gains[picked] = -1
         picked.append(int(gains.argmax()))
-        covered = torch.maximum(covered, likeness[picked[-1]])
+        covered = torch.maximum(covered, similarity[picked[-1]])
     return torch.tensor(picked, dtype=torch.long)

@@ -1,4 +1,4 @@
-"""The unlabelled rows that are looked at, and the ones among them that are put forward to be labelled."""
+"""Sampling the pool of unlabelled rows, and picking from it those to suggest for labelling."""
 
 from collections.abc import Sequence
 from typing import Any

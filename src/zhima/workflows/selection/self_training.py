@@ -26,9 +26,10 @@ _IN_ONE_GRAPH, _ROWS_AT_ONCE = 20_000, 1000
 
 
 class Teacher:
-    """`labelled` and `unlabelled` are features, and `head` is fitted on them.
+    """Makes pseudo-labels by self-training.
 
-    `smoothing` is the share of a row's pseudo-label that comes from its neighbours.
+    `labelled` and `unlabelled` are features, and `head` is fitted on them. `smoothing` is the share of a
+    row's pseudo-label that comes from its neighbours.
     """
 
     def __init__(self, head: LinearHead, labelled: Examples, unlabelled: Tensor, smoothing: float) -> None:
@@ -106,7 +107,7 @@ def _aligned(p: Tensor, shares: Tensor) -> Tensor:
 
 
 def _neighbour_graph(x: Tensor, neighbours: int) -> Tensor:
-    """[N, N], sparse: the mean over each row's nearest neighbours, and those whose neighbour it is."""
+    """Build the sparse matrix [N, N] that averages over each row's neighbours, linked both ways."""
     links, weights, count = [], [], len(x)
     for part in torch.arange(count).tensor_split(-(-count // _IN_ONE_GRAPH)):
         cosines, nearest = _nearest(x[part], x[part], neighbours + 1)
@@ -116,7 +117,7 @@ def _neighbour_graph(x: Tensor, neighbours: int) -> Tensor:
     weight[ends[0] == ends[1]] = 1e-6
     ends, weight = torch.cat([ends, ends.flip(0)], 1), weight.repeat(2)
     weight /= torch.bincount(ends[0], weight)[ends[0]]
-    with warnings.catch_warnings(action="ignore"):  # that this layout is in beta
+    with warnings.catch_warnings(action="ignore"):  # torch warns that this layout is in beta
         return torch.sparse_coo_tensor(ends, weight, (count, count)).to_sparse_csr()
 
 

@@ -38,14 +38,14 @@ class SharedModel:
         return self.checkpoint.fingerprint()
 
     def fork(self) -> Checkpoint:
-        """A checkpoint with the same backbone, whose heads can be replaced."""
+        """Return a checkpoint with the same backbone, whose heads can be replaced."""
         network = Network(self.checkpoint.network.backbone)
         network.heads.update(dict(self.checkpoint.network.heads.items()))
         return replace(self.checkpoint, network=network)
 
 
 class SharedEncoder(Encoder):
-    """Its backbone must not be trained. `attach` must make a new head."""
+    """An encoder on a shared backbone, which must not be trained. `attach` must make a new head."""
 
     saves_vectors = True  # in the cache on disk, as well as in memory
 
@@ -63,7 +63,10 @@ class SharedEncoder(Encoder):
             return super().vectors(reads, budget, share, precision)
 
     def _inference(self) -> AbstractContextManager[None]:
-        """The weights never change, and packing them anew would take longer than reading a text."""
+        """Pack the weights once, and keep them so.
+
+        They never change, and packing takes longer than reading a text.
+        """
         if not self.model.packed:
             prepack(self.backbone)
             self.model.packed = True
@@ -86,7 +89,10 @@ class SharedOpener(Opener):
 
 @lru_cache(MOST_OPEN)
 def _shared_model(name: str, overrides: str, variant: object) -> SharedModel:
-    """`variant` only tells apart the models of one name: an encoder cuts and moves its backbone in place."""
+    """Open a model, or reuse it.
+
+    `variant` is only part of the cache key, since an encoder cuts and moves its backbone in place.
+    """
     return SharedModel(open_checkpoint(name, json.loads(overrides)))
 
 
@@ -96,6 +102,9 @@ def close_models() -> None:
 
 
 def _files_of(model: str) -> frozenset[tuple[Path, int, int]]:
-    """Tells when a folder holds another model than it did. A hub name has no files."""
+    """List a folder's files with their sizes and times, which change if its model does.
+
+    A hub name has none.
+    """
     files = ((path, path.stat()) for path in Path(model).expanduser().resolve().glob("*") if path.is_file())
     return frozenset((path, status.st_size, status.st_mtime_ns) for path, status in files)

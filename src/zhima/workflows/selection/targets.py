@@ -53,7 +53,7 @@ class Targets:
         return replace(self, **parts)
 
     def totals(self, outputs: int) -> Tensor:
-        """The weight that each output has in all, [L]."""
+        """Sum the weight of each output, [L]."""
         if self.y.ndim == 1:
             return torch.zeros(outputs).index_add(0, self.y, self.weights)
         return self.weights @ self.y
@@ -63,7 +63,7 @@ class Targets:
         return replace(self, weights=self.weights * factors)
 
     def loss_and_gradient(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """The weighted sum of the losses, and its gradient by the logits."""
+        """Return the weighted sum of the losses, and its gradient with respect to the logits."""
         if self.loss == "squared_error":
             losses = (logits - self.y).square().sum(1) / 2
         elif self.loss == "binary_cross_entropy":
@@ -71,30 +71,30 @@ class Targets:
         else:
             log_p = self._log_softmax(logits)
             losses = -(log_p.gather(1, self.y[:, None]) if self.y.ndim == 1 else self.y * log_p).sum(1)
-            return losses @ self.weights, self._less_y(log_p.exp()) * self.weights[:, None]
+            return losses @ self.weights, self._minus_targets(log_p.exp()) * self.weights[:, None]
         return losses @ self.weights, self.residuals(logits) * self.weights[:, None]
 
     def residuals(self, logits: Tensor) -> Tensor:
-        """Each predicted probability or value, less its target. [N, L]."""
+        """Return each predicted probability or value, less its target, [N, L]."""
         if self.loss == "squared_error":
             return logits - self.y
         binary = self.loss == "binary_cross_entropy"
-        return self._less_y(logits.sigmoid() if binary else self._log_softmax(logits).exp())
+        return self._minus_targets(logits.sigmoid() if binary else self._log_softmax(logits).exp())
 
     def errors(self, logits: Tensor) -> Tensor:
-        """Each row's squared error, by ascending row. Of probabilities, it is the Brier score."""
+        """Return each row's squared error, by ascending row. For probabilities it is the Brier score."""
         rows, places = self.rows.unique(return_inverse=True)
         squares = self.residuals(logits).square().sum(1) * self.weights
         return torch.zeros(len(rows)).index_add(0, places, squares)
 
     def accuracy(self, logits: Tensor) -> float | None:
-        """The share of the vectors whose class is right, if they have classes."""
+        """Return the share of the vectors whose class is right, or None if they have no classes."""
         if self.loss != "cross_entropy":
             return None
         return float((logits.argmax(1) == self.y)[self.weights > 0].float().mean().nan_to_num())
 
     def best_temperature(self, logits: Tensor) -> float:
-        """The one with the least squared error, so that no candidate loses by being too sure or too shy."""
+        """Find the temperature with the least squared error, so that calibration decides no comparison."""
         if self.loss == "squared_error":
             return 1.0
         return min(_TEMPERATURES, key=lambda temperature: float(self.errors(logits / temperature).sum()))
@@ -107,7 +107,7 @@ class Targets:
         logits = logits - zeros.scatter_reduce(0, groups, logits, "amax", include_self=False)[self.groups]
         return logits - zeros.index_add(0, self.groups, logits.exp())[self.groups].log()
 
-    def _less_y(self, p: Tensor) -> Tensor:
+    def _minus_targets(self, p: Tensor) -> Tensor:
         if self.y.ndim == 1:
             return p.scatter_add_(1, self.y[:, None], p.new_full((len(p), 1), -1))
         return p.sub_(self.y)

@@ -36,7 +36,7 @@ def affordable_rows(encoders: Sequence[Encoder], inputs: Sequence[Input], budget
 def possible_teachers(
     winner: Candidate, others: Sequence[Candidate]
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """List the winner and the views that are level with it, and the weaker ones that improve its scores."""
+    """List the winner and the views that tie with it, and the weaker ones that improve its scores."""
 
     def improves(other: Candidate) -> bool:
         both = winner.logits + other.logits / 2
@@ -107,7 +107,10 @@ def self_trained(
 
 
 def _smoothing(head: Candidate, labels: int) -> float:
-    """Trust a row's neighbours as far as the head beats chance, which shows that near texts share labels."""
+    """Choose how far to trust a row's neighbours.
+
+    The more the head beats chance, the surer it is that near texts share labels.
+    """
     if not head.by_fold:
         return 1.0
     accuracy, chance = head.targets.accuracy(head.logits), 1 / labels
@@ -148,7 +151,7 @@ class _Learner:
 def _read(
     encoders: Sequence[Encoder], inputs: Sequence[Input], budget: Budget, precision: str | None
 ) -> list[Tensor]:
-    """Each encoder's vectors, for as many of the first inputs as all had time for."""
+    """Return each encoder's vectors, for as many of the first inputs as all had time for."""
     found: list[Tensor] = []
     for encoder in encoders:
         fastest = precision or encoder.backbone.fastest_precision()

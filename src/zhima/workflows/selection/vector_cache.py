@@ -36,7 +36,10 @@ def key_of(example: Example) -> bytes:
 
 
 class VectorCache:
-    """`identity` is all else that a vector depends on: the weights, the pooling and the precision."""
+    """One view's vectors on disk, by the hash of their tokens.
+
+    `identity` is all else that a vector depends on: the weights, the pooling and the precision.
+    """
 
     def __init__(self, *identity: object) -> None:
         self.root = cache.entry().parent

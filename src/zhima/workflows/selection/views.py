@@ -30,7 +30,7 @@ class View(BaseModel):
     cost: PositiveFloat | None = None  # multiply-adds a token, where that is known before a download
 
     def __str__(self) -> str:
-        """As in a model's record, and so with no path of the user's."""
+        """Name the view as a model's record does, with no path of the user's."""
         name = without_path(self.model).rpartition("/")[2]
         layers = f"layer {self.layers}" if self.layers else None
         return ", ".join(filter(None, (name, layers, self.template and f'"{self.template}"')))
@@ -67,6 +67,7 @@ MASKED_LMS: dict[Language, str] = {  # for a template of the user's own
 
 
 def templated(view: View, language: Language) -> list[View]:
+    """Return the view under each of the language's templates."""
     return [view.model_copy(update=template) for template in TEMPLATES[language]]
 
 
@@ -113,7 +114,7 @@ def quick_view(data: Labelled[Any]) -> View:
 
 
 def shape_of(data: Labelled[Any]) -> str:
-    """What a head reads of each row: texts, pairs, words or questions."""
+    """Name what a head reads of each row: texts, pairs, words or questions."""
     task = TASKS[data.task]
     has_pairs = task.reads_choices or any(item.pair is not None for item in data.inputs + data.unlabelled)
     if getattr(task, "by_token", False):

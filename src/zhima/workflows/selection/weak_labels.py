@@ -8,7 +8,7 @@ from zhima.text.inputs import Input
 from zhima.text.learned import in_sampling_order
 
 _MOST_ROWS, _FEWEST_A_LABEL = 3000, 10
-_ROWS_WORTH = 10  # what all the rows with one name count for, if no row has a label of its own
+_ROWS_WORTH = 10  # the total weight of one name's rows, if no row has a label of its own
 
 
 class WeakLabel(NamedTuple):
@@ -24,7 +24,7 @@ def of_named_groups(names: Mapping[Input, str], labelled: int) -> list[WeakLabel
         by_name[names[item]].append(item)
     most = max(_MOST_ROWS // max(len(by_name), 1), _FEWEST_A_LABEL)
     worth = _ROWS_WORTH / (1 + labelled / max(len(by_name), 1))
-    # In turns, so that any first part of the list has every name.
+    # The names take turns, so that any first part of the list has every name.
     return [
         WeakLabel(rows[turn], name, min(worth / min(len(rows), most), 1))
         for turn in range(most)

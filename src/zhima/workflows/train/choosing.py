@@ -40,6 +40,8 @@ def _allowed(views: list[View], settings: Settings) -> list[View]:
 
 
 def trials_of(outcome: Outcome) -> list[Trial]:
+    """Make a line of the table for each candidate that was cross-validated."""
+
     def trial(x: Candidate) -> Trial:
         accuracy = x.targets.accuracy(x.logits)
         return Trial(
@@ -50,7 +52,10 @@ def trials_of(outcome: Outcome) -> list[Trial]:
 
 
 def print_trials(trials: Sequence[Trial], measure: str) -> None:
-    """The names come last, since a terminal cannot be trusted to align Chinese."""
+    """Print the table of candidates.
+
+    The names come last, since a terminal cannot be trusted to align Chinese.
+    """
     if len(trials) < 2:
         return
     lines = [f"  {measure:>6}  Accuracy     Rows  Candidate (* was chosen; a lower {measure} is better)"]

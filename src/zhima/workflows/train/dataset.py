@@ -28,7 +28,10 @@ from zhima.workflows.train.rows import Split
 
 @dataclass(frozen=True)
 class Units:
-    """A regression learns numbers with mean 0 and spread 1, so that one rate suits any unit."""
+    """The scale of a regression's labels.
+
+    It learns them standardised, so that one learning rate suits any unit.
+    """
 
     spread: float = 1.0
     centre: float = 0.0
@@ -42,7 +45,10 @@ class Units:
 
 @dataclass(frozen=True)
 class Dataset:
-    """By row: the training file's, followed by the dev file's."""
+    """The tokenised rows with their labels and targets.
+
+    The training file's rows come first, then the dev file's.
+    """
 
     task: HeadTask[Any, Any, Any]
     reads: list[Read[Any]]
@@ -64,7 +70,8 @@ class Dataset:
     ) -> "Dataset":
         reads, labels = task.read(problem.inputs), problem.labels
         targets = list(map(task.targets, reads, labels))
-        if problem.class_weights and split.train:  # every label gets the same total, and the rows average one
+        # Each label gets the same total weight, and the mean weight is 1.
+        if problem.class_weights and split.train:
             counts = Counter(labels[row] for row in split.train)
             share = len(split.train) / len(counts)
             targets = [
@@ -84,9 +91,11 @@ class Dataset:
         return cls(task, reads, labels, places, targets, calibrates, units)
 
     def taught(self, rows: Sequence[int]) -> list[Target]:
+        """Return these rows' training targets, without those of weight 0."""
         return [target for row in rows for target in self.targets[row] if target.weight]
 
     def size(self, row: int) -> int:
+        """Count a row's tokens."""
         return sum(size(piece.windows) for piece in self.reads[row].pieces)
 
     def logits(self, rows: Sequence[int]) -> Logits:
@@ -96,9 +105,11 @@ class Dataset:
         return logits
 
     def linear_targets(self, rows: Sequence[int]) -> Targets:
+        """Return these rows' targets in the form that a linear head is fitted on."""
         return Targets.of(self.task.loss, [self.targets[row] for row in rows], rows)
 
     def transitions(self, rows: Sequence[int]) -> Transitions:
+        """Count how often each tag follows each other in these rows."""
         tags = ([target.values for target in self.targets[row]] for row in rows)
         return count_transitions(np.concatenate(own) for own in tags if own)
 

@@ -20,7 +20,7 @@ from zhima.workflows.train.dataset import Dataset
 from zhima.workflows.train.rows import Split
 from zhima.workflows.train.settings import Settings
 
-Some = TypeVar("Some", bound=RunSettings)
+SettingsT = TypeVar("SettingsT", bound=RunSettings)
 
 _EPOCHS, _TIMED_EPOCHS, _MOST_EPOCHS = 4, 10, 30
 _STEPS_BETWEEN_SCORES = 10  # at least, since each score also saves a state
@@ -28,12 +28,16 @@ _REFIT = 0.25
 
 
 def held_share(data: Labelled[Any]) -> float:
-    """A tenth, but at least 100 rows if a fifth has them, and no more than a steady score needs."""
+    """Choose the share of rows to hold out.
+
+    It is a tenth, but at least 100 rows if a fifth has them, and no more than a steady score needs.
+    """
     rows = max(len(data.labels), 1)
     return round(min(max(rows / 10, min(100, rows / 5)), TASKS[data.task].most_held_out) / rows, 6)
 
 
 def for_base(settings: Settings, base: Manifest) -> Settings:
+    """Fill in the settings that depend on the model that the run starts from."""
     if base.task == settings.task:
         return settings.filled(truncate=base.truncate)
     task = head_task_named(settings.task)
@@ -41,6 +45,7 @@ def for_base(settings: Settings, base: Manifest) -> Settings:
 
 
 def for_data(settings: Settings, data: Labelled[Any], has_dev: bool) -> Settings:
+    """Fill in the held-out share and the metric."""
     metric = TASKS[data.task].defaults(data)["metric"]
     if settings.held_out == 0 and not has_dev:  # no score can choose a step
         settings = settings.model_copy(update={"keep": "last"}).filled(patience=0)
@@ -48,16 +53,16 @@ def for_data(settings: Settings, data: Labelled[Any], has_dev: bool) -> Settings
 
 
 def can_fine_tune(settings: Settings, encoder: Encoder, problem: Problem, split: Split) -> bool:
-    """Decide whether fine-tuning can be judged, and whether it would keep every label."""
-    task, told = encoder.task, settings.epochs or settings.steps
+    """True if there are rows to judge fine-tuning on, and it would keep every label."""
+    task, length_given = encoder.task, settings.epochs or settings.steps
     if not (split.held and split.train):
-        if told:
+        if length_given:
             raise SettingsError(
                 "With so few labelled rows only the head is fitted, so leave out --epochs and --steps."
             )
         return False
-    if task.has_classes and not told and not {*task.labels} <= {*problem.labels[: split.own]}:
-        note("Some labels have no row, and fine-tuning would unlearn them, so only the head is fitted.")
+    if task.has_classes and not length_given and not {*task.labels} <= {*problem.labels[: split.own]}:
+        note("SettingsT labels have no row, and fine-tuning would unlearn them, so only the head is fitted.")
         return False
     return True
 
@@ -70,30 +75,35 @@ def for_fine_tuning(settings: Settings, encoder: Encoder, dataset: Dataset, spli
     if settings.cross_validate:
         return settings.filled(epochs=0)
 
-    told = settings.epochs is not None or settings.steps is not None
+    length_given = settings.epochs is not None or settings.steps is not None
     wanted = max(_EPOCHS, min(math.ceil(task.fewest_steps / epoch), _MOST_EPOCHS))
-    own = {"lr": backbone.fine_tuning_rate, "patience": 0 if told else task.patience, "refit": _REFIT}
+    chosen = {
+        "lr": backbone.fine_tuning_rate,
+        "patience": 0 if length_given else task.patience,
+        "refit": _REFIT,
+    }
     if advice := _advice(encoder):
-        long_run = not told and epoch * _EPOCHS <= advice.steps
-        own |= advice.settings_for(tokens / rows, task.by_token, long_run)
+        long_run = not length_given and epoch * _EPOCHS <= advice.steps
+        chosen |= advice.settings_for(tokens / rows, task.by_token, long_run)
         wanted = advice.epochs(epoch) if long_run else wanted
-    own["eval_every"] = epoch * max(math.ceil(_STEPS_BETWEEN_SCORES / epoch), math.ceil(wanted / 10))
-    if settings.has_budget or settings.average or settings.dev or not split.honest:
-        del own["refit"]
+    chosen["eval_every"] = epoch * max(math.ceil(_STEPS_BETWEEN_SCORES / epoch), math.ceil(wanted / 10))
+    if settings.has_budget or settings.average or settings.dev or not split.has_unseen_rows:
+        del chosen["refit"]
     if not settings.has_budget:
         frozen = encoder.view.frozen_layers if settings.frozen_layers is None else settings.frozen_layers
-        trained = 1 - frozen / max(freezable(backbone), 1)
-        own["epochs"] = affordable_epochs(backbone.device, trained * backbone.cost * tokens, wanted)
-    return settings.with_defaults(own)
+        trained_share = 1 - frozen / max(freezable(backbone), 1)
+        chosen["epochs"] = affordable_epochs(backbone.device, trained_share * backbone.cost * tokens, wanted)
+    return settings.with_defaults(chosen)
 
 
-def for_device(settings: Some, backbone: Backbone) -> Some:
+def for_device(settings: SettingsT, backbone: Backbone) -> SettingsT:
+    """Fill in the micro-batch size and the precision that suit the device."""
     budget = token_budget(backbone, training=True)
     return settings.filled(micro_batch_tokens=budget, precision=backbone.fastest_precision())
 
 
 def timed_epochs(settings: Settings, encoder: Encoder, rows: int) -> int:
-    """The most that `--minutes` runs."""
+    """Return the most epochs that a run with `--minutes` may take."""
     epoch, advice = math.ceil(rows / settings.batch_size), _advice(encoder)
     enough = min(math.ceil(encoder.task.fewest_steps / epoch), _MOST_EPOCHS)
     return max(_TIMED_EPOCHS, enough, advice.epochs(epoch) if advice else 0)

@@ -46,7 +46,10 @@ from zhima.workflows.train.topic import SCORES_TO_MEASURE, TopicMeter
 
 
 class FineTuning(LabelledJob):
-    """`prepare` sets these. Only rank zero of a new run has an `outcome`."""
+    """The fine-tuning half of a training job.
+
+    A subclass's `prepare` sets the fields below. Only rank zero of a new run has an `outcome`.
+    """
 
     settings: Settings
     plan: Plan
@@ -77,21 +80,21 @@ class FineTuning(LabelledJob):
         for layer in network.modules() if settings.dropout is not None else ():
             if isinstance(layer, torch.nn.Dropout):
                 layer.p = settings.dropout or 0
-        taught = dataset.taught(split.train)
-        later = dataset.taught(split.held) if settings.refit and split.honest else []
+        train_targets = dataset.taught(split.train)
+        refit_targets = dataset.taught(split.held) if settings.refit and split.has_unseen_rows else []
         self.objective = HeadObjective(
             dataset.task,
             network,
             self.encoder.head,
-            taught + later,
+            train_targets + refit_targets,
             settings.lm_weight,
             settings.adversarial or 0,
         )
-        rows = max(len(taught), 1)
+        rows = max(len(train_targets), 1)
         if not self.plan.fine_tunes:
             schedule = Schedule(settings.model_copy(update={"steps": 0}), rows)
-        elif later:
-            schedule = Refitting(settings, rows, len(later), settings.refit or 0)
+        elif refit_targets:
+            schedule = Refitting(settings, rows, len(refit_targets), settings.refit or 0)
         else:
             schedule = Schedule(settings, rows, defaults.timed_epochs(settings, self.encoder, rows))
         examples = [piece.windows for read in dataset.reads for piece in read.pieces]
@@ -101,7 +104,10 @@ class FineTuning(LabelledJob):
 
     @torch.no_grad()
     def start(self, trainer: Trainer, stop: Stop) -> None:
-        """Keep the winner, fitted on all rows, and start from its fit without the held-out ones."""
+        """Record the comparison's winner as the best model so far, and set the head to start from.
+
+        The recorded head is fitted on all rows. Training starts from the fit without the held-out rows.
+        """
         outcome, memory, held = self.outcome, trainer.state.task, self.split.held
         winner, scores = outcome.winner, Scores()
         memory["plan"] = self.plan.model_dump(mode="json")
@@ -110,52 +116,55 @@ class FineTuning(LabelledJob):
         if winner.by_fold:
             scores = self._score(winner.rows.tolist(), outcome.nested, winner.temperature, winner.transitions)
             scores["folds"] = len(winner.by_fold)
-            judging = set(held)
-            memory["other_answers"] = [x[1:] for x in scores["answers"] if x[0] not in judging]
-        whole = winner.scaler.to_layer(winner.on_all_rows())
-        without_held = (
-            winner.scaler.to_layer(winner.by_fold[0]) if 0 in winner.by_fold and self.split.honest else whole
+            held_set = set(held)
+            memory["other_answers"] = [x[1:] for x in scores["answers"] if x[0] not in held_set]
+        all_rows_head = winner.scaler.to_layer(winner.on_all_rows())
+        train_rows_head = (
+            winner.scaler.to_layer(winner.by_fold[0])
+            if 0 in winner.by_fold and self.split.has_unseen_rows
+            else all_rows_head
         )
 
         if held and (trainer.schedule.steps or not {*held} <= {*winner.rows.tolist()}):
-            self.encoder.set_head(*without_held)
+            self.encoder.set_head(*train_rows_head)
             with inference(self.encoder.backbone):
                 rows, parts = first_score(trainer, held, self.dataset.size, self.dataset.logits, stop)
-            on_held, errors = self._judge(rows, torch.from_numpy(np.concatenate(parts)))
+            on_held, errors = self._score_held_out(rows, torch.from_numpy(np.concatenate(parts)))
             memory["baseline"] = {"errors": errors.tolist(), "trial": on_held.pop("trial")}
             scores = scores if len(winner.errors) >= len(rows) else on_held
         memory["head_alone"] = {key: x for key, x in scores.items() if key != "answers"}
-        self.encoder.set_head(*whole)
+        self.encoder.set_head(*all_rows_head)
         trainer.keep_as_best(scores)
         # A head fitted to an untrained task network has learned its noise, and leaves it little to learn.
         self.encoder.set_head(
-            *(map(torch.zeros_like, without_held) if self.new_task_network else without_held)
+            *(map(torch.zeros_like, train_rows_head) if self.new_task_network else train_rows_head)
         )
         if scores:
             trainer.report(scores, "Head alone")
 
     def ready(self, state: State) -> None:
+        """Freeze the lower layers, and cache their outputs if the rows will be read more than once."""
         objective, settings, backbone = self.objective, self.settings, self.encoder.backbone
         tunes = self.plan.fine_tunes and (settings.minutes or settings.epochs or settings.steps)
         if tunes and self.plan.frozen_layers and isinstance(backbone, Stack):
             objective.frozen = FrozenLayers(backbone, self.plan.frozen_layers)
             rows = len(self.dataset.taught(self.split.train))
-            again = (settings.epochs or 0) > 1 or (settings.steps or 0) * settings.batch_size > rows
-            if again and not (self.dataset.task.by_token or settings.adversarial):
+            repeats_rows = (settings.epochs or 0) > 1 or (settings.steps or 0) * settings.batch_size > rows
+            if repeats_rows and not (self.dataset.task.by_token or settings.adversarial):
                 objective.frozen.remember([x.windows for target in objective.targets for x in target.pieces])
 
     def score(self, trainer: Trainer) -> Scores:
         memory = trainer.state.task
         held = memory.get("held", self.split.held)
         with inference(self.encoder.backbone):
-            scores, errors = self._judge(held, torch.from_numpy(self.dataset.logits(held)))
+            scores, errors = self._score_held_out(held, torch.from_numpy(self.dataset.logits(held)))
         if "baseline" in memory:
-            before = torch.tensor(memory["baseline"]["errors"])
-            behind = "beaten" if convincingly_lower(errors, before) else "level"
-            scores["start"] = behind if errors.sum() < before.sum() else "ahead"
+            baseline_errors = torch.tensor(memory["baseline"]["errors"])
+            if_lower = "beaten" if convincingly_lower(errors, baseline_errors) else "level"
+            scores["start"] = if_lower if errors.sum() < baseline_errors.sum() else "ahead"
         return scores
 
-    def _judge(self, rows: list[int], logits: Tensor) -> tuple[Scores, Tensor]:
+    def _score_held_out(self, rows: list[int], logits: Tensor) -> tuple[Scores, Tensor]:
         """Score the network's logits for held-out rows. Also returns each row's squared error."""
         targets = self.dataset.linear_targets(rows)
         if self.settings.class_weights:
@@ -175,13 +184,20 @@ class FineTuning(LabelledJob):
         return self._score(rows, logits, temperature, weighed) | {"trial": trial}, errors
 
     def _score(self, rows: list[int], logits: Tensor, temperature: float, weighed: bool) -> Scores:
-        """Score logits that are at the `temperature`. Transitions that have `weighed` them fix it."""
+        """Score logits that are already divided by `temperature`.
+
+        If transitions have `weighed` them, that temperature is kept. Otherwise it is fitted again.
+        """
         if weighed:
             return self.dataset.score(rows, logits, temperature) | {"transitions": True}
         return self.dataset.score(rows, logits * temperature)
 
     def finish(self, trainer: Trainer) -> Keys:
-        """Temperature and units go into the weights, so whatever runs the head gets the same scores."""
+        """Finish the model and summarise the run.
+
+        The temperature and the units are folded into the weights, so whatever runs the head gets the same
+        scores.
+        """
         best, memory, head, dataset = trainer.state.best, trainer.state.task, self.encoder.head, self.dataset
         temperature = best.get("temperature", 1.0) if dataset.calibrates or best.get("transitions") else 1.0
         head.rescale(dataset.units.spread / temperature, dataset.units.centre)
@@ -222,7 +238,7 @@ class FineTuning(LabelledJob):
         if not tuned:
             return TopicMeter(self.encoder.backend, self.clock, self.encoder).measure(inputs, (), unlabelled)
         learned = [inputs[row] for row in split.train]
-        held = [inputs[row] for row in split.held] if split.honest else []
+        held = [inputs[row] for row in split.held] if split.has_unseen_rows else []
         return TopicMeter(self.encoder.backend, self.clock).measure(learned, held, unlabelled)
 
     def _scores_to_quote(self, state: State) -> Scores:
@@ -241,7 +257,7 @@ class FineTuning(LabelledJob):
     def _trials(self, state: State) -> list[Trial]:
         """Add fine-tuning to the plan's table, beside the winner's score on the same rows."""
         tuned = state.best.get("trial") if state.best_step else state.last.get("trial")
-        if not (tuned and "baseline" in state.task and self.split.honest):
+        if not (tuned and "baseline" in state.task and self.split.has_unseen_rows):
             return self.plan.trials
         frozen = [x.model_copy(update={"chosen": x.chosen and not state.best_step}) for x in self.plan.trials]
         return [

@@ -20,9 +20,12 @@ from zhima.workflows.train.rows import Split, divide_rows
 
 
 class LabelledJob(Job):
-    learned = NOTHING  # by the model that the run starts from
+    """A job that learns from labelled rows, and tracks which rows its model has seen."""
+
+    learned = NOTHING  # keys of the rows that the starting model has learned
 
     def read(self, data: Labelled[Any], dev: Labelled[Any] | None) -> None:
+        """Keep the data, and a digest of it that a resumed run must match."""
         self.data, self.dev, self.data_name = data, dev, data.name
         self.places = data.places + (dev.places if dev else [])
         rows = [
@@ -33,10 +36,11 @@ class LabelledJob(Job):
         self.digest = hashlib.sha256(json.dumps(rows, default=astuple).encode()).hexdigest()
 
     def also_read(self, inputs: Sequence[Input]) -> None:
-        """Texts with no label that a resumed run must have too."""
+        """Add unlabelled texts to the digest, so that a resumed run must have them too."""
         self.digest = hashlib.sha256(self.digest.encode() + keys_of(inputs).tobytes()).hexdigest()
 
     def start_from(self, checkpoint: Checkpoint) -> None:
+        """Note the checkpoint that the run starts from, and the rows that it has learned."""
         self.source, self.base = checkpoint.source, checkpoint.fingerprint()
         if record := self.source and self.source.record():
             self.learned = record.learned
@@ -56,4 +60,5 @@ class LabelledJob(Job):
         return divide_rows(data, self.dev, share, seed, folds, self.learned, exact)
 
     def having_learned(self, rows: Iterable[int]) -> Keys:
+        """Return the keys of all that the model knows once it has learned these rows too."""
         return np.union1d(self.learned, fingerprints([self.data.inputs[row] for row in rows]))

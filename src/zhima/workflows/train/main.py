@@ -25,7 +25,10 @@ _FEW_EXAMPLES = 20  # up to here, one row for each label may well be meant
 
 @rank_zero_only()
 def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], launch: Launch) -> None:
-    """Mistakes are found in the order of how quickly they can be: settings, files, then the model."""
+    """Check the settings, read the files, and run the training job.
+
+    The quickest checks come first: settings, then files, then the model.
+    """
     launch = launch.reading(data)
     out, resume, overwrite = launch.out, launch.resume, launch.overwrite
     more = {"dev": dev, "unlabelled": given.get("unlabelled"), "labels": given.get("labels")}
@@ -42,7 +45,7 @@ def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], 
                 settings = settings.filled(model=stored.get("model"))
         if remembered(out).get("exact_copies"):  # a state of version 1, when -1 was always a class
             settings = settings.filled(minus_one="class")
-    if settings.model and not settings.task and _writes_text(settings.model):
+    if settings.model and not settings.task and _is_encoder_decoder(settings.model):
         settings = settings.filled(task="translate")
     descriptions = {} if labels is None else read_descriptions(labels)
     rows = read_files(data, settings, descriptions)
@@ -70,8 +73,8 @@ def run_training(data: Any, dev: Any, config: Config, given: Mapping[str, Any], 
         run(TranslatorTraining(launch, settings, rows, dev_rows))
 
 
-def _writes_text(model: str) -> bool:
-    """Whether it is a published encoder-decoder, for which two columns are a source and a target."""
+def _is_encoder_decoder(model: str) -> bool:
+    """True for a published encoder-decoder, for which two columns are a source and a target."""
     with suppress(ZhimaError):  # opening the model will say what is wrong, once the files have been checked
         source = find(model)
         if source.json("config.json").get("model_type") in ("marian", "bart", "t5"):
@@ -98,7 +101,10 @@ def check_labels(rows: Labelled[Any]) -> None:
 
 
 def _check_repeats(rows: Labelled[Any], settings: Settings) -> None:
-    """No row could be held out, since its label would have none left to learn from."""
+    """Refuse labels that each have only one text.
+
+    No row could be held out, since its label would have none left to learn from.
+    """
     if not TASKS[rows.task].has_classes or settings.dev or (count := len(set(rows.labels))) < 2:
         return
     holds_out = settings.has_budget or settings.cross_validate is False

@@ -21,7 +21,10 @@ from zhima.workflows.train.settings import Settings
 
 
 def attach_head(checkpoint: Checkpoint, data: Labelled[Any], settings: Settings) -> Classifier:
-    """An old head keeps its hidden layer and, for the same task, its rows by name. New rows are zero."""
+    """Give the checkpoint a head and a manifest for the data's task and labels.
+
+    An old head keeps its hidden layer and, for the same task, its rows by name. New rows are zero.
+    """
     earlier, old = checkpoint.manifest, checkpoint.network.classifier
     task = head_task_named(data.task)
     assert task
@@ -58,7 +61,10 @@ def place_head(
     labels: Sequence[str],
     kept: Sequence[str] = (),
 ) -> Classifier:
-    """`kept` are the first labels, whose rows come from the old head."""
+    """Replace the network's heads with one for `labels`.
+
+    `kept` are the first labels, whose rows come from the old head.
+    """
     network, earlier = checkpoint.network, checkpoint.manifest
     before = head_task_named(earlier.task)
     old = (
@@ -96,7 +102,7 @@ def place_head(
 def _choose_labels(
     model: str, given: Iterable[str], known: Sequence[str], keeps_all: bool
 ) -> tuple[Sequence[str], list[str]]:
-    """Those that keep their rows, and then all."""
+    """Choose the new head's labels. Returns those that keep their old rows, and then all of them."""
     wanted = set(spellings(given, known).values())
     kept = [label for label in known if label in wanted or keeps_all]
     added = sorted(wanted - set(kept))
@@ -108,7 +114,10 @@ def _choose_labels(
 
 
 def _add_task_tokens(checkpoint: Checkpoint) -> None:
-    """GPT has no special tokens of its own. The new ones start near the mean of the others."""
+    """Add the task's special tokens to a GPT, which has none.
+
+    Their embeddings start near the mean of the others.
+    """
     backbone, predictor = checkpoint.network.backbone, checkpoint.network.predictor
     tokenizer = checkpoint.tokenizer
     if not (backbone.causal and isinstance(backbone, Stack) and isinstance(tokenizer, SubwordTokenizer)):

@@ -32,7 +32,7 @@ def boundary_to_other_topics(labelled: Vectors, unlabelled: Vectors) -> Vectors 
     classifier = LogisticRegression(C=3, class_weight="balanced", max_iter=200)
     scores = cross_val_predict(classifier, x, is_unlabelled, method="decision_function")
     other = is_unlabelled.copy()
-    other[is_unlabelled] = _surely_higher(scores[is_unlabelled], scores[~is_unlabelled])
+    other[is_unlabelled] = _significantly_higher(scores[is_unlabelled], scores[~is_unlabelled])
     for _ in range(_ROUNDS):
         if other.sum() < FEWEST_TEXTS:
             return None
@@ -45,7 +45,7 @@ def boundary_to_other_topics(labelled: Vectors, unlabelled: Vectors) -> Vectors 
     return np.append(weights, classifier.intercept_ - weights @ mean - np.log(_ODDS)).astype(np.float32)
 
 
-def _surely_higher(scores: Vectors, usual: Vectors) -> NDArray[np.bool_]:
+def _significantly_higher(scores: Vectors, usual: Vectors) -> NDArray[np.bool_]:
     """Find the scores that are too high to be among the `usual` ones. If all may be, there are none.
 
     Each has a conformal p-value, and these are tested by Benjamini and Hochberg's method.

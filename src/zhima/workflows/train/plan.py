@@ -15,13 +15,16 @@ class Trial(BaseModel, frozen=True):
     """A line of the table of candidates."""
 
     name: str
-    rows: int  # that it was scored on
-    error: float  # the measure that chooses: the mean squared error, which of probabilities is Brier's score
+    rows: int  # how many rows it was scored on
+    # What the winner is chosen by: mean squared error, which for probabilities is the Brier score.
+    error: float
     accuracy: float | None = None
     chosen: bool = False
 
 
 class Plan(BaseModel, frozen=True):
+    """The winning view, and how it is to be fine-tuned."""
+
     view: View
     held: list[NonNegativeInt] | None  # the rows that judge fine-tuning; None finds them from the settings
     fine_tunes: bool = True

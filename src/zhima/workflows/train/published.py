@@ -45,7 +45,7 @@ def check_texts(
 
 
 def is_translation(data: Labelled[str], prefix: str | None, base: Manifest) -> bool:
-    """Whether each target says all that its source does, in another language."""
+    """True if each target says all that its source does, in another language."""
     if TRANSLATION_PREFIX.match(f"{(prefix or '').rstrip(': ')}:"):
         return True
     step = len(data.labels) // _ROWS_FOR_THE_LANGUAGE + 1
@@ -56,7 +56,7 @@ def is_translation(data: Labelled[str], prefix: str | None, base: Manifest) -> b
 
 
 def allowing(config: GenerationConfig, targets: Sequence[Ids], translates: bool) -> GenerationConfig:
-    """Loosen the search's rules, which were made for another job, so that it can write these targets."""
+    """Loosen the generation settings, which were made for another job, so that they allow these targets."""
     lengths, n = [len(ids) for ids in targets], config.no_repeat_ngram_size
     repeating = sum(_repeats(ids.tolist(), n) for ids in targets) if n else 0
     changes = {
@@ -73,13 +73,14 @@ def _repeats(ids: list[int], n: int) -> bool:
 
 
 def for_model(settings: Settings, backbone: EncoderDecoder, pairs: int, tokens: int) -> Settings:
-    """A few epochs of small steps, at the rate of any pretrained model of its width."""
+    """Fill in a published model's defaults: a few epochs of small batches, at its width's usual rate."""
     if "batch_size" not in settings.model_fields_set:
         settings = settings.filled(batch_tokens=min(max(tokens // 50, 256), max(1500, 8 * tokens // pairs)))
     epoch = math.ceil(
         tokens / settings.batch_tokens if settings.batch_tokens else pairs / settings.batch_size
     )
-    if not settings.has_budget:  # a token meets only its own side's half of the weights
+    # A token passes through only the encoder or the decoder, so half of the weights.
+    if not settings.has_budget:
         cost = sum(p.numel() for p in backbone.parameters()) // 2 * tokens
         wanted = max(_EPOCHS, min(math.ceil(_FEWEST_STEPS / epoch), _MOST_EPOCHS))
         settings = settings.filled(epochs=affordable_epochs(backbone.device, cost, wanted))

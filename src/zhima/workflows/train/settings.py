@@ -26,12 +26,13 @@ class Settings(RunSettings, Reading):
     metric: str | None = None
     calibrate: bool = True
     lm_weight: NonNegativeFloat = 0.5
-    dropout: Share | None = None  # in this run, in place of the backbone's
-    adversarial: NonNegativeFloat | None = None  # how far token vectors are moved, for their length
-    tune_bilm: bool | None = None  # and not only ELMo's mix
+    dropout: Share | None = None  # replaces the backbone's own in this run
+    # The size of the perturbation of token embeddings, relative to their norm.
+    adversarial: NonNegativeFloat | None = None
+    tune_bilm: bool | None = None  # train ELMo's biLM, and not only its layer mix
     task_network: bool | None = None  # between ELMo's mix and the head
     frozen_layers: NonNegativeInt | None = None
-    refit: Share | None = None  # of the run
+    refit: Share | None = None  # the share of the run, at its end, that also trains on the held-out rows
 
     views: list[View] | None = Field(default=None, min_length=1)  # to compare, in place of the default ones
     template: str | None = None
@@ -76,6 +77,7 @@ class Settings(RunSettings, Reading):
         return self
 
     def for_task(self, task: str) -> Self:
+        """Check that the settings suit the task, and fill it in."""
         for name in {name for kind in TASKS.values() for name in kind.settings} - {*TASKS[task].settings}:
             if getattr(self, name) not in (None, False):
                 tasks = sorted(key for key, kind in TASKS.items() if name in kind.settings)
@@ -98,6 +100,7 @@ class Settings(RunSettings, Reading):
 
 
 def gather(config: Config, given: Mapping[str, Any]) -> Settings:
+    """Merge the config with the given settings. Fields of the config that conflict with those are dropped."""
     fields = read_config(config)
     asked = {key for key, x in given.items() if x is not None}
     if asked & {*BUDGETS, "dev"} and fields.pop("cross_validate", None):

@@ -21,7 +21,10 @@ def hold_out(
     groups: Groups | None = None,
     barred: Container[int] = (),
 ) -> list[int]:
-    """About `share` of each label's rows, outside the groups of `barred` rows. Every label keeps a row."""
+    """Choose about `share` of each label's rows, outside the groups of `barred` rows.
+
+    Every label keeps a row.
+    """
     groups = _without_templates(inputs, labels, groups)
     free = [
         [group for group in own if not any(row in barred for row in group)]
@@ -48,6 +51,7 @@ def folds(
 
 
 def _take(by_label: list[list[list[int]]], labels: Sequence[str], share: float, leeway: int) -> list[int]:
+    """Take whole groups up to each label's share. A group may overshoot that by a factor of `leeway`."""
     held: list[int] = []
     left = Counter(labels)
     for groups in by_label:
@@ -65,19 +69,26 @@ def _take(by_label: list[list[list[int]]], labels: Sequence[str], share: float, 
 def _without_templates(
     inputs: Sequence[Input], labels: Sequence[str], groups: Groups | None, quiet: bool = False
 ) -> Groups:
-    """Where a few patterns fill most of a file, one held out whole would take much of its label with it."""
+    """Return the groups of near-copies, breaking up large ones if they fill most of the file.
+
+    Such a group is a template, and holding it out whole would take much of its label with it.
+    """
     groups = copies.groups(inputs) if groups is None else groups
-    kinds = copies.numbered(labels)
-    _, first, which, size = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    large = (size > np.bincount(kinds)[kinds[first]] / np.where(size < _FEWEST_IN_TEMPLATE, 2, 5))[which]
+    label_ids = copies.numbered(labels)
+    _, first, group_index, size = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    large = (size > np.bincount(label_ids)[label_ids[first]] / np.where(size < _FEWEST_IN_TEMPLATE, 2, 5))[
+        group_index
+    ]
     if 2 * large.sum() <= len(groups):
         return groups
-    apart = copies.numbered(np.where(large, -1 - copies.exact_groups(inputs), groups).tolist())
-    if len(np.unique(apart)) <= len(size):
+    regrouped = copies.numbered(np.where(large, -1 - copies.exact_groups(inputs), groups).tolist())
+    if len(np.unique(regrouped)) <= len(size):
         return groups
     if not quiet:
         note("Most rows follow a few templates, so the score holds only for texts from those templates.")
-    return apart
+    return regrouped
 
 
 def _groups_by_label(labels: Sequence[str], seed: int, groups: Groups) -> list[list[list[int]]]:

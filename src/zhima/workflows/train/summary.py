@@ -13,7 +13,10 @@ from zhima.workflows.train.settings import Settings
 
 
 def summarise(job: LabelledJob, trainer: Trainer, settings: Settings, split: Split, **more: Any) -> Keys:
-    """Returns the keys of the rows that the model has learned."""
+    """Print the run's result and record it in the manifest.
+
+    Returns the keys of the rows that the model has learned.
+    """
     checkpoint = job.checkpoint
     state, best, metrics = trainer.state, trainer.state.best, TASKS[job.data.task].metrics
     refitted = not state.best_step and not settings.dev and "rows_read" in state.task
@@ -28,8 +31,8 @@ def summarise(job: LabelledJob, trainer: Trainer, settings: Settings, split: Spl
         note(f"Keeping the head on the frozen {checkpoint.name}.")
     else:
         warn("No step of training improved the model. Give it more time, or more data.")
-    intervals, summary = best.get("intervals", {}) if split.honest else {}, None
-    if split.honest:
+    intervals, summary = best.get("intervals", {}) if split.has_unseen_rows else {}, None
+    if split.has_unseen_rows:
         scores = ", ".join(shown(name, best[name], intervals.get(name)) for name in metrics)
         summary = f"{scored_by.capitalize()} {scores}, on {best['rows']:,} rows"
         summary += " that no model picked" if best.get("only_random_rows") else ""
@@ -54,15 +57,15 @@ def summarise(job: LabelledJob, trainer: Trainer, settings: Settings, split: Spl
         "refitted": refitted,
         "seconds": round(trainer.clock.used, 1),
         "scored_by": scored_by if split.held or split.folds else None,
-        "scored_rows": best["rows"] if split.honest else 0,
+        "scored_rows": best["rows"] if split.has_unseen_rows else 0,
         "seen_rows": split.seen,
-        **{name: best[name] if split.honest else None for name in metrics},
+        **{name: best[name] if split.has_unseen_rows else None for name in metrics},
         **({"averaged": best["averaged"]} if "averaged" in best else {}),
         "intervals": intervals,
         "summary": summary,
         "temperature": 1.0,
         **more,
-        "coverage": best.get("review", {}).get("coverage") if split.honest else None,
+        "coverage": best.get("review", {}).get("coverage") if split.has_unseen_rows else None,
         **trainer.run.origin(),
     }
     checkpoint.manifest = checkpoint.manifest.model_copy(update={"training": training})

@@ -12,19 +12,20 @@ from zhima.workflows.labelling.likely_wrong import Suspect
 from zhima.workflows.selection.candidates import Folds
 from zhima.workflows.selection.comparison import LOGITS_IN_ALL_FOLDS, Outcome
 
-_MOST, _IN_A_REPORT = 5000, 50
+_MAX_SUSPECTS, _IN_A_REPORT = 5000, 50
 _FALSE_ALARMS = 0.03  # the share of right labels that may be listed
-_SHORTEST_ODDS = 2
+_MIN_ODDS = 2
 _FOLDS, _ROWS_FOR_THE_ODDS = 5, 5000
 
 
 def find_suspects(outcome: Outcome) -> list[Suspect]:
-    """List the training rows that the winner's out-of-fold scores speak against, the most doubtful first."""
+    """List the training rows that the winner's out-of-fold scores contradict, the most doubtful first."""
     table, scored = outcome.table, outcome.winner
     task, own = table.encoder.task, table.folds.trainable
     if not (task.reader.labels_are_names and scored.by_fold and own):
         return []
-    if int(scored.rows[0]) >= own:  # those are a dev file's
+    # The winner was scored on a dev file, so the training rows need folds of their own.
+    if int(scored.rows[0]) >= own:
         folds = Folds.of([range(i, own, _FOLDS) for i in range(_FOLDS)], len(table.folds.of_row), own)
         if own * len(task.labels) > LOGITS_IN_ALL_FOLDS or not folds.scored(table.targets.rows).any():
             return []
@@ -34,32 +35,33 @@ def find_suspects(outcome: Outcome) -> list[Suspect]:
     order = doubt.argsort(descending=True, stable=True)
 
     def guess(i: int) -> str:
-        said = logits[i].argmax()[None] if task.has_classes else (logits[i] > 0).nonzero()[:, 0]
-        return ", ".join(task.labels[label] for label in said)
+        predicted = logits[i].argmax()[None] if task.has_classes else (logits[i] > 0).nonzero()[:, 0]
+        return ", ".join(task.labels[label] for label in predicted)
 
-    rows, listed = scored.rows.tolist(), order[is_suspect(logits, y)[order]][:_MOST].tolist()
+    rows, listed = scored.rows.tolist(), order[is_suspect(logits, y)[order]][:_MAX_SUSPECTS].tolist()
     return [(rows[i], guess(i), float(doubt[i])) for i in listed]
 
 
 def is_suspect(logits: Tensor, y: Tensor) -> Tensor:
-    """Mask the rows whose label has long odds against it. `y` is class numbers, or a table of 0 and 1.
+    """Mask the rows whose label has high odds against it. `y` is class numbers, or a table of 0 and 1.
 
     How long is set by the calibrated scores themselves, so that they expect few right labels to be listed.
     """
     if y.ndim == 1:
-        log_odds, chances = logits.amax(1, keepdim=True) - logits, logits.softmax(1)
+        log_odds, probabilities = logits.amax(1, keepdim=True) - logits, logits.softmax(1)
         against = log_odds.gather(1, y[:, None])[:, 0]
     else:
-        log_odds, chances = logits.abs(), (-logits.abs()).sigmoid()
+        log_odds, probabilities = logits.abs(), (-logits.abs()).sigmoid()
         against = (logits * (1 - 2 * y)).amax(1)
-    every = len(logits) // _ROWS_FOR_THE_ODDS + 1
-    longest, order = log_odds[::every].flatten().sort(descending=True)
-    expected = chances[::every].flatten()[order].cumsum(0) / len(logits[::every])
-    too_short = longest[expected > _FALSE_ALARMS][:1].tolist()
-    return against > max([math.log(_SHORTEST_ODDS), *too_short])
+    stride = len(logits) // _ROWS_FOR_THE_ODDS + 1
+    sorted_odds, order = log_odds[::stride].flatten().sort(descending=True)
+    expected = probabilities[::stride].flatten()[order].cumsum(0) / len(logits[::stride])
+    too_low = sorted_odds[expected > _FALSE_ALARMS][:1].tolist()
+    return against > max([math.log(_MIN_ODDS), *too_low])
 
 
 def for_report(data: Labelled[Any], suspects: Sequence[Suspect], sheet: str) -> dict[str, Any]:
+    """Describe the most doubtful rows for the run's report."""
     rows = [
         {
             "file": data.places[row].file,

@@ -16,12 +16,13 @@ _TEXTS, _WORDS = 256, 64  # of the sample that the biLM's vectors are measured o
 
 
 def task_network_advised(checkpoint: Checkpoint) -> bool:
+    """True for a model with no head whose pretraining recipe calls for a task network."""
     advice = advice_of(checkpoint.manifest.pretraining, checkpoint.network.backbone)
     return bool(advice and advice.task_network and not checkpoint.network.classifier)
 
 
 def add_task_network(checkpoint: Checkpoint, inputs: Sequence[Input], seed: int) -> bool:
-    """Returns False if the model has one already, which it keeps."""
+    """Put a new task network on an ELMo. Returns False if it has one already, which it keeps."""
     elmo = checkpoint.network.backbone
     if not isinstance(elmo, Elmo):
         raise SettingsError(f"task_network is for an ELMo, and {checkpoint.name} is none.")

@@ -1,4 +1,4 @@
-"""Measuring, on a finished model, where the texts that it was trained on lie."""
+"""Measuring a finished model's topic: the region of vector space where its training texts lie."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,12 +26,15 @@ from zhima.workflows.train.other_topics import boundary_to_other_topics
 
 _MOST_TEXTS, _ALWAYS_READ = 2000, 100
 _ENOUGH_WITH_NONE = 0.25  # with this share of texts that have no entity, a tagger has learned to find none
-SCORES_TO_MEASURE = 2  # about how long it takes
-_TIME_FOR_READING = 0.4  # of what is left
+SCORES_TO_MEASURE = 2  # measuring takes about as long as this many evaluations
+_TIME_FOR_READING = 0.4  # the share of the time that is left
 
 
 class TopicMeter:
-    """`cached` is the model as the comparison read it, if its backbone has not been trained since."""
+    """Measures a model's topic within a time budget.
+
+    `cached` is the model as the comparison read it, if its backbone has not been trained since.
+    """
 
     def __init__(self, backend: TorchBackend, clock: Clock, cached: Encoder | None = None) -> None:
         self.backend, self.cached = backend, cached
@@ -42,10 +45,11 @@ class TopicMeter:
     def measure(
         self, learned: Sequence[Input], held: Sequence[Input] = (), unlabelled: Sequence[Input] = ()
     ) -> Topic | None:
-        """Fit on the `learned` texts. `held` ones set the limit, as training draws the others together.
+        """Fit the topic on the `learned` texts.
 
-        The `unlabelled` texts may be off topic. They stand in for the labels that have no other text, and
-        show a tagger which other topics it will meet.
+        The `held` texts set the distance limit, because training draws the learned ones closer together. The
+        `unlabelled` texts may be off topic. They stand in for the labels that have no other text, and show a
+        tagger which other topics it will meet.
         """
         inputs, vectors, labels = self.read(learned)
         missing = {*self.task.labels} - {name for name, count in Counter(labels).items() if count > 1}
@@ -104,12 +108,12 @@ def _tokens(read: Read[Any]) -> int:
 
 
 def rarest(names: Sequence[Sequence[str]]) -> list[str]:
-    """Of each text's labels, pick the one that says most about it."""
+    """Pick each text's rarest label, which says most about it."""
     counts = Counter(name for own in names for name in own)
     return [min(own, key=counts.__getitem__, default="") for own in names]
 
 
 def copies_of(inputs: Sequence[Input]) -> Indices:
-    """Number the near-copies alike, unless that leaves too few to divide into folds."""
+    """Give near-copies the same group number, unless that leaves too few groups to divide into folds."""
     copies = groups(inputs)
     return copies if np.bincount(copies).max() <= len(inputs) / 2 else np.arange(len(inputs))

@@ -56,7 +56,9 @@ class Training(FineTuning):
             self.units = Units(float(np.std(data.labels)), float(np.mean(data.labels)))
         self.opener = Opener(self._attach, self.device, settings.backbone)
         self.stored = self.group.on_rank_zero(lambda: stored_run(launch))
-        self.views = [self._go_on(self.stored)] if self.stored else first_views(settings, data, self.scored)
+        self.views = (
+            [self._resume_from(self.stored)] if self.stored else first_views(settings, data, self.scored)
+        )
         self.encoder = self._open_first(self.views[0])
         self.check_settings(self.encoder)
         if not self.stored:
@@ -76,7 +78,7 @@ class Training(FineTuning):
             encoder.checkpoint.source,
             encoder.fingerprint,
         )
-        calibrates = self.settings.calibrate and split.honest
+        calibrates = self.settings.calibrate and split.has_unseen_rows
         self.dataset = Dataset.of(encoder.task, problem, self.places, split, calibrates, self.units)
         if not self.stored and self.plan.fine_tunes:
             self.settings = defaults.for_fine_tuning(self.settings, encoder, self.dataset, split)
@@ -87,7 +89,7 @@ class Training(FineTuning):
             planless = self.stored and self.settings.class_weights and "views" not in self.stored.settings
             self.also_read([] if planless else problem.names + problem.unlabelled)
 
-    def _go_on(self, stored: StoredRun) -> View:
+    def _resume_from(self, stored: StoredRun) -> View:
         """Take up a stopped run's settings and plan. Returns the view that it chose."""
         if self.settings.views:  # a config's `model` is then only the winner of the run that it came from
             self.settings = self.settings.model_copy(update={"model": None})
@@ -158,7 +160,7 @@ class Training(FineTuning):
             )
             self._limit_scored_rows(_MOST_SCORED // len(task.labels))
         else:
-            self.split = Split([*range(own)], [], [], own, honest=False)
+            self.split = Split([*range(own)], [], [], own, has_unseen_rows=False)
         if task.has_classes and self.scored and own:
             check_balance(labels[:own], settings)
 

@@ -37,17 +37,22 @@ SIZES: dict[Size, dict[str, Any]] = {
 
 
 def for_new_model(settings: Settings, pairs: int) -> Settings:
+    """Choose a new translator's size and vocabulary size from the number of pairs."""
     size = settings.size or ("tiny" if pairs < _FEW_PAIRS else "mini")
     largest = 37_000 if size in ("base", "large") else 16_000
     return settings.filled(size=size, vocab_size=min(max(int(round(30 * pairs**0.5, -3)), 1000), largest))
 
 
 def for_model(settings: Settings, backbone: EncoderDecoder, pairs: int, tokens: int) -> Settings:
-    """The paper's rate is W^-0.5 · min(t^-0.5, t · 4000^-1.5) over 100,000 steps of 50,000 tokens."""
+    """Fill in the batch size, the run's length and the optimiser.
+
+    The paper's rate is W^-0.5 · min(t^-0.5, t · 4000^-1.5) over 100,000 steps of 50,000 tokens.
+    """
     paper, parameters = not backbone.config.pre_norm, sum(p.numel() for p in backbone.parameters())
     if "batch_size" not in settings.model_fields_set:
         settings = settings.filled(batch_tokens=min(max(tokens // 50, 256), 50_000 if paper else 3000))
-    if not settings.has_budget:  # a token meets only its own side's half of the weights
+    # A token passes through only the encoder or the decoder, so half of the weights.
+    if not settings.has_budget:
         epochs = affordable_epochs(backbone.device, parameters // 2 * tokens, MOST_EPOCHS)
         settings = settings.filled(epochs=epochs)
     epoch = math.ceil(

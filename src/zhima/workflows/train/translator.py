@@ -40,11 +40,13 @@ from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.summary import summarise
 
 _PAIRS_FOR_A_VOCABULARY = 200_000
-_SOURCES_THAT_FIT = 0.999
+_SOURCES_THAT_FIT = 0.999  # the quantile of source lengths that sets `longest_source`
 _SHORTEST_LIMIT = 64
 
 
 class TranslatorTraining(LabelledJob):
+    """A run of `zhima train` that trains a new translator, or fine-tunes an existing one."""
+
     settings: Settings
 
     def __init__(
@@ -65,14 +67,14 @@ class TranslatorTraining(LabelledJob):
             settings = translation_defaults.for_new_model(settings, len(self.split.train))
             # A resumed run learns its vocabulary again, so it must do so by the rule that it began with.
             screened = not self.remembered or self.remembered.get("screened", False)
-            self.checkpoint = _new(data, self.split.train, settings, screened)
+            self.checkpoint = _new_checkpoint(data, self.split.train, settings, screened)
         backbone, base = self.checkpoint.network.backbone, self.checkpoint.manifest
         assert isinstance(backbone, EncoderDecoder)
         settings = settings.filled(prefix=base.prefix)
         tokenizer = TorchBackend(self.checkpoint, self.device).pair_tokenizer()
         if tokenizer.generation:
             published.check_texts(tokenizer, self.inputs, self.labels, settings)
-        pairs = _pairs(tokenizer, data, self.split.train, settings)
+        pairs = _tokenised_pairs(tokenizer, data, self.split.train, settings)
         if self.checkpoint.generation:
             settings = settings.filled(by_sentence=published.is_translation(data, settings.prefix, base))
             self.checkpoint.generation = published.allowing(
@@ -80,19 +82,20 @@ class TranslatorTraining(LabelledJob):
             )
         lengths = [len(source) - tokenizer.specials for source, _ in pairs]
         longest = int(np.quantile(lengths, _SOURCES_THAT_FIT, method="higher"))
-        least = base.longest_source or (LONGEST_SENTENCE if tokenizer.generation else _SHORTEST_LIMIT)
+        min_limit = base.longest_source or (LONGEST_SENTENCE if tokenizer.generation else _SHORTEST_LIMIT)
         self.checkpoint.manifest = Manifest(
             task=data.task,
             columns=data.columns,
-            longest_source=None if settings.by_sentence is False else max(longest, least),
+            longest_source=None if settings.by_sentence is False else max(longest, min_limit),
             prefix=settings.prefix,
             truncate=settings.truncate,
         )
         backend = TorchBackend(self.checkpoint, self.device)
         backend.release_backbone()
-        # Greedy search ranks checkpoints as beams do, far sooner. A text that never ends is stopped early.
-        most = 2 * max(len(target) for _, target in pairs) if tokenizer.generation else None
-        self.task = backend.task(Options(beams=1, max_new_tokens=most)).for_scoring()
+        # Greedy search ranks checkpoints as beam search does, and much faster. The limit on new tokens stops
+        # an output that never ends.
+        max_new_tokens = 2 * max(len(target) for _, target in pairs) if tokenizer.generation else None
+        self.task = backend.task(Options(beams=1, max_new_tokens=max_new_tokens)).for_scoring()
         self.sizes = [len(source) + len(target) for source, target in pairs]
         if tokenizer.generation:
             settings = published.for_model(settings, backbone, len(pairs), sum(self.sizes))
@@ -151,8 +154,11 @@ def _open(settings: Settings) -> Checkpoint:
     return checkpoint
 
 
-def _new(data: Labelled[str], train: list[int], settings: Settings, screened: bool) -> Checkpoint:
-    """Both languages share one vocabulary of byte pairs, so that no character is unknown."""
+def _new_checkpoint(data: Labelled[str], train: list[int], settings: Settings, screened: bool) -> Checkpoint:
+    """Build an untrained Transformer and its tokenizer.
+
+    Both languages share one byte-level BPE vocabulary, so that no character is unknown.
+    """
     sample = train[:: len(train) // _PAIRS_FOR_A_VOCABULARY + 1]
     pairs = [f"{spaced(data.inputs[row].text)}\n{spaced(data.labels[row])}" for row in sample]
     # With no spaces to stop them, merges would make single tokens of whole Chinese phrases.
@@ -168,7 +174,9 @@ def _new(data: Labelled[str], train: list[int], settings: Settings, screened: bo
     )
 
 
-def _pairs(tokenizer: PairTokenizer, data: Labelled[str], rows: list[int], settings: Settings) -> list[Pair]:
+def _tokenised_pairs(
+    tokenizer: PairTokenizer, data: Labelled[str], rows: list[int], settings: Settings
+) -> list[Pair]:
     sources = tokenizer.sources([with_prefix(settings.prefix, data.inputs[row].text) for row in rows])
     targets = tokenizer.targets([data.labels[row] for row in rows])
     framed, window = partial(tokenizer.framed, truncate=settings.truncate), tokenizer.longest
