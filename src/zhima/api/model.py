@@ -173,7 +173,7 @@ class Model:
         if not (topic := self._backend.topic):
             raise self._backend.lacks("measure of its topic", "Train it again, on ten or more texts.")
         task, items = self._backend.head_task(), as_inputs(inputs, self._manifest, reading)
-        scores = (task.against_topic(portion, topic)[1] for portion in portions(items))
+        scores = (task.predict_with_topic_scores(portion, topic)[1] for portion in portions(items))
         return np.concatenate([np.zeros(0, np.float32), *scores])
 
     def evaluate(

@@ -99,7 +99,7 @@ def serve(
     threads: options.Threads = None,
 ) -> None:
     """Answer HTTP requests with a model or an export."""
-    from zhima.cli.memory import keep_memory_level
+    from zhima.cli.memory import limit_memory_growth
     from zhima.tasks.task import Options
 
     require("serve", "fastapi", "uvicorn")
@@ -109,7 +109,7 @@ def serve(
         raise SettingsError("--api-key or ZHIMA_API_KEY is empty, which would let everyone in.")
     if max_error is not None:
         validated(Options, {"max_error": max_error})
-    keep_memory_level()
+    limit_memory_growth()
 
     from zhima.cli.opening import Opening
     from zhima.serve.app import make_app

@@ -10,7 +10,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
-def keep_memory_level() -> None:
+def limit_memory_growth() -> None:
     """Keep memory from growing over a long job. Call this before torch is imported."""
     # Nearly every batch has a new number of tokens, and oneDNN would keep kernels for a thousand of them.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zhima.checkpoints.source import find
-from zhima.cli.memory import keep_memory_level
+from zhima.cli.memory import limit_memory_growth
 from zhima.cli.output import Destination, Output, Tally, Write, check_replaceable, choose_format
 from zhima.console import warn
 from zhima.errors import DataError, SettingsError
@@ -57,7 +57,7 @@ class Job:
             raise SettingsError("--resume goes on with the file that --out names.")
         self.destination = out and _destination(out.expanduser(), file, vectors, resume, overwrite)
         if file:
-            keep_memory_level()
+            limit_memory_growth()
         self.file, self.reading = file, Reading(**reading)
         rows = (
             {"text": x, "text_pair": pairs and pairs[i], "choices": choices}

@@ -57,7 +57,7 @@ def pooled_curve(own: Sequence[Answer], others: Sequence[Answer]) -> Curve:
     return curve
 
 
-def measured_again(curve: Curve, scores: Sequence[float], right: Sequence[bool]) -> Curve:
+def remeasure_curve(curve: Curve, scores: Sequence[float], right: Sequence[bool]) -> Curve:
     """Keep a curve's thresholds and bounds, and measure the share answered and the error on other rows."""
     given, wrong = np.array(scores), np.logical_not(right)
     answers = (given >= point["threshold"] for point in curve)

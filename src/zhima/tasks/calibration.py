@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zhima.tasks.task import HeadTask, Logits, Target, apart, softmax
+from zhima.tasks.task import HeadTask, Logits, Target, softmax, split_by_group
 from zhima.text.atoms import Indices
 
 _MAX_LOG_TEMPERATURE = math.log(20)
@@ -46,7 +46,7 @@ def temperature_for(task: HeadTask[Any, Any, Any], logits: Logits, targets: Sequ
     if task.loss == "binary_cross_entropy":  # a sigmoid is a softmax against zero
         logits = np.stack([np.zeros_like(logits.ravel()), logits.ravel()], 1)
     elif task.loss == "pointer":
-        each = apart(logits, [target.pieces for target in targets])
+        each = split_by_group(logits, [target.pieces for target in targets])
         logits = np.full((len(each), max(map(len, each))), -np.inf, np.float32)
         for row, own in zip(logits, each, strict=True):
             row[: len(own)] = own[:, 0]

@@ -13,7 +13,7 @@ from zhima.console import listed, note, warn
 from zhima.errors import DataError
 from zhima.readers.labels import code_number, label_key
 from zhima.storage.manifest import Manifest
-from zhima.tasks.abstention import coverage_curve, measured_again, threshold_for
+from zhima.tasks.abstention import coverage_curve, remeasure_curve, threshold_for
 from zhima.tasks.claims import Claim, label_claim
 from zhima.tasks.layouts.classes import ClassReader
 from zhima.tasks.metrics import evaluate_labels
@@ -154,7 +154,7 @@ class Classify(RankingTask[str, Classification]):
         curves = {"coverage": coverage_curve(scores, right)}
         if self.coverage:
             every = [self.as_label(x) == label for x, label in zip(results, labels, strict=True)]
-            curves["stored_coverage"] = measured_again(self.coverage, [x.score for x in results], every)
+            curves["stored_coverage"] = remeasure_curve(self.coverage, [x.score for x in results], every)
         return super().review(inputs, labels, results, places) | curves
 
     def answers(

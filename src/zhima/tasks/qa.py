@@ -29,9 +29,9 @@ from zhima.tasks.task import (
     Piece,
     Read,
     Target,
-    apart,
     no_labels,
     softmax,
+    split_by_group,
 )
 from zhima.text.alignment import covering
 from zhima.text.atoms import Indices
@@ -156,7 +156,9 @@ class Answerer(HeadTask[Answers, Answer, Context]):
         text, offsets, longest = read.item.pair or "", read.extra.offsets, self.rules.longest_answer
         # A span that two windows hold counts once. The context has no answer only if no window has one.
         scores, null = np.full((len(offsets), longest), -np.inf, np.float32), np.inf if len(offsets) else 0.0
-        for span, own in zip(read.extra.spans, apart(logits, [[p] for p in read.pieces]), strict=True):
+        for span, own in zip(
+            read.extra.spans, split_by_group(logits, [[p] for p in read.pieces]), strict=True
+        ):
             own = np.roll(own, 1, 0) if self._null_last else own
             ends = sliding_window_view(np.append(own[1:, 1], np.full(longest - 1, -np.inf)), longest)
             scores[span], null = np.maximum(scores[span], own[1:, :1] + ends), min(null, own[0].sum())

@@ -31,7 +31,7 @@ class Scored:
     seen: dict[str, float] = field(default_factory=dict, kw_only=True)  # the scores of those rows
 
 
-def set_apart(new: Scored | None, seen: Scored | None) -> Any:
+def merge_evaluations(new: Scored | None, seen: Scored | None) -> Any:
     """Combine the evaluations of new and of learned rows.
 
     The scores are the new rows', with the others in `seen`.

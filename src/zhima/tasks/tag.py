@@ -24,9 +24,9 @@ from zhima.tasks.task import (
     Piece,
     Read,
     Target,
-    apart,
     no_labels,
     softmax,
+    split_by_group,
 )
 from zhima.tasks.transitions import with_transitions
 from zhima.text.alignment import Words, covering, find_words, places_of
@@ -148,7 +148,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
             entities, None if item.tokens is None else tags_of(spans, len(item.tokens), self.scheme)
         )
 
-    def emptied(self, result: Tagged) -> Tagged:
+    def empty_result(self, result: Tagged) -> Tagged:
         return Tagged([], result.tags and [OUTSIDE] * len(result.tags))
 
     @cached_property
@@ -183,7 +183,9 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         tags = tags_of(covering(label.spans, places), len(places), self.scheme)
         if isinstance(label, PartialTagging):
             del index[OUTSIDE]
-        each = apart(np.array([index.get(tag, -1) for tag in tags], np.int64), [[p] for p in read.pieces])
+        each = split_by_group(
+            np.array([index.get(tag, -1) for tag in tags], np.int64), [[p] for p in read.pieces]
+        )
         return [Target([piece], x, int((x >= 0).sum())) for piece, x in zip(read.pieces, each, strict=True)]
 
     def labels_of(self, data: Labelled[Tagging]) -> list[Tagging]:

@@ -349,7 +349,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         results: list[Result] = []
         for portion in portions(inputs):
             if topic := self.backend.topic:
-                found, excess = self.against_topic(portion, topic)
+                found, excess = self.predict_with_topic_scores(portion, topic)
                 results += self.flagged(list(found), (excess > 0).tolist())
             else:
                 results += self._run(portion, with_vectors=False)[0]
@@ -364,17 +364,21 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
             logits, vectors = self.backend.logits([piece for read in reads for piece in read.pieces]), None
         return self._results(reads, logits), vectors
 
-    def against_topic(self, inputs: Sequence[Input], topic: Topic) -> tuple[Iterable[Result], Vectors]:
+    def predict_with_topic_scores(
+        self, inputs: Sequence[Input], topic: Topic
+    ) -> tuple[Iterable[Result], Vectors]:
         """Find the results, and how far each input lies beyond the topic's limit."""
         results, vectors = self._run(inputs if self.by_token else topic.readable(inputs), with_vectors=True)
-        excess, unrelated = topic.distances(vectors) - topic.farthest, topic.past_the_boundary(vectors)
+        excess, unrelated = topic.distances(vectors) - topic.farthest, topic.other_topic_scores(vectors)
         if not self.by_token:
             excess[topic.misleading(inputs)] = np.inf
         if topic.boundary is not None:
-            results = (self.emptied(x) if far > 0 else x for x, far in zip(results, unrelated, strict=True))
+            results = (
+                self.empty_result(x) if far > 0 else x for x, far in zip(results, unrelated, strict=True)
+            )
         return results, np.maximum(excess, unrelated)
 
-    def emptied(self, result: Result) -> Result:
+    def empty_result(self, result: Result) -> Result:
         """Return the result for a text on one of the other topics that training saw."""
         return result
 
@@ -397,7 +401,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         return self.for_scoring()._results(reads, logits)
 
     def _results(self, reads: Sequence[Read[Extra]], logits: Logits) -> Iterator[Result]:
-        return map(self.result, reads, apart(check_numbers(logits), [read.pieces for read in reads]))
+        return map(self.result, reads, split_by_group(check_numbers(logits), [read.pieces for read in reads]))
 
 
 class TextTask(HeadTask[Label, Result, None]):
@@ -459,7 +463,7 @@ def check_numbers(x: NDArray[np.float32]) -> NDArray[np.float32]:
     return x
 
 
-def apart(logits: NDArray[Any], groups: Sequence[Sequence[Piece]]) -> list[NDArray[Any]]:
+def split_by_group(logits: NDArray[Any], groups: Sequence[Sequence[Piece]]) -> list[NDArray[Any]]:
     """Split the rows of `logits` into one array for each group of pieces."""
     return np.split(logits, list(accumulate(sum(piece.vectors for piece in group) for group in groups)))[:-1]
 

@@ -68,7 +68,7 @@ class Topic:
         gaps += np.square(self.centres).sum(1, keepdims=True)
         return np.asarray(gaps.min(0) + np.einsum("nw,nw->n", z, z) / 2)
 
-    def past_the_boundary(self, vectors: Vectors) -> Vectors:
+    def other_topic_scores(self, vectors: Vectors) -> Vectors:
         """Score each vector, [N, W] -> [N].
 
         It is above 0 for a text on one of the other topics that training saw.

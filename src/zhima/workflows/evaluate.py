@@ -12,7 +12,7 @@ from zhima.pages import reports
 from zhima.readers.reading import Reading
 from zhima.storage.runs import Record
 from zhima.tasks.examples import read_and_report
-from zhima.tasks.results import set_apart
+from zhima.tasks.results import merge_evaluations
 from zhima.tasks.task import Options
 from zhima.text.learned import rows_in
 
@@ -39,7 +39,7 @@ def evaluate(
     new, old = (
         [[x for i, x in enumerate(side) if (i in seen) == which] for side in sides] for which in (False, True)
     )
-    evaluation = set_apart(*(task.evaluate(*part[:3]) if part[0] else None for part in (new, old)))
+    evaluation = merge_evaluations(*(task.evaluate(*part[:3]) if part[0] else None for part in (new, old)))
     if page:
         facts = {"Task": rows.task, "Data": rows.name, "Rows": len(labels)}
         facts |= {"Learned in training, so not scored": len(seen)} if seen else {}

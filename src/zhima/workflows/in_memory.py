@@ -17,7 +17,7 @@ from zhima.errors import DataError, SettingsError
 from zhima.tasks.calibration import temperature_for, threshold_for_f1
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import head_task_named
-from zhima.tasks.task import Logits, apart
+from zhima.tasks.task import Logits, split_by_group
 from zhima.text.inputs import Input, portions
 from zhima.text.learned import NOTHING
 from zhima.trainer.schedule import Clock
@@ -57,7 +57,9 @@ class Predictor:
         """Return the task's own result for each input."""
         results: list[Any] = []
         for reads, logits in self._read(inputs):
-            results += map(self.encoder.task.result, reads, apart(logits, [read.pieces for read in reads]))
+            results += map(
+                self.encoder.task.result, reads, split_by_group(logits, [read.pieces for read in reads])
+            )
         return results
 
     def _read(self, inputs: Sequence[Input]) -> Iterator[tuple[Reads, Logits]]:
@@ -109,7 +111,7 @@ def fit(
     first = opener.open(view)
     problem, split = _problem(first, data, settings, descriptions or {}, units)
     others = [*others, *further_views(settings, data, first)] if problem.folds or problem.unlabelled else []
-    encoders = opener.affordable(first, others, problem.taught_inputs, budget)
+    encoders = opener.affordable(first, others, problem.supervised_inputs, budget)
     if strength is None:
         outcome = compare(encoders, problem, budget)
     else:

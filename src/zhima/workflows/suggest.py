@@ -15,7 +15,7 @@ from zhima.errors import DataError, SettingsError
 from zhima.readers.inline import with_marks
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS
-from zhima.tasks.task import Read, apart
+from zhima.tasks.task import Read, split_by_group
 from zhima.text.inputs import Input
 from zhima.text.learned import rows_in
 from zhima.trainer.schedule import Clock
@@ -70,7 +70,7 @@ def suggest(
 
     taught = data.inputs or data.group_names or (trained.training or {}).get("rows", trained.task)
     picked = pick_rows(task, pool, x, logits if guessing and taught else None, known, count, seed)
-    by_row = apart(logits.numpy(), [read.pieces for read in pool])
+    by_row = split_by_group(logits.numpy(), [read.pieces for read in pool])
 
     def row(i: int) -> SheetRow:
         item, guess, marked = pool[i].item, None, None

@@ -130,7 +130,7 @@ class Distillation(LabelledJob):
             self.checkpoint.topic = TopicMeter(self.student, self.clock).measure(
                 self.inputs, evaluation.inputs
             )
-        return self.having_learned(self.trained)
+        return self.learned_keys(self.trained)
 
     def _teach(self, rows: list[Input], share: float | None, stop: Stop) -> tuple[int, list[Target]]:
         """Have the teacher score the rows while time lasts. Returns how many it scored, and their targets."""

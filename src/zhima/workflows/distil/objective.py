@@ -15,7 +15,7 @@ from zhima.nn.heads import Network
 from zhima.nn.kernels import inference
 from zhima.nn.layout import Layout
 from zhima.objectives.head import HeadObjective
-from zhima.tasks.task import HeadTask, Piece, Read, Target, apart
+from zhima.tasks.task import HeadTask, Piece, Read, Target, split_by_group
 from zhima.workflows.distil.settings import CompressSettings
 
 _VECTORS_FITTED, _RIDGE = 4096, 1e-2
@@ -49,12 +49,12 @@ def teach(
         return [
             Target([piece], target, 1 if pointer else piece.vectors)
             for group, rows in zip(
-                groups, apart(found.cpu().numpy(), [x.pieces for x in teacher_reads]), strict=True
+                groups, split_by_group(found.cpu().numpy(), [x.pieces for x in teacher_reads]), strict=True
             )
             if len(rows) == sum(piece.vectors for piece in group)
-            for piece, target in zip(group, apart(rows, [[piece] for piece in group]), strict=True)
+            for piece, target in zip(group, split_by_group(rows, [[piece] for piece in group]), strict=True)
         ]
-    return list(map(Target, groups, apart(found.cpu().numpy(), groups)))
+    return list(map(Target, groups, split_by_group(found.cpu().numpy(), groups)))
 
 
 def _check_same_windows(teacher_pieces: Sequence[Piece], student_pieces: Sequence[Piece]) -> None:

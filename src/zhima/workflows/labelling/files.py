@@ -42,7 +42,7 @@ def read_files(
         lead, parts = kept[0], list[Labelled[Any]]()
     elif descriptions or groups or may_lack_labels or _are_paths(data):
         with TemporaryDirectory() as folder:
-            files = [Survey.of(repeatable(x, Path(folder)), reading) for x in others]
+            files = [Survey.of(rereadable(x, Path(folder)), reading) for x in others]
             tagged = read_tagged_parts(files, read_texts, bool(descriptions) or may_lack_labels)
             lead, parts = tagged or _read_parts(files, descriptions, may_lack_labels or bool(groups))
     else:
@@ -179,7 +179,7 @@ def _are_paths(data: Any) -> bool:
     return exists or isinstance(first, PathLike) or bool(re.fullmatch(r"\S+\.\w{2,7}", first))
 
 
-def repeatable(source: Any, folder: Path) -> Any:
+def rereadable(source: Any, folder: Path) -> Any:
     """Return a source that can be read more than once.
 
     An iterator becomes a list, and a pipe is copied into `folder`.

@@ -11,12 +11,12 @@ from zhima.readers.table import NoLabels
 from zhima.tasks.examples import read_labelled, read_unlabelled
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import task_named
-from zhima.workflows.labelling.files import repeatable
+from zhima.workflows.labelling.files import rereadable
 
 
 def read_for_overview(file: str, reading: Reading) -> Labelled[Any]:
     with TemporaryDirectory() as folder:
-        source = repeatable(file, Path(folder))
+        source = rereadable(file, Path(folder))
         name = "standard input" if file == "-" else file  # and not that of a pipe's copy
         try:
             data = _labelled_or_not(source, reading)

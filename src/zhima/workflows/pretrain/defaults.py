@@ -74,7 +74,7 @@ def for_short_texts(
     return settings.model_copy(update={"batch_size": times * settings.batch_size, "lr": lr})
 
 
-def as_begun(
+def with_stored_defaults(
     settings: PretrainSettings, asked: PretrainSettings, stored: Mapping[str, Any]
 ) -> PretrainSettings:
     """Restore a resumed run's defaults to those of the version that began it."""

@@ -58,7 +58,7 @@ def assemble(plan: Plan, feed: Feed) -> Checkpoint:
     return checkpoint
 
 
-def put_away_heads(checkpoint: Checkpoint, feed: Feed) -> None:
+def detach_pretraining_heads(checkpoint: Checkpoint, feed: Feed) -> None:
     """Move every head but the token predictor out of the network, to be saved beside it."""
     _swap_pair_labels(checkpoint.network, feed)
     if "pair" in checkpoint.network.heads and feed.objective.weights().get("pair") == 0:

@@ -23,7 +23,7 @@ from zhima.workflows.pretrain.advice import advice_for
 from zhima.workflows.pretrain.anchor import Anchor
 from zhima.workflows.pretrain.corpus import open_corpus, prepare
 from zhima.workflows.pretrain.feeds import feed_for, held_out
-from zhima.workflows.pretrain.network import assemble, put_away_heads
+from zhima.workflows.pretrain.network import assemble, detach_pretraining_heads
 from zhima.workflows.pretrain.objective import RecipeObjective
 from zhima.workflows.pretrain.plan import Plan
 from zhima.workflows.pretrain.settings import PretrainSettings
@@ -55,7 +55,7 @@ class Pretraining(Job):
             lambda: stored_settings(self.launch.out) if self.launch.resume else {}
         )
         settings = defaults.for_short_texts(self.plan.settings, asked, examples, tokens)
-        settings = defaults.as_begun(settings, asked, stored)
+        settings = defaults.with_stored_defaults(settings, asked, stored)
         self.plan, weight = replace(self.plan, settings=settings), settings.anchor
         anchor = Anchor(network.backbone, self.checkpoint.manifest.pooling, weight) if weight else None
         self.objective = RecipeObjective(network, feed, anchor)
@@ -108,7 +108,7 @@ def _summarise(plan: Plan, checkpoint: Checkpoint, trainer: Trainer, feed: Feed)
         warn(f"{problem}. Try a smaller --lr, or more text.")
     elif settings.minutes and state.step == trainer.schedule.steps:
         note("The run ended early, as more passes over this corpus would add little. --steps goes further.")
-    put_away_heads(checkpoint, feed)
+    detach_pretraining_heads(checkpoint, feed)
     advice = advice_for(checkpoint.network.backbone, bool(plan.settings.anchor))
     summary = {
         "recipe": plan.settings.recipe,

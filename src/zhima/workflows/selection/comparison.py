@@ -44,7 +44,7 @@ class Problem:
     weak: list[WeakLabel] = field(default_factory=list)  # their rows are numbered after the others
 
     @property
-    def taught_inputs(self) -> list[Input]:
+    def supervised_inputs(self) -> list[Input]:
         """The inputs that have a label of their own, or a weak one."""
         return self.inputs + [row.item for row in self.weak]
 
@@ -145,7 +145,7 @@ def _fair_order(problem: Problem, encoder: Encoder) -> list[int]:
         for part in parts
         for i, row in enumerate(rng.permutation(part).tolist())
     }
-    weak = range(len(problem.inputs), len(problem.taught_inputs))
+    weak = range(len(problem.inputs), len(problem.supervised_inputs))
     rows = [*sorted(position, key=position.__getitem__), *weak]
     if encoder.task.by_token:  # the states of all their tokens would not fit in memory
         return rows[: max(int(_MOST_TOKENS * encoder.backbone.cost / _cost([encoder], problem, rows)), 2)]
@@ -175,7 +175,7 @@ def _read(
     for i, encoder in enumerate(encoders):
         task = encoder.task
         reads = task.read([problem.row(row).item for row in rows])
-        long = sum(map(encoder.cost, reads)) * len(problem.taught_inputs) > _LONG_READ * len(rows)
+        long = sum(map(encoder.cost, reads)) * len(problem.supervised_inputs) > _LONG_READ * len(rows)
         precision = (problem.precision or encoder.backbone.fastest_precision()) if long else "fp32"
         done, vectors = encoder.vectors(reads, budget, _TIME_FOR_READING / (len(encoders) - i), precision)
         rows = rows[:done]

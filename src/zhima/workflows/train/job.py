@@ -59,6 +59,6 @@ class LabelledJob(Job):
         exact = bool(self.remembered.get("exact_copies"))
         return divide_rows(data, self.dev, share, seed, folds, self.learned, exact)
 
-    def having_learned(self, rows: Iterable[int]) -> Keys:
+    def learned_keys(self, rows: Iterable[int]) -> Keys:
         """Return the keys of all that the model knows once it has learned these rows too."""
         return np.union1d(self.learned, fingerprints([self.data.inputs[row] for row in rows]))

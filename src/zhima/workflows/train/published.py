@@ -55,7 +55,9 @@ def is_translation(data: Labelled[str], prefix: str | None, base: Manifest) -> b
     return bool(base.longest_source) or other_languages([source[:4000]]) != other_languages([target[:4000]])
 
 
-def allowing(config: GenerationConfig, targets: Sequence[Ids], translates: bool) -> GenerationConfig:
+def relax_generation_config(
+    config: GenerationConfig, targets: Sequence[Ids], translates: bool
+) -> GenerationConfig:
     """Loosen the generation settings, which were made for another job, so that they allow these targets."""
     lengths, n = [len(ids) for ids in targets], config.no_repeat_ngram_size
     repeating = sum(_repeats(ids.tolist(), n) for ids in targets) if n else 0

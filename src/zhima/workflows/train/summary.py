@@ -69,4 +69,4 @@ def summarise(job: LabelledJob, trainer: Trainer, settings: Settings, split: Spl
         **trainer.run.origin(),
     }
     checkpoint.manifest = checkpoint.manifest.model_copy(update={"training": training})
-    return job.having_learned(range(split.own) if refitted else split.train)
+    return job.learned_keys(range(split.own) if refitted else split.train)

@@ -113,7 +113,7 @@ class Training(FineTuning):
         with stopping() as stop:
             budget = Budget.of(self.device, self.clock, stop)
             usable = others if problem.folds or problem.unlabelled else []
-            encoders = self.opener.affordable(first, usable, problem.taught_inputs, budget)
+            encoders = self.opener.affordable(first, usable, problem.supervised_inputs, budget)
             teachers = [self.opener.open(View(model=helper))] if helper else []
             self.outcome = compare(encoders, problem, budget, teachers)
             stop.before_the_first_step()

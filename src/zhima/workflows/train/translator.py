@@ -77,7 +77,7 @@ class TranslatorTraining(LabelledJob):
         pairs = _tokenised_pairs(tokenizer, data, self.split.train, settings)
         if self.checkpoint.generation:
             settings = settings.filled(by_sentence=published.is_translation(data, settings.prefix, base))
-            self.checkpoint.generation = published.allowing(
+            self.checkpoint.generation = published.relax_generation_config(
                 self.checkpoint.generation, [target for _, target in pairs], bool(settings.by_sentence)
             )
         lengths = [len(source) - tokenizer.specials for source, _ in pairs]
