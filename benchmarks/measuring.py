@@ -20,6 +20,7 @@ from zhima.nn.kernels import Linear, inference
 from zhima.readers.reading import Reading
 from zhima.tasks.examples import read_labelled
 
+CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 REPEATS = int(os.environ.get("REPEATS", "3"))
 # The kernel's own count, which unlike getrusage leaves out what the parent process held.
 REPORTING = """

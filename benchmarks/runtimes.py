@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 
 import zhima
-from benchmarks.measuring import labelled, race
+from benchmarks.measuring import CLASSIFIER, labelled, race
 from benchmarks.peers import our_scores
 from benchmarks.rival_runtimes import Rivals, Work
 
-CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 EMBEDDERS = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
 PEERS = {
     "fp32": ("transformers", "ONNX Runtime", "OpenVINO"),

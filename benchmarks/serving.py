@@ -16,7 +16,7 @@ import numpy as np
 
 import zhima
 from benchmarks.measuring import command, labelled, timed
-from benchmarks.predict import MODEL
+from benchmarks.measuring import CLASSIFIER as MODEL
 
 CLIENTS, ROUNDS, OVERLOAD, OVERLOAD_SECONDS = 32, 5, 10, 15
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import zhima
 from benchmarks.measuring import REPEATS, command
-from benchmarks.predict import MODEL
+from benchmarks.measuring import CLASSIFIER as MODEL
 
 PIPELINE = """
 import json, sys

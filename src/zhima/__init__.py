@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from zhima.api.classifier import Classifier
     from zhima.api.clustering import cluster
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Classifier",
     "Model",
