@@ -221,6 +221,21 @@ def test_evaluate_inspect_serve_and_save(folder_of, run, tmp_path):
     assert [x["translation"] for x in reply["predictions"]] == expected
 
 
+@each_kind
+def test_the_encoder_alone_classifies_and_can_be_cut(folder_of, tmp_path, kind):
+    rows = [{"text": text, "label": str("herd" in text)} for text in SOURCES[:60]]
+    views = [{"model": str(folder_of(kind)), "layers": 1}]
+    model = zhima.train(rows, tmp_path, task="classify", views=views, steps=1, keep="last")
+    assert len(model.backbone.stacked()) == 1 and model.predict("the herd")[0].label in ("True", "False")
+
+
+def test_an_untied_t5_needs_its_output_layer(folder_of, tmp_path):
+    path = shutil.copytree(folder_of("t5"), tmp_path / "copy") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"tie_word_embeddings": False}))
+    with pytest.raises(zhima.ZhimaError, match="lm_head"):
+        zhima.load(path.parent)
+
+
 def test_a_users_own_vocab_json_is_not_replaced(folder_of, tmp_path):
     (tmp_path / "vocab.json").write_text("mine")
     with pytest.raises(zhima.ZhimaError, match=r"vocab\.json"):

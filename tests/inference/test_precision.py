@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from servers import serving
 
 import zhima
-from zhima.nn.kernels import FAST_AT_BF16
+from zhima.nn.kernels import FAST_AT_BF16, inference
 from zhima.nn.products import ACTIVATIONS, Int8Product, PackedProduct, int8_levels
 
 TEXTS = [row["text"] for row in tiny.rows()[:12]] + ["good", "the herd " * 12]
@@ -107,6 +107,15 @@ def test_what_is_saved_or_handed_over_is_exact(classifier, tmp_path):
     assert model.inspect(TEXTS[0]).html == zhima.load(classifier).inspect(TEXTS[0]).html
     assert model.backbone.words.weight.dtype == torch.float32
     np.testing.assert_allclose(model.embed(TEXTS), exact, atol=1e-5)
+
+
+def test_a_users_own_layer_is_not_fused_away(bert):
+    backbone, ids = zhima.load(bert).backbone, torch.tensor([2, 7, 9, 3])
+    attention = backbone.blocks[0].attention.f
+    attention.value = torch.nn.Sequential(attention.value, torch.nn.Tanh())
+    expected = backbone(ids).detach()
+    with inference(backbone):
+        torch.testing.assert_close(backbone(ids), expected, atol=1e-5, rtol=1e-4)
 
 
 def test_generate_has_one_int8(folder_of):

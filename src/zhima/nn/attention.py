@@ -99,7 +99,8 @@ class Attention(nn.Module):
     def precision(self) -> Precision | None:
         """The precision of the prepacked weights, or None if they are not in use."""
         query = self.query
-        return query.precision_now() if isinstance(query, Linear) else None
+        ours = type(query) is type(self.key) is type(self.value) is Linear  # and none is a user's adapter
+        return query.precision_now() if ours else None
 
     def project(self, x: Tensor, view: View) -> tuple[Tensor, ...]:
         """Return the queries, keys and values, [T, H, D] each.

@@ -6,7 +6,7 @@ from torch import nn
 
 from zhima.nn.albert import AlbertConfig
 from zhima.nn.backbone import Stack
-from zhima.nn.transformer import Transformer
+from zhima.nn.encoder_decoder import EncoderDecoder
 
 
 def keep_layers(backbone: Stack, places: Iterable[int]) -> None:
@@ -17,6 +17,6 @@ def keep_layers(backbone: Stack, places: Iterable[int]) -> None:
     if isinstance(backbone.config, AlbertConfig) and backbone.config.sharing == "all":
         kept = list(dict.fromkeys(kept))
         changes["groups"] = len(kept)
-    setattr(backbone, "encoder" if isinstance(backbone, Transformer) else "blocks", nn.ModuleList(kept))
+    setattr(backbone, "encoder" if isinstance(backbone, EncoderDecoder) else "blocks", nn.ModuleList(kept))
     backbone.config = backbone.config.model_copy(update=changes)
     backbone.cost = backbone.cost * count // len(blocks)

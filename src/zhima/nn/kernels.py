@@ -92,7 +92,7 @@ def activated(layer: nn.Module, x: Tensor, activation: Activation) -> Tensor:
     The result may be in bf16, so it is for another `Linear` to read. `layer` may be any module, since a user
     may have replaced it.
     """
-    product = layer.product(x) if isinstance(layer, Linear) else None
+    product = layer.product(x) if type(layer) is Linear else None
     return product(x, activation) if product else ACTIVATIONS[activation](layer(x))
 
 

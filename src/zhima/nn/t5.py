@@ -41,6 +41,9 @@ class T5Config(EncoderDecoderConfig):
     def attention_width(self) -> int:
         return self.heads * self.head_width
 
+    def block_weights(self) -> int:
+        return super().block_weights() + self.gate * self.width * self.feed_forward
+
 
 class UnscaledAttention(Attention):
     """score = q·k. The queries are enlarged by the √D that the kernel divides by."""

@@ -63,7 +63,8 @@ def _complete(config: T5Config, tensors: dict[str, Tensor]) -> T5Config:
     """
     share_embeddings(tensors, "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
     output, words = tensors.get("lm_head.weight"), tensors.get("shared.weight")
-    if tied := output is None or words is None or torch.equal(output, words):
+    tied = config.tie_output if output is None else words is None or torch.equal(output, words)
+    if tied:
         share_embeddings(tensors, "lm_head.weight")
     return config.model_copy(update={"tie_output": tied})
 
