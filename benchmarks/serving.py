@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 import zhima
-from benchmarks.measuring import command, labelled, timed
 from benchmarks.measuring import CLASSIFIER as MODEL
+from benchmarks.measuring import command, labelled, timed
 
 CLIENTS, ROUNDS, OVERLOAD, OVERLOAD_SECONDS = 32, 5, 10, 15
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import zhima
-from benchmarks.measuring import REPEATS, command
 from benchmarks.measuring import CLASSIFIER as MODEL
+from benchmarks.measuring import REPEATS, command
 
 PIPELINE = """
 import json, sys

@@ -5,6 +5,7 @@ import json
 import random
 import shutil
 from functools import cache
+from types import SimpleNamespace
 
 import ctranslate2
 import published
@@ -24,6 +25,9 @@ from zhima.checkpoints.opening import open_checkpoint
 from zhima.nn import Batch
 from zhima.nn.decoding import top_k, with_fewest_moves
 from zhima.nn.distances import buckets
+from zhima.storage.manifest import Manifest
+from zhima.text.inputs import Input
+from zhima.workflows.train.published import is_translation
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 each_kind = pytest.mark.parametrize("kind", published.KINDS)
@@ -195,6 +199,13 @@ def test_fine_tuning_knows_a_summary_from_a_translation(folder_of, tmp_path):
     assert zhima.train(summaries, tmp_path / "a", model=strict, steps=1)._manifest.longest_source is None
     assert json.loads((tmp_path / "a/generation_config.json").read_text())["min_length"] <= 4
     assert zhima.train(ROWS, tmp_path / "b", model=folder_of("marian"), steps=1)._manifest.longest_source
+
+
+@pytest.mark.parametrize("source", ["วันนี้อากาศดีมาก ฉันจึงไปเดินเล่นที่สวน", "今天天气很好，所以我去公园散步了。"])
+def test_a_translation_is_known_in_any_script(source):
+    target = "The weather is fine today, so I went for a walk in the park."
+    for a, b in ((source, target), (target, source)):
+        assert is_translation(SimpleNamespace(inputs=[Input(a)], labels=[b]), None, Manifest())
 
 
 def test_a_script_that_the_model_lacks_is_not_passed_over(folder_of, tmp_path, capsys):

@@ -87,8 +87,10 @@ class Learner:
 
         Refits take turns with the other work, so that neither waits for long.
         """
-        while not stopped.is_set():
+        while True:
             self.session.changed.clear()
+            if stopped.is_set():  # tested after the clearing, so that no wake-up is lost
+                return
             if self.advice.version != self.session.version:
                 self._refit()
             enough = len(self.vectors) >= min(_TEXTS_GROUPED, len(self.reads))

@@ -45,6 +45,8 @@ def open_desk(
         check_task(data.task, "label")
         if any(getattr(label, "scheme", "marked") != "marked" for label in data.labels):
             raise SettingsError(f"label marks entities, and the tags of {data.name} are for each word.")
+        if manifest.task == data.task and manifest.scheme not in (None, "marked"):
+            raise SettingsError(f"label marks entities, and the tags of {model} are for each word.")
         store = LabelStore(path, data.task, Audience.of(sources))
         store.refresh()
         if not path.exists():

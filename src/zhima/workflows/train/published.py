@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from unicodedata import east_asian_width
 
 from zhima.console import warn
 from zhima.errors import DataError
@@ -50,9 +51,14 @@ def is_translation(data: Labelled[str], prefix: str | None, base: Manifest) -> b
         return True
     step = len(data.labels) // _ROWS_FOR_THE_LANGUAGE + 1
     source, target = " ".join(x.text for x in data.inputs[::step]), " ".join(data.labels[::step])
-    if len(target.encode()) < len(source.encode()) / 2:  # a summary, in whichever language
+    if _letters(target) < _letters(source) / 2:  # a summary, in whichever language
         return False
     return bool(base.longest_source) or other_languages([source[:4000]]) != other_languages([target[:4000]])
+
+
+def _letters(text: str) -> int:
+    """Roughly how many letters the text would have in English. A Chinese character says as much as three."""
+    return sum(3 if east_asian_width(character) == "W" else 1 for character in text)
 
 
 def relax_generation_config(

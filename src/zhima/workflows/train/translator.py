@@ -73,6 +73,7 @@ class TranslatorTraining(LabelledJob):
         settings = settings.filled(prefix=base.prefix)
         tokenizer = TorchBackend(self.checkpoint, self.device).pair_tokenizer()
         if tokenizer.generation:
+            settings = settings.filled(truncate=base.truncate)
             published.check_texts(tokenizer, self.inputs, self.labels, settings)
         pairs = _tokenised_pairs(tokenizer, data, self.split.train, settings)
         if self.checkpoint.generation:
