@@ -12,7 +12,6 @@ from sklearn.metrics import brier_score_loss
 
 from zhima.objectives.losses import loss_for
 from zhima.tasks.task import Piece, Target
-from zhima.workflows.selection import linear_head
 from zhima.workflows.selection.linear_head import LinearHead, Scaler
 from zhima.workflows.selection.targets import Targets
 
@@ -94,7 +93,7 @@ def test_a_head_fitted_in_blocks_is_the_same(monkeypatch):
     x, y = features()
     head, parts = LinearHead(torch.zeros(6, x.shape[1])), [(x, targets_of("cross_entropy", y.tolist()))]
     whole = head.fit(parts)
-    monkeypatch.setattr(linear_head, "_LOGITS_AT_ONCE", 60)
+    monkeypatch.setattr("zhima.workflows.selection.targets._LOGITS_AT_ONCE", 60)
     torch.testing.assert_close(head.fit(parts), whole, atol=0.02, rtol=0)
 
 

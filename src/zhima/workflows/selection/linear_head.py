@@ -12,10 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from zhima.trainer.eager import eager
-from zhima.workflows.selection.targets import Targets
+from zhima.workflows.selection.targets import Targets, row_blocks
 
 TAGGER_STRENGTH = 30.0  # where no folds choose the penalty: words are many, and each is easy to fit
-_LOGITS_AT_ONCE = 1 << 24
 _ITERATIONS, _ITERATIONS_BETWEEN_TIME_CHECKS = 60, 20
 
 Examples = tuple[Tensor, Targets]  # features [N, D], and their targets
@@ -132,12 +131,7 @@ class LinearHead:
         return torch.stack([targets.totals(len(self.prior)) for _, targets in parts]).sum(0)
 
     def _blocks(self, parts: Sequence[Examples]) -> list[Examples]:
-        """Split the rows into blocks.
-
-        With many labels, the logits of all rows at once would not fit in memory.
-        """
-        step = max(_LOGITS_AT_ONCE // len(self.prior), 1)
-        return [(x[i : i + step], y[i : i + step]) for x, y in parts for i in range(0, len(x), step)]
+        return [(x[rows], y[rows]) for x, y in parts for rows in row_blocks(len(x), len(self.prior))]
 
 
 def class_weights(totals: Tensor) -> Tensor:

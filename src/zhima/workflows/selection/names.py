@@ -31,7 +31,7 @@ def name_prior(scaler: Scaler, features: Tensor, as_texts: Tensor, as_tokens: Te
 
     def spread_of_one(directions: Tensor) -> Tensor:
         weights = F.pad(directions, (0, features.shape[1] - directions.shape[1]))
-        return weights / (features @ weights.T).square().mean().sqrt().clamp(min=1e-6)
+        return weights / (features @ weights.T).square_().mean().sqrt().clamp(min=1e-6)
 
     # Names are unlike texts, so only how they differ from one another counts.
     priors = [spread_of_one(F.normalize(as_texts - as_texts.mean(0)))]

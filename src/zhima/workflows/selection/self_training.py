@@ -74,12 +74,15 @@ class Teacher:
 
     def _guess(self, weights: Tensor, known: Targets) -> Targets:
         """Smooth over the graph (Zhou et al. 2004), then sharpen and align (Berthelot et al. 2020)."""
-        logits, exclusive = self.unlabelled @ weights.T, known.loss == "cross_entropy"
-        own = p = logits.softmax(1) if exclusive else logits.sigmoid()
+        # With thousands of labels each [N, L] is large, so few are held at once.
+        own, exclusive = self.unlabelled @ weights.T, known.loss == "cross_entropy"
+        own = p = own.softmax(1) if exclusive else own.sigmoid_()
         for _ in range(_HOPS):
-            p = own.lerp(self.graph @ p, self.smoothing)
+            p = self.graph @ p
+            torch.lerp(own, p, self.smoothing, out=p)
+        del own
         if exclusive:
-            p = _aligned(F.normalize(p**2, 1), F.normalize(known.totals(len(weights)) + 1, 1, dim=0))
+            p = _aligned(_normalised(p.square_()), F.normalize(known.totals(len(weights)) + 1, 1, dim=0))
         else:
             p = p**2 / (p**2 + (1 - p) ** 2)
         return Targets.soft(known.loss, p, _WEIGHT)
@@ -101,9 +104,14 @@ def _aligned(p: Tensor, shares: Tensor) -> Tensor:
         return p
     factors = torch.ones_like(shares)
     for _ in range(5):
-        factors *= shares / F.normalize(p * factors, 1).mean(0).clamp(min=1e-9)
+        factors *= shares / _normalised(p * factors).mean(0).clamp(min=1e-9)
     factors = (factors / factors.median()) ** _ALIGNMENT
-    return F.normalize(p * factors.clamp(1 / _MOST_ALIGNED, _MOST_ALIGNED), 1)
+    return _normalised(p.mul_(factors.clamp(1 / _MOST_ALIGNED, _MOST_ALIGNED)))
+
+
+def _normalised(p: Tensor) -> Tensor:
+    """Make each row add up to one, in place."""
+    return F.normalize(p, 1, out=p)
 
 
 def _neighbour_graph(x: Tensor, neighbours: int) -> Tensor:

@@ -12,6 +12,13 @@ from torch import Tensor
 from zhima.tasks.task import LossName, Target
 
 _TEMPERATURES = [2 ** (step / 2) for step in range(-6, 9)]
+_LOGITS_AT_ONCE = 1 << 22
+
+
+def row_blocks(rows: int, outputs: int) -> list[slice]:
+    """With many labels, a few copies of the logits of all rows would not fit in memory."""
+    step = max(_LOGITS_AT_ONCE // outputs, 1)
+    return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ class Targets:
         else:
             log_p = self._log_softmax(logits)
             losses = -(log_p.gather(1, self.y[:, None]) if self.y.ndim == 1 else self.y * log_p).sum(1)
-            return losses @ self.weights, self._minus_targets(log_p.exp()) * self.weights[:, None]
+            return losses @ self.weights, self._minus_targets(log_p.exp_()).mul_(self.weights[:, None])
         return losses @ self.weights, self.residuals(logits) * self.weights[:, None]
 
     def residuals(self, logits: Tensor) -> Tensor:
@@ -79,12 +86,14 @@ class Targets:
         if self.loss == "squared_error":
             return logits - self.y
         binary = self.loss == "binary_cross_entropy"
-        return self._minus_targets(logits.sigmoid() if binary else self._log_softmax(logits).exp())
+        return self._minus_targets(logits.sigmoid() if binary else self._log_softmax(logits).exp_())
 
-    def errors(self, logits: Tensor) -> Tensor:
+    def errors(self, logits: Tensor, temperature: float = 1.0) -> Tensor:
         """Return each row's squared error, by ascending row. For probabilities it is the Brier score."""
         rows, places = self.rows.unique(return_inverse=True)
-        squares = self.residuals(logits).square().sum(1) * self.weights
+        squares = self.weights.clone()
+        for block in row_blocks(*logits.shape):
+            squares[block] *= self[block].residuals(logits[block] / temperature).square_().sum(1)
         return torch.zeros(len(rows)).index_add(0, places, squares)
 
     def accuracy(self, logits: Tensor) -> float | None:
@@ -97,7 +106,7 @@ class Targets:
         """Find the temperature with the least squared error, so that calibration decides no comparison."""
         if self.loss == "squared_error":
             return 1.0
-        return min(_TEMPERATURES, key=lambda temperature: float(self.errors(logits / temperature).sum()))
+        return min(_TEMPERATURES, key=lambda temperature: float(self.errors(logits, temperature).sum()))
 
     def _log_softmax(self, logits: Tensor) -> Tensor:
         if self.loss != "pointer":

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from zhima.tasks.reader import Labelled
 from zhima.workflows.labelling.likely_wrong import Suspect
 from zhima.workflows.selection.candidates import Folds
 from zhima.workflows.selection.comparison import LOGITS_IN_ALL_FOLDS, Outcome
+from zhima.workflows.selection.targets import row_blocks
 
 _MAX_SUSPECTS, _IN_A_REPORT = 5000, 50
 _FALSE_ALARMS = 0.03  # the share of right labels that may be listed
@@ -31,7 +33,8 @@ def find_suspects(outcome: Outcome) -> list[Suspect]:
             return []
         scored = replace(table, folds=folds).plain(scored.strength)
     logits, y = scored.logits, scored.targets.y
-    doubt = scored.targets.residuals(logits.double()).abs().amax(1)
+    residuals = (scored.targets[x].residuals(logits[x].double()) for x in row_blocks(*logits.shape))
+    doubt = torch.cat([x.abs_().amax(1) for x in residuals])
     order = doubt.argsort(descending=True, stable=True)
 
     def guess(i: int) -> str:
@@ -47,15 +50,15 @@ def is_suspect(logits: Tensor, y: Tensor) -> Tensor:
 
     How long is set by the calibrated scores themselves, so that they expect few right labels to be listed.
     """
+    sample = logits[:: len(logits) // _ROWS_FOR_THE_ODDS + 1]
     if y.ndim == 1:
-        log_odds, probabilities = logits.amax(1, keepdim=True) - logits, logits.softmax(1)
-        against = log_odds.gather(1, y[:, None])[:, 0]
+        log_odds, probabilities = sample.amax(1, keepdim=True) - sample, sample.softmax(1)
+        against = logits.amax(1) - logits.gather(1, y[:, None])[:, 0]
     else:
-        log_odds, probabilities = logits.abs(), (-logits.abs()).sigmoid()
+        log_odds, probabilities = sample.abs(), (-sample.abs()).sigmoid()
         against = (logits * (1 - 2 * y)).amax(1)
-    stride = len(logits) // _ROWS_FOR_THE_ODDS + 1
-    sorted_odds, order = log_odds[::stride].flatten().sort(descending=True)
-    expected = probabilities[::stride].flatten()[order].cumsum(0) / len(logits[::stride])
+    sorted_odds, order = log_odds.flatten().sort(descending=True)
+    expected = probabilities.flatten()[order].cumsum_(0).div_(len(sample))
     too_low = sorted_odds[expected > _FALSE_ALARMS][:1].tolist()
     return against > max([math.log(_MIN_ODDS), *too_low])
 
