@@ -61,7 +61,7 @@ CASES = (
     Case("next-sentence", "bert", "pairs", {"truncate": 128}, method=True, served=True),
     Case("generate", "gpt", "texts", {"max_new_tokens": 4, "truncate": 100}, method=True, served=True),
     Case("evaluate", "classifier", "labelled", method=True),
-    Case("inspect", "classifier", "text", out=".html", method=True),
+    Case("inspect", "classifier", "text", {"truncate": 64}, ".html", method=True),
     Case("data", None, "labelled"),
     Case("suggest", "bert", "texts", {"count": 8}, ".csv"),
     Case("cluster", "bert", "texts", {"count": 3}, ".csv"),
