@@ -3,10 +3,11 @@
 import ast
 import re
 import shlex
+import shutil
 from pathlib import Path
 
-import corpora
 import pytest
+import tiny
 import typer
 
 import zhima
@@ -50,12 +51,13 @@ def headings(page):
         ("pages.md", "masks.html"),
     ],
 )
-def test_the_python_examples_run(tmp_path, monkeypatch, page, made):
+def test_the_python_examples_print_what_the_page_shows(tmp_path, monkeypatch, capsys, page, made):
     monkeypatch.chdir(tmp_path)
-    corpora.write(tmp_path / "notes.txt")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.S)
-    exec("\n".join(blocks), {})
+    shutil.copy(tiny.DEMO / "inbox.csv", ".")
+    text = read(ROOT / "docs" / page)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
     assert (tmp_path / made).exists()
+    assert capsys.readouterr().out == "".join(re.findall(r"print\(.*\n```\n\n```text\n([^`]*)", text))
 
 
 @each_page
@@ -77,9 +79,10 @@ def test_links_to_code_name_a_function_or_class_in_it(page):
     assert [(text, path.name) for text, path in named if text not in defined(path)] == []
 
 
-def test_the_index_and_the_tour_lead_to_every_page():
-    index, tour = ROOT / "docs/README.md", ROOT / "docs/tour.md"
-    reached = {path.resolve() for page in (index, tour) for _, path, _ in links(page)}
+def test_the_index_and_the_tours_lead_to_every_page():
+    index = ROOT / "docs/README.md"
+    tours = [path for _, path, _ in links(index) if path.name == "tour.md"]
+    reached = {path.resolve() for page in (index, *tours) for _, path, _ in links(page)}
     assert {page.resolve() for page in ROOT.glob("docs/**/*.md") if page != index} - reached == set()
 
 

@@ -1,6 +1,7 @@
 """docs/extending.md, and the public parts that it shows."""
 
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,13 +20,13 @@ PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding=
 CODE = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.S))
 
 
-def test_the_page_runs_on_public_names(tmp_path, monkeypatch):
+def test_the_page_runs_on_public_names(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    corpora.write(tmp_path / "notes.txt")
+    shutil.copy(tiny.DEMO / "inbox.csv", ".")
     exec(CODE.replace("steps=5", "steps=2, length=32, batch_size=4, dev_tokens=128"), made := {})
     assert set(re.findall(r"(?:from|import) (zhima\S*)", CODE)) == {"zhima", "zhima.recipes"}
     assert Path("runs/mine/zhima.json").exists() and Path("runs/half/zhima.json").exists()
-    assert str(made["tokens"]) in PAGE and repr(made["text"]) in PAGE
+    assert capsys.readouterr().out == "".join(re.findall(r"```text\n(.*?)```", PAGE, re.S))
     assert made["ids"] == hf.AutoTokenizer.from_pretrained(tiny.MINILM)("My card is late.").input_ids
     assert_close(made["padded"][0], made["one"])
     assert_close(made["firsts"][0], made["one"][0])
