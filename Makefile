@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint test-slow test-gpu benchmark
+.PHONY: demo test lint test-slow test-gpu benchmark figures
 
 demo: $(VENV)/.core
 	$(BIN)/python -m zhima.demo runs/demo
@@ -29,6 +29,11 @@ test-gpu: $(VENV)/.dev
 # make benchmark ONLY="predict generate" runs just those.
 benchmark: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# The figures and the printed output in the tour and the systems' pages.
+figures: $(VENV)/.core
+	$(BIN)/python docs/figures/examples.py
+	$(BIN)/python docs/figures/draw.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
