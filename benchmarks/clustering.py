@@ -17,7 +17,7 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.few_label_sets import fewclue, snips
 from benchmarks.measuring import REPEATS, labelled, peak_megabytes, timed
-from zhima.cli.streaming import Job
+from zhima.cli.streaming import InferenceJob
 from zhima.storage.tables import write_table
 from zhima.workflows.clustering.grouping import find_groups
 from zhima.workflows.clustering.main import embed
@@ -95,7 +95,7 @@ def report_workbook(data: Path, scratch: Path) -> None:
     for count in SIZES:
         file, times = str(messages(data, scratch, count)), []
         for suffix in (".xlsx", ".csv"):
-            job = Job(file, None, None, scratch / f"results-{count}{suffix}", {})
+            job = InferenceJob(file, None, None, scratch / f"results-{count}{suffix}", {})
             seconds, _ = timed(partial(job.run, lambda items: [result] * len(items), list(result)))
             times.append(f"{suffix} {seconds:.1f} s")
         print(f"  results of {count:,} rows: {', '.join(times)}", flush=True)

@@ -15,7 +15,7 @@ from benchmarks.measuring import race, timed
 from zhima.checkpoints.opening import open_checkpoint
 from zhima.nn import Batch
 from zhima.nn.devices import choose_device, fast_at_bf16
-from zhima.nn.heads import summarise
+from zhima.nn.heads import pooled_states
 from zhima.nn.kernels import prepack
 
 DEVICE = choose_device(os.environ.get("ZHIMA_TEST_DEVICE", "cuda"))  # "cpu" tries the script itself
@@ -43,7 +43,7 @@ def main() -> None:
     labels, mixed = torch.arange(ROWS, device=DEVICE) % 2, fast_at_bf16(DEVICE)
 
     def our_logits() -> torch.Tensor:
-        return ours.classifier(summarise(ours.backbone, Batch.of(ids, device=DEVICE), "first"))
+        return ours.classifier(pooled_states(ours.backbone, Batch.of(ids, device=DEVICE), "first"))
 
     def their_logits() -> torch.Tensor:
         padded = pad_sequence(ids, True).to(DEVICE)

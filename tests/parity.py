@@ -5,7 +5,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from zhima.checkpoints.names import extract
 from zhima.nn import Batch
-from zhima.nn.heads import summarise
+from zhima.nn.heads import pooled_states
 
 
 def assert_close(ours, theirs, tolerance=1e-4, scale=None):
@@ -67,7 +67,7 @@ def assert_same_model(checkpoint, model, ids, segments, floor=0.01):
     if not hasattr(output, "logits"):
         ours, theirs = layers[-1], output.last_hidden_state[real]
     elif network.classifier:
-        pooled = summarise(network.backbone, batch, network.classifier.info.pooling)
+        pooled = pooled_states(network.backbone, batch, network.classifier.info.pooling)
         ours, theirs = network.classifier(pooled), output.logits
     else:
         ours, theirs = network.predictor(layers[-1]), output.logits[real]

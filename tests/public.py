@@ -34,7 +34,7 @@ _NO_RESULTS = {
     "Gap",
     "Input",
     "Labelled",
-    "Read",
+    "EncodedInput",
     "Table",
     "Tagging",
     "PartialTagging",

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from zhima.tasks.task import Piece, Target
+from zhima.tasks.task import HeadInput, TrainingExample
 from zhima.text.inputs import Input
 from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
@@ -51,7 +51,7 @@ class Table:
             learns_transitions=False,
             parts_of_outputs=lambda: None,
             read=lambda inputs: [int(item.text) for item in inputs],
-            targets=lambda read, label: [Target([Piece([])], np.array([label]))],
+            targets=lambda read, label: [TrainingExample([HeadInput([])], np.array([label]))],
         )
 
     def cost(self, read):

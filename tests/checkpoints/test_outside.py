@@ -22,7 +22,7 @@ from zhima.inference.torch_backend import TorchBackend
 from zhima.storage.folder import writing
 from zhima.storage.manifest import Manifest
 from zhima.tasks.registry import TASKS
-from zhima.tasks.task import Piece
+from zhima.tasks.task import HeadInput
 from zhima.text.inputs import Input
 from zhima.workflows.distil.settings import CompressSettings
 from zhima.workflows.distil.student import make_student
@@ -108,7 +108,7 @@ def test_a_new_head_for_texts_gives_the_same_scores(folder_of, tmp_path, kind, t
     model = with_head(folder_of(kind), task, tmp_path)
     standard = "gpt" in kind and task != "choice"
     assert assert_same_outside(model, tmp_path) == ("transformers" if standard else "sentence-transformers")
-    pieces = [Piece(x) for x in model._torch_backend.windower.examples(list(map(Input, TEXTS)))]
+    pieces = [HeadInput(x) for x in model._torch_backend.windower.examples(list(map(Input, TEXTS)))]
     same(zhima.load(tmp_path)._torch_backend.logits(pieces), model._torch_backend.logits(pieces))
 
 
@@ -132,7 +132,7 @@ def test_a_new_head_for_tokens_gives_the_same_logits(folder_of, tmp_path, kind, 
     output = AUTOS[task].from_pretrained(tmp_path)(**inputs)
     logits = output.logits if task == "tag" else torch.stack([output.start_logits, output.end_logits], 2)
     (windows,) = runner.windower.examples([Input(*texts)])
-    same(logits[0].detach(), runner.logits([Piece(windows, np.arange(len(windows[0].ids)))]))
+    same(logits[0].detach(), runner.logits([HeadInput(windows, np.arange(len(windows[0].ids)))]))
 
 
 def test_a_cut_modernbert_keeps_each_block_of_its_kind(tmp_path):

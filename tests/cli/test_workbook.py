@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from zhima.cli.streaming import Job
+from zhima.cli.streaming import InferenceJob
 from zhima.readers.reading import Reading
 from zhima.storage.manifest import Columns, Manifest
 from zhima.storage.tables import write_table
@@ -50,7 +50,7 @@ def predict(tmp_path, monkeypatch):
         trained = Manifest.model_construct(task=task, columns=Columns(text=("text",)), labels=labels)
         keys = [field.name for field in fields(TASKS[task].returns) if field.name not in without]
         results = [{key: x[key] for key in keys} for x in results or RESULTS[task]]
-        Job(file, None, None, tmp_path / out, {}).run(lambda items: results, keys, trained)
+        InferenceJob(file, None, None, tmp_path / out, {}).run(lambda items: results, keys, trained)
         if out.endswith(".csv"):
             return pd.read_csv(out).to_dict("list")
         return {

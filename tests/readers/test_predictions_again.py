@@ -5,7 +5,7 @@ from dataclasses import fields
 import pandas as pd
 import pytest
 
-from zhima.cli.streaming import Job
+from zhima.cli.streaming import InferenceJob
 from zhima.readers.reading import Reading
 from zhima.storage.manifest import Columns, Manifest
 from zhima.tasks.examples import read_inputs
@@ -47,7 +47,7 @@ def test_predictions_are_read_as_their_source(tmp_path, task, title, suffix):
     keys = [field.name for field in fields(TASKS[task].returns)]
     result = dict.fromkeys(keys) | RESULTS[task]
     for out in (tmp_path / f"first.{suffix}", tmp_path / f"second.{suffix}"):
-        job = Job(str(file), None, None, out, {})
+        job = InferenceJob(str(file), None, None, out, {})
         job.run(
             lambda items: [result] * len(items), keys, Manifest.model_construct(task=task, columns=trained)
         )

@@ -17,7 +17,7 @@ from servers import labelling
 
 import zhima
 from zhima.readers.reading import Reading
-from zhima.serve.labelling import Keys, make_labelling_app
+from zhima.serve.labelling import Credentials, make_labelling_app
 from zhima.workflows.label.opening import open_desk
 
 ANIMALS, FRUITS = (tiny.TOPICS[name].split() for name in ("zebra", "apple"))
@@ -49,7 +49,7 @@ def out(tmp_path):
 def opened(files, out, model=None, labels=None, **reading):
     """The routes without a process. Only with a `model` does the learner run."""
     with open_desk([str(x) for x in files], out, Reading(**reading), labels, model and str(model)) as desk:
-        keys = Keys()
+        keys = Credentials()
         headers = {"Authorization": f"Bearer {keys.token}"}
         client = TestClient(make_labelling_app(desk, keys), "http://127.0.0.1:8000", headers=headers)
         client.keys = keys

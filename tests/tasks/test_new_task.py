@@ -14,7 +14,7 @@ from zhima.tasks.reader import Reader
 from zhima.tasks.registry import TASKS, register
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import Verdict
-from zhima.tasks.task import Target, TextTask
+from zhima.tasks.task import TextTask, TrainingExample
 
 
 class AlarmReader(Reader[bool]):
@@ -44,7 +44,7 @@ class Alarm(TextTask[bool, Ringing]):
     metrics = ("share_right",)
 
     def targets(self, read, label):
-        return [Target(read.pieces, np.array([[label]], np.float32))]
+        return [TrainingExample(read.pieces, np.array([[label]], np.float32))]
 
     def result(self, read, logits):
         return Ringing(bool(logits[0, 0] > 0), float(logits[0, 0]))

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import torch
 
-from zhima.nn.heads import summarise
+from zhima.nn.heads import pooled_states
 from zhima.nn.layout import Batch
 from zhima.nn.static import PRIME, Static, StaticConfig
 from zhima.tasks.classify import Classification
@@ -75,9 +75,9 @@ def test_a_static_mean_is_that_of_the_states(buckets):
     backbone = Static(StaticConfig(vocab_size=20, width=8, buckets=buckets))
     torch.nn.init.normal_(backbone.bigrams.weight)
     batch = Batch.of([[3, 19, 4], [7]])
-    expected = summarise(backbone, batch, "mean").detach()
+    expected = pooled_states(backbone, batch, "mean").detach()
     assert torch.equal(
         backbone(batch)[1], backbone.words.weight[19] + backbone.bigrams.weight[(3 * PRIME + 19) % buckets]
     )
     with torch.inference_mode():
-        torch.testing.assert_close(summarise(backbone, batch, "mean"), expected)
+        torch.testing.assert_close(pooled_states(backbone, batch, "mean"), expected)

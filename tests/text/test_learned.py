@@ -7,7 +7,7 @@ import pytest
 
 import zhima
 from zhima.text.inputs import Input
-from zhima.text.learned import fingerprints, keys_of, rows_in
+from zhima.text.learned import fingerprints, input_hashes, learned_rows
 
 ROWS = list(csv.DictReader((files("zhima.demo") / "tickets.csv").read_text("utf-8").splitlines()))
 TICKETS = [row["text"] for row in ROWS]
@@ -31,7 +31,7 @@ ADDITIONS = {
 
 
 def known(texts, learned):
-    return rows_in(list(map(Input, texts)), fingerprints(list(map(Input, learned))))
+    return learned_rows(list(map(Input, texts)), fingerprints(list(map(Input, learned))))
 
 
 @pytest.mark.parametrize("kind", TEXTS)
@@ -80,7 +80,7 @@ def test_every_part_of_a_pair_must_be_near():
         Input(c, b),
         Input(a),
     ]
-    assert rows_in(inputs, fingerprints([Input(a, b)])) == {0, 1}
+    assert learned_rows(inputs, fingerprints([Input(a, b)])) == {0, 1}
 
 
 def test_few_of_banking77s_test_rows_are_set_apart(data):
@@ -91,8 +91,8 @@ def test_few_of_banking77s_test_rows_are_set_apart(data):
         ]
         for name in ("train", "test")
     )
-    near = rows_in(test, fingerprints(train))  # some differ only by "please", a hyphen or a typo
-    assert rows_in(test, keys_of(train)) <= near and len(near) < 0.035 * len(test)
+    near = learned_rows(test, fingerprints(train))  # some differ only by "please", a hyphen or a typo
+    assert learned_rows(test, input_hashes(train)) <= near and len(near) < 0.035 * len(test)
 
 
 def test_evaluate_dev_and_training_on_set_near_copies_apart(bert, tmp_path):

@@ -14,7 +14,7 @@ import zhima
 from zhima.cli import main
 from zhima.storage.runs import read_record
 from zhima.text.inputs import Input
-from zhima.text.learned import rows_in
+from zhima.text.learned import learned_rows
 from zhima.workflows.control_rate import descend
 from zhima.workflows.downstream import Downstream
 from zhima.workflows.tfidf import tfidf_labels
@@ -123,7 +123,7 @@ def test_python_takes_a_custom_recipe_and_scores_rows_that_no_run_saw(corpus, tm
 
     scored, model = Downstream(rows, None, {"label_column": "kind"}).inputs, tmp_path / runs[1]
     learned = read_record(model, json.loads((model / "zhima.json").read_text())["run"]).learned
-    assert result["scored_rows"] == len(scored) == 12 and len(learned) and not rows_in(scored, learned)
+    assert result["scored_rows"] == len(scored) == 12 and len(learned) and not learned_rows(scored, learned)
     with pytest.raises(zhima.ZhimaError, match="its folder"):
         zhima.compare(corpus, tmp_path / "b", recipes=replace(own, name="../up"), **settings)
 

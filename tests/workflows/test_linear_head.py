@@ -11,13 +11,15 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import brier_score_loss
 
 from zhima.objectives.losses import loss_for
-from zhima.tasks.task import Piece, Target
+from zhima.tasks.task import HeadInput, TrainingExample
 from zhima.workflows.selection.linear_head import LinearHead, Scaler
 from zhima.workflows.selection.targets import Targets
 
 
 def targets_of(loss, values):
-    return Targets.of(loss, [[Target([Piece([])], np.array([x]))] for x in values], range(len(values)))
+    return Targets.of(
+        loss, [[TrainingExample([HeadInput([])], np.array([x]))] for x in values], range(len(values))
+    )
 
 
 def features(seed=0, **how):
@@ -72,7 +74,7 @@ def test_values_are_a_ridge_regression_towards_the_prior():
 def test_each_loss_and_its_gradient_are_those_of_fine_tuning(loss, by_token, values, vectors, factor):
     torch.manual_seed(0)
     arrays = (torch.tensor(x).numpy() for x in values)
-    own = [Target([Piece([], np.arange(n))], x) for x, n in zip(arrays, vectors, strict=True)]
+    own = [TrainingExample([HeadInput([], np.arange(n))], x) for x, n in zip(arrays, vectors, strict=True)]
     logits = torch.randn(sum(vectors), 3, requires_grad=True)
     expected = factor * loss_for(SimpleNamespace(loss=loss, by_token=by_token), own, torch.device("cpu"))(
         logits

@@ -9,7 +9,7 @@ import numpy as np
 from zhima.console import warn
 from zhima.errors import DataError, SettingsError, validated
 from zhima.readers.reading import Reading
-from zhima.readers.table import Places
+from zhima.readers.table import RowTally
 from zhima.storage.manifest import Columns, Manifest
 from zhima.tasks.examples import as_input, read_inputs
 from zhima.text.inputs import Input, PlainTexts, is_null
@@ -36,7 +36,7 @@ def as_inputs(
     if isinstance(inputs, list | tuple) and (texts := PlainTexts.of(inputs)):
         return texts
     single = isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
-    items, missing = [], Places("row")
+    items, missing = [], RowTally("row")
     for row, given in enumerate([inputs] if single else inputs, 1):
         try:
             if is_null(given) and not single:  # an empty text, as in a DataFrame

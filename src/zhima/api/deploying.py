@@ -11,8 +11,8 @@ from zhima.checkpoints.source import find
 from zhima.console import note
 from zhima.errors import DataError, SettingsError, require, validated
 from zhima.readers.reading import Reading
-from zhima.storage.folder import check_apart, check_destination, writing
-from zhima.storage.runs import keep_beside
+from zhima.storage.folder import check_destination, check_out_is_not_source, writing
+from zhima.storage.runs import copy_record
 from zhima.tasks.examples import read_inputs
 from zhima.trainer.settings import Callback, Launch
 from zhima.workflows.distil.main import run_compression
@@ -40,7 +40,7 @@ def export(
     if int8 != (data is not None):
         raise SettingsError("--int8 and --data go together: int8 is tried against fp32 on your own texts.")
     asked = validated(Reading, reading)
-    check_apart(out, model)
+    check_out_is_not_source(out, model)
     check_destination(out, False, overwrite)
     require("onnx", "onnx", "onnxruntime")
 
@@ -63,7 +63,7 @@ def export(
         inputs = inputs[:: math.ceil(len(inputs) / _ROWS_TRIED)]
     with writing(out):
         check_destination(out, False, overwrite)
-        keep_beside(out, checkpoint.manifest.run, record := source.record())
+        copy_record(out, checkpoint.manifest.run, record := source.record())
         report = export.export(
             checkpoint, out, inputs, threads, lambda x: measured_coverage(x, record, data, asked)
         )

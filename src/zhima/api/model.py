@@ -23,7 +23,7 @@ from zhima.pages.page import Page, check_page_path
 from zhima.readers.reading import Reading, TextReading
 from zhima.storage.folder import check_destination, writing
 from zhima.storage.manifest import without_path
-from zhima.storage.runs import Record, keep_beside
+from zhima.storage.runs import Record, copy_record
 from zhima.tasks.label_types import typed_evaluation, typed_labels
 from zhima.tasks.results import Encoding, FilledMasks, Generation, PairScore
 from zhima.tasks.task import Decoding, Options, Precision
@@ -294,7 +294,7 @@ class Model:
         check_destination(folder, resume=False, overwrite=overwrite)
         with writing(folder):
             check_destination(folder, resume=False, overwrite=overwrite)  # another save may have come first
-            keep_beside(folder, self._manifest.run, self._record)
+            copy_record(folder, self._manifest.run, self._record)
             self._backend.save(folder)
 
     def _writer(self, decoding: Mapping[str, Any]) -> TextGenerator:

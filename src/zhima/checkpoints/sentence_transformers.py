@@ -12,7 +12,7 @@ from zhima.checkpoints.source import Source
 from zhima.checkpoints.weights import write_json, write_tensors
 from zhima.errors import ModelError, explain
 from zhima.nn.heads import Classifier, Network
-from zhima.storage.manifest import Encoder, Manifest, MaskPooling, TextPooling
+from zhima.storage.manifest import EmbeddingSettings, Manifest, MaskPooling, TextPooling
 from zhima.tasks.registry import head_task_named
 
 _ONLY_IN_ZHIMA = "sentence_transformers.models.ThisModelOpensOnlyInZhima"  # no such class, so it is refused
@@ -58,7 +58,7 @@ def read_modules(source: Source) -> tuple[Manifest, bool]:
     if headless and {"modules.json", _MODEL} & {*source.unreachable}:
         raise source.lacks("record of whether it has its own pooling or prompt")
     try:
-        encoder = Encoder(**{key: value for key, value in options.items() if value is not None})
+        encoder = EmbeddingSettings(**{key: value for key, value in options.items() if value is not None})
     except ValidationError as error:
         raise ModelError(f"Cannot open {source.name}: {explain(error)}.") from None
     return Manifest(pooling=pooling, normalize=normalize, encoder=encoder), lowercase
@@ -79,7 +79,7 @@ def write_modules(folder: Path, network: Network, manifest: Manifest, longest: i
     """Write the files that make `encode` give the head's scores, or with no head what `embed` gives."""
     backbone, head = network.backbone, network.classifier
     # A head reads the text with no prompt, and all of the vector.
-    encoder = Encoder() if head else manifest.encoder
+    encoder = EmbeddingSettings() if head else manifest.encoder
     pooling = head.info.pooling if head else manifest.pooling
     if isinstance(pooling, MaskPooling):  # with no list of modules, it would quietly take the mean
         write_json(folder / "modules.json", [{"idx": 0, "name": "0", "path": "", "type": _ONLY_IN_ZHIMA}])

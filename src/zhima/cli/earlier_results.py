@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from zhima.readers.result_columns import OFF_TOPIC_KEY, PREDICTED_LABELS, readable_among, unchanged_titles
-from zhima.storage.tables import without_guards
+from zhima.storage.tables import unescape_formulas
 
 Cells = Mapping[str, Any]
 
@@ -197,7 +197,7 @@ def _close(a: Any, b: Any) -> bool:
 
 def _same_text(cell: object, value: object) -> bool:
     """True if a cell holds the value, allowing for the quotes that guard a formula's sign in a CSV."""
-    return str(value) in (str(cell), without_guards(str(cell)))
+    return str(value) in (str(cell), unescape_formulas(str(cell)))
 
 
 def _is_blank(cell: object) -> bool:

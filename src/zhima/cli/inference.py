@@ -50,12 +50,14 @@ def predict(
 ) -> None:
     """Run a model's task: label, tag, answer, choose, score or translate."""
     from zhima.cli.opening import Opening
-    from zhima.cli.streaming import Job
+    from zhima.cli.streaming import InferenceJob
     from zhima.tasks.registry import TASKS
 
     texts = [*(texts or ()), *(questions or ())]
     pairs = [*(pairs or ()), *(contexts * len(texts) if contexts and len(contexts) == 1 else contexts or ())]
-    job = Job(file, texts, pairs, out, options.reading(context), choices, resume, overwrite=overwrite)
+    job = InferenceJob(
+        file, texts, pairs, out, options.reading(context), choices, resume, overwrite=overwrite
+    )
     names = "top_k", "truncate", "threshold", "no_answer", "beams", "length_penalty"
     asked = {name: context.params[name] for name in names}  # None too: --resume compares them all
     asked |= options.given(context, "max_error", "max_new_tokens", "prefix")
@@ -89,9 +91,9 @@ def embed(
 ) -> None:
     """Turn each text into a vector."""
     from zhima.cli.opening import Opening
-    from zhima.cli.streaming import Job
+    from zhima.cli.streaming import InferenceJob
 
-    job = Job(file, texts, None, out, options.reading(context), vectors=True, overwrite=overwrite)
+    job = InferenceJob(file, texts, None, out, options.reading(context), vectors=True, overwrite=overwrite)
     loaded = Opening(model, device, threads, precision).open_for(job)
     job.run(
         lambda x: ({"embedding": row} for row in loaded.embed(x, truncate=truncate).tolist()), ["embedding"]
@@ -116,9 +118,9 @@ def fill_mask(
 ) -> None:
     """Suggest tokens for each [MASK]."""
     from zhima.cli.opening import Opening
-    from zhima.cli.streaming import Job
+    from zhima.cli.streaming import InferenceJob
 
-    job = Job(file, texts, None, out, options.reading(context), overwrite=overwrite)
+    job = InferenceJob(file, texts, None, out, options.reading(context), overwrite=overwrite)
     loaded = Opening(model, device, threads, precision).open_for(job)
     job.run(lambda chunk: map(asdict, loaded.fill_mask(chunk, top_k=top_k)), ["masks"])
 
@@ -146,9 +148,9 @@ def next_sentence(
     """Give the chance that one text follows another."""
     from zhima.api.arguments import ANY_PAIR
     from zhima.cli.opening import Opening
-    from zhima.cli.streaming import Job
+    from zhima.cli.streaming import InferenceJob
 
-    job = Job(file, texts, pairs, out, options.reading(context), overwrite=overwrite)
+    job = InferenceJob(file, texts, pairs, out, options.reading(context), overwrite=overwrite)
     loaded = Opening(model, device, threads, precision).open_for(job, ANY_PAIR)
     loaded.next_sentence([])  # refuses a model without the head
     job.run(lambda chunk: map(asdict, loaded.next_sentence(chunk, truncate=truncate)), ["score"], ANY_PAIR)
@@ -185,14 +187,14 @@ def generate(
 ) -> None:
     """Continue prompts with a GPT."""
     from zhima.cli.opening import Opening
-    from zhima.cli.streaming import Job
+    from zhima.cli.streaming import InferenceJob
     from zhima.errors import SettingsError, validated
     from zhima.tasks.task import Decoding
     from zhima.text.inputs import Input
 
     if stream and out:
         raise SettingsError("--stream prints as it goes, so it takes no --out.")
-    job = Job(file, texts, None, out, options.reading(context), overwrite=overwrite)
+    job = InferenceJob(file, texts, None, out, options.reading(context), overwrite=overwrite)
     names = "max_new_tokens", "beams", "temperature", "top_k", "top_p", "seed", "truncate", "int8"
     asked = {x: context.params[x] for x in names if context.params[x] is not None}
     validated(Decoding, asked)

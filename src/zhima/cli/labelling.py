@@ -38,7 +38,7 @@ def label(
     require("serve", "fastapi", "uvicorn")
 
     from zhima.readers.reading import Reading
-    from zhima.serve.labelling import Keys, make_labelling_app
+    from zhima.serve.labelling import Credentials, make_labelling_app
     from zhima.serve.listening import bind, run_until_stopped
     from zhima.workflows.label.opening import open_desk
 
@@ -48,7 +48,7 @@ def label(
         choose_device(device, threads)
     reading = validated(Reading, options.reading(context) | options.given(context, "task", "minus_one"))
     with bind("127.0.0.1", port) as socket, open_desk(file, out, reading, labels, model) as desk:
-        keys, address = Keys(), f"http://127.0.0.1:{socket.getsockname()[1]}/"
+        keys, address = Credentials(), f"http://127.0.0.1:{socket.getsockname()[1]}/"
         app = make_labelling_app(desk, keys)
         note(f"Each label is saved in {out} at once. Ctrl-C stops. Label at:")
         print(f"{address}?token={keys.token}", flush=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from zhima.api.model import Model, open_model
 from zhima.checkpoints.source import Source, find
-from zhima.cli.streaming import Job
+from zhima.cli.streaming import InferenceJob
 from zhima.errors import DataError, validated
 from zhima.readers.reading import Reading
 from zhima.storage.manifest import Manifest
@@ -54,7 +54,7 @@ class Opening:
             asked = {**reading, "target": target, "task": manifest.task, "minus_one": "class"}
             read_labelled(file, validated(Reading, asked), manifest.columns)
 
-    def open_for(self, job: Job, layout: Manifest | None = None) -> Model:
+    def open_for(self, job: InferenceJob, layout: Manifest | None = None) -> Model:
         job.begin(layout)
         return self.open(job.brief)
 

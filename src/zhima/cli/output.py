@@ -18,7 +18,7 @@ from zhima.checkpoints.source import Source
 from zhima.cli.earlier_results import EarlierResults
 from zhima.console import note, warn
 from zhima.errors import DataError, SettingsError
-from zhima.readers.predictions import users_cells
+from zhima.readers.predictions import input_cells
 from zhima.readers.result_columns import readable_cells
 from zhima.storage.cells import as_json, json_line
 from zhima.storage.permissions import Audience
@@ -132,7 +132,7 @@ class Output:
         One with the name of a result's key is renamed.
         """
         replaced = self.earlier.columns(entry.cells, result) if self.earlier else ()
-        return users_cells(entry.cells, self.keys, replaced)
+        return input_cells(entry.cells, self.keys, replaced)
 
     @contextmanager
     def writing(self, entries: Iterator[Entry], tally: Tally) -> Iterator[Write]:
@@ -274,7 +274,7 @@ class Output:
                 record, own = json.loads(line), pickle.load(self.cells)
                 result = {key: record[key] for key in self.keys if key in record}
                 if self.readable:
-                    own = users_cells(own, self.readable) | dict.fromkeys(self.readable)
+                    own = input_cells(own, self.readable) | dict.fromkeys(self.readable)
                     own |= readable_cells(self.keys[0], result)
                 yield own | result
 

@@ -27,7 +27,7 @@ _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 512, 1 << 20
 _BRIEF = 1000  # characters
 
 
-class Job:
+class InferenceJob:
     """One command's stream of inputs and results.
 
     It checks its arguments when it is made, before the model loads.

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from zhima.console import listed, note, warn
-from zhima.corpus.parts import InMemory, OnDisk, Part
+from zhima.corpus.parts import CorpusPart, InMemory, OnDisk
 from zhima.corpus.prose import Division, Paragraph
 from zhima.corpus.sampling import Runs
 from zhima.errors import DataError, NotText
@@ -42,7 +42,7 @@ class Documents:
         paths = [os.fsdecode(value) for value in values if isinstance(value, str | os.PathLike)]
         said = columns.model_dump(exclude_defaults=True)
         digest = hashlib.sha256(repr((_READER_VERSION, said, reading.documents)).encode())
-        self._parts: list[Part] = []
+        self._parts: list[CorpusPart] = []
         self.cut = False  # whether it stands for a sample of its files
         self.first_rules = False
         self._skipped: list[str] = []

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from zhima.corpus.corpus import PARTS, CorpusInfo
-from zhima.text.encoders import Encoder, Numbers
+from zhima.text.encoders import CorpusEncoder, Numbers
 from zhima.text.marks import LEVEL, Level, Marks
 from zhima.text.passage import Chosen, Indices
 
@@ -24,7 +24,7 @@ _TRIES = 3
 _TOKENS_AT_ONCE = 1 << 18
 
 
-def hold_out(folder: Path, info: CorpusInfo, encoder: Encoder, most: int, passage: int) -> Indices:
+def hold_out(folder: Path, info: CorpusInfo, encoder: CorpusEncoder, most: int, passage: int) -> Indices:
     """Move a twentieth of the training part, or about `most` tokens, to the held-out part, and update `info`.
 
     Whole documents are held out, or if there are too few, passages of about `passage` tokens.
@@ -81,7 +81,7 @@ class _Tokens:
     `bounds` has where each unit (a document or a passage) starts, and then where the last one ends.
     """
 
-    def __init__(self, folder: Path, info: CorpusInfo, encoder: Encoder) -> None:
+    def __init__(self, folder: Path, info: CorpusInfo, encoder: CorpusEncoder) -> None:
         self.folder, self.info, self.encoder, self.count = folder, info, encoder, info.tokens["train"]
         self.ids, self.marks = ((folder / f"train.{x}").rename(folder / x) for x in ("ids", "marks"))
 

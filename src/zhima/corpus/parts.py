@@ -21,7 +21,7 @@ from zhima.readers.lines import PLAIN
 from zhima.readers.reading import Reading, Wanted
 from zhima.readers.refusals import quoted
 from zhima.readers.rows import open_table, read_table
-from zhima.readers.table import SAMPLE, Places, Table
+from zhima.readers.table import SAMPLE, RowTally, Table
 from zhima.text.inputs import checked_text
 
 _WANTED = Wanted(prose=True, words=True)
@@ -35,7 +35,7 @@ _DIVISIONS = {
 }
 
 
-class Part:
+class CorpusPart:
     """One file of a corpus, or its rows in memory, which can be read whole or sampled."""
 
     def __init__(self, table: Table, documents: Division) -> None:
@@ -46,7 +46,7 @@ class Part:
         self.seeks = False  # whether a sample can skip what it does not take
         self.cut = False  # whether the text after `size` bytes is left out
         self.share = 1.0  # the share of the text that `size` stands for
-        self.empty = Places()  # the rows with no text, in the latest pass
+        self.empty = RowTally()  # the rows with no text, in the latest pass
         self.warnings, self.columns = table.warnings, tuple[str, ...]()
         if self.format == PLAIN:
             return
@@ -106,7 +106,7 @@ class Part:
         raise NotImplementedError
 
     def _of_rows(self, table: Table) -> Iterator[Paragraph]:
-        self.empty, opens = Places(table.unit), True
+        self.empty, opens = RowTally(table.unit), True
         within: Division = "files" if self.documents == "auto" else self.documents
         for row in table.rows:
             if row.error:
@@ -132,7 +132,7 @@ class Part:
         self.warnings += [warning for warning in table.warnings if warning not in self.warnings]
 
 
-class InMemory(Part):
+class InMemory(CorpusPart):
     def __init__(self, values: list[object], reading: Reading, documents: Division) -> None:
         with open_table(values, reading, _WANTED) as table:
             self._table, table.rows = table, list(table.rows)
@@ -145,7 +145,7 @@ class InMemory(Part):
         return self._of_rows(self._table)
 
 
-class OnDisk(Part):
+class OnDisk(CorpusPart):
     def __init__(self, path: Path, name: str, reading: Reading, documents: Division) -> None:
         with open_file(str(path), name) as file:
             super().__init__(table := read_table(file, reading, _WANTED), documents)

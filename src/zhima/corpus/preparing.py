@@ -16,7 +16,7 @@ from zhima.corpus.corpus import CORPUS_VERSION, INFO, PARTS, Corpus, CorpusInfo
 from zhima.corpus.documents import Documents
 from zhima.corpus.holding import HELD_ONE_IN, hold_out
 from zhima.corpus.prose import Paragraph
-from zhima.text.encoders import Encoder
+from zhima.text.encoders import CorpusEncoder
 from zhima.text.marks import FIXED, IN_ENTITY, IN_PHRASE, LEVEL, SPECIAL, Level
 from zhima.text.passage import Passage
 from zhima.text.sentences import sentence_starts
@@ -47,7 +47,7 @@ class Preparation:
     """Everything that determines a tokenised corpus, and so its entry in the cache."""
 
     documents: Documents
-    encoder: Encoder
+    encoder: CorpusEncoder
     terms: Sequence[str] = ()
     counted: int = 0  # bytes of text in which to count phrases and names; with 0, none are looked for
     end: int | None = None  # a token to follow each document
@@ -131,7 +131,9 @@ class Preparation:
 class _Writer:
     """Appends tokens to the files. Under the first rules, it holds out `held` of them in even runs."""
 
-    def __init__(self, folder: Path, stack: ExitStack, encoder: Encoder, held: int, expected: float) -> None:
+    def __init__(
+        self, folder: Path, stack: ExitStack, encoder: CorpusEncoder, held: int, expected: float
+    ) -> None:
         self.encoder = encoder
         names = [f"{part}.{kind}" for part in PARTS for kind in ("ids", "marks")]
         self.files = {name: stack.enter_context((folder / name).open("wb")) for name in (*names, "rare")}

@@ -11,7 +11,7 @@ from zhima.tasks.abstention import Curve, coverage_curve
 from zhima.tasks.examples import read_labelled
 from zhima.tasks.task import Options
 from zhima.text.copies import groups
-from zhima.text.learned import rows_in
+from zhima.text.learned import learned_rows
 
 _MOST_ROWS = 10_000
 
@@ -30,7 +30,7 @@ def measured_coverage(model: Backend, record: Record | None, data: object, asked
         return None
     if not task.suits(rows):
         return None
-    labels, seen = task.labels_of(rows), rows_in(rows.inputs, record.learned)
+    labels, seen = task.labels_of(rows), learned_rows(rows.inputs, record.learned)
     copies = groups(rows.inputs)
     firsts = np.unique(copies, return_index=True)[1]  # copies of a text count as one row
     if not (new := firsts[~np.isin(copies[firsts], copies[sorted(seen)])].tolist()):

@@ -26,11 +26,11 @@ from zhima.storage.folder import GRAPH, HEAD, TOPIC, WEIGHTS, staging
 from zhima.storage.manifest import OF_THE_BACKBONE, Export, Manifest
 from zhima.tasks.abstention import Curve
 from zhima.tasks.registry import head_task_named
-from zhima.tasks.task import Piece
+from zhima.tasks.task import HeadInput
 from zhima.tasks.topic import Topic
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
-from zhima.text.windows import Example
+from zhima.text.windows import InputWindows
 
 _TOLERANCE = 1e-3  # of the largest output, or of 1; rounding gives about 1e-6
 _MIN_SPEEDUP, _MIN_AGREEMENT = 1.1, 0.97
@@ -121,7 +121,7 @@ def _check(source: TorchBackend, exported: OnnxBackend) -> float:
     examples, info = _probes(source), source.manifest.classifier
     pairs = [(source.vectors(examples), exported.vectors(examples))] if "embed" in exported.abilities else []
     if info and source.manifest.task:
-        pieces = [Piece(x, None if info.pooling else np.arange(len(x[0].ids))) for x in examples]
+        pieces = [HeadInput(x, None if info.pooling else np.arange(len(x[0].ids))) for x in examples]
         pairs.append((source.logits(pieces), exported.logits(pieces)))
     difference = float(np.max([np.abs(a - b).max() / max(np.abs(a).max(), 1) for a, b in pairs]))
     if not difference <= _TOLERANCE:
@@ -132,7 +132,7 @@ def _check(source: TorchBackend, exported: OnnxBackend) -> float:
     return difference
 
 
-def _probes(source: TorchBackend) -> list[Example]:
+def _probes(source: TorchBackend) -> list[InputWindows]:
     windower = source.head_task().windower if source.manifest.task else source.windower
     tokenizer, rng = windower.tokenizer, np.random.default_rng(0)
     assert isinstance(tokenizer, SubwordTokenizer)

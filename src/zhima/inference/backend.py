@@ -14,11 +14,11 @@ from zhima.errors import ModelError, SettingsError
 from zhima.storage.manifest import Manifest
 from zhima.tasks.pair_tokens import PairTokenizer
 from zhima.tasks.registry import TASKS, head_task_named
-from zhima.tasks.task import HeadTask, Logits, Options, Piece, Precision, Task, check_numbers
+from zhima.tasks.task import HeadInput, HeadTask, Logits, Options, Precision, Task, check_numbers
 from zhima.tasks.topic import Topic, Vectors
 from zhima.text.inputs import Input, portions
 from zhima.text.tokenizer import Ids
-from zhima.text.windows import Example, Windower
+from zhima.text.windows import InputWindows, Windower
 
 _CHARACTERS_COUNTED = 2000
 
@@ -57,17 +57,17 @@ class Backend(ABC):
     def topic(self) -> Topic | None: ...
 
     @abstractmethod
-    def logits(self, pieces: Sequence[Piece]) -> Logits: ...
+    def logits(self, pieces: Sequence[HeadInput]) -> Logits: ...
 
     @abstractmethod
-    def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]:
+    def logits_and_vectors(self, pieces: Sequence[HeadInput]) -> tuple[Logits, Vectors]:
         """Return the logits, and a vector for each input.
 
         The vector is what the head's last layer sees, or a tagger's pooled states.
         """
 
     @abstractmethod
-    def vectors(self, examples: Sequence[Example]) -> NDArray[np.float32]: ...
+    def vectors(self, examples: Sequence[InputWindows]) -> NDArray[np.float32]: ...
 
     @abstractmethod
     def save(self, folder: Path) -> None:

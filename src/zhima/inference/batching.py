@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zhima.text.atoms import Indices
-from zhima.text.packed import Example, PackedExamples, Window
+from zhima.text.packed import InputWindows, PackedExamples, Window
 
 CPU_BUDGET = 2048  # a CPU is fastest while a batch's activations stay in its cache
 
@@ -42,7 +42,7 @@ class _Runs(list[list[int]]):
             yield run
 
 
-def by_budget(sizes: Sequence[int] | Indices, budget: int) -> list[list[int]]:
+def batch_by_tokens(sizes: Sequence[int] | Indices, budget: int) -> list[list[int]]:
     """Group indices, from the shortest up, into batches whose sizes fit the budget.
 
     An item over the budget is a batch by itself.
@@ -57,7 +57,7 @@ def by_budget(sizes: Sequence[int] | Indices, budget: int) -> list[list[int]]:
     return runs
 
 
-def size(example: Example) -> int:
+def size(example: InputWindows) -> int:
     """The number of tokens in all of an example's windows."""
     return sum(len(window.ids) for window in example)
 
@@ -65,10 +65,10 @@ def size(example: Example) -> int:
 class Batching:
     """The examples' windows, grouped into batches under a token budget."""
 
-    def __init__(self, examples: Sequence[Example], budget: int) -> None:
+    def __init__(self, examples: Sequence[InputWindows], budget: int) -> None:
         self.examples, self.packed, self.count = examples, PackedExamples.of(examples), len(examples)
         self.owners = np.arange(self.count).repeat(self.packed.counts)
-        self.runs = by_budget(self.packed.lengths, budget)
+        self.runs = batch_by_tokens(self.packed.lengths, budget)
         self.order = list(chain.from_iterable(self.runs))  # of the windows, as the batches hold them
 
     @cached_property

@@ -11,7 +11,7 @@ from zhima.nn.backbone import Backbone
 from zhima.nn.elmo import Elmo
 from zhima.tasks.results import Encoding
 from zhima.text.inputs import Input
-from zhima.text.windows import Example, Windower
+from zhima.text.windows import InputWindows, Windower
 
 
 def encode(
@@ -43,7 +43,7 @@ def encode(
     return encodings
 
 
-def _states(backbone: Backbone, examples: Sequence[Example], budget: int) -> list[Tensor]:
+def _states(backbone: Backbone, examples: Sequence[InputWindows], budget: int) -> list[Tensor]:
     """[layers, tokens, W] for each window."""
     packing, pieces = Packing(examples, backbone.device, budget), list[Tensor]()
     for batch in packing.batches():

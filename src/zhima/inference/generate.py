@@ -9,7 +9,7 @@ import torch
 
 from zhima.console import warn
 from zhima.errors import DataError
-from zhima.inference.batching import by_budget, check_wanted
+from zhima.inference.batching import batch_by_tokens, check_wanted
 from zhima.inference.memory import within_memory
 from zhima.nn.beams import Search, beam_search
 from zhima.nn.cache import Cache
@@ -44,7 +44,7 @@ class TextGenerator:
         def write(budget: int) -> list[list[int]]:
             written: list[list[int]] = [[] for _ in prompts]
             least = 2 * budget // MOST_SEQUENCES * self.how.beams if self.how.int8 else 0
-            for run in by_budget([max(size, least) for size in sizes], 2 * budget):
+            for run in batch_by_tokens([max(size, least) for size in sizes], 2 * budget):
                 for i, token in self._tokens([prompts[i] for i in run], [seeds[i] for i in run]):
                     written[run[i]].append(token)
             return written

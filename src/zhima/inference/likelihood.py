@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from zhima.errors import SettingsError
-from zhima.inference.batching import by_budget
+from zhima.inference.batching import batch_by_tokens
 from zhima.inference.memory import within_memory
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.elmo import Elmo
@@ -71,7 +71,7 @@ class Likelihood:
         """−Σ ln p(token), over the new tokens of the spans."""
 
         def total(budget: int) -> float:
-            runs = by_budget([x.stop - x.start for x in spans], budget)
+            runs = batch_by_tokens([x.stop - x.start for x in spans], budget)
             return sum(self._nats(ids, rare, [spans[i] for i in run]) for run in runs)
 
         return within_memory(self.backbone, total)

@@ -19,15 +19,15 @@ from zhima.checkpoints.source import Source
 from zhima.checkpoints.tokenizer_files import read_tokenizer
 from zhima.errors import ModelError, SettingsError, require
 from zhima.inference.backend import Backend
-from zhima.inference.batching import by_budget, check_wanted
+from zhima.inference.batching import batch_by_tokens, check_wanted
 from zhima.inference.held_files import HeldFiles
 from zhima.storage.checksums import checksum
 from zhima.storage.folder import GRAPH, HEAD, TOPIC, WEIGHTS, staging
 from zhima.storage.manifest import Manifest
-from zhima.tasks.task import Logits, Piece, examples_of
+from zhima.tasks.task import HeadInput, Logits, examples_of
 from zhima.tasks.topic import Topic, Vectors, unit
 from zhima.text.packed import PackedExamples
-from zhima.text.windows import Example, Windower
+from zhima.text.windows import InputWindows, Windower
 
 _TOKENS_PER_THREAD = 384  # so that a batch stays in the cache between operators
 _MOST_TOKENS = 4096
@@ -115,7 +115,7 @@ class OnnxBackend(Backend):
     def topic(self) -> Topic | None:
         return self._topic
 
-    def logits(self, pieces: Sequence[Piece]) -> Logits:
+    def logits(self, pieces: Sequence[HeadInput]) -> Logits:
         assert self.manifest.classifier
         if self.manifest.classifier.pooling:
             examples = PackedExamples.of(examples_of(pieces))
@@ -123,7 +123,7 @@ class OnnxBackend(Backend):
                 return self._by_example(examples, "logits")
         return self.logits_and_vectors(pieces)[0]
 
-    def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]:
+    def logits_and_vectors(self, pieces: Sequence[HeadInput]) -> tuple[Logits, Vectors]:
         assert self.manifest.classifier
         if self.manifest.classifier.pooling:
             x = self._features(self._by_example(examples_of(pieces), "pooled"))
@@ -136,7 +136,7 @@ class OnnxBackend(Backend):
             vectors[run] = pooled
         return np.concatenate([self._empty("logits"), *(found[i] for i in range(len(pieces)))]), vectors
 
-    def vectors(self, examples: Sequence[Example]) -> Vectors:
+    def vectors(self, examples: Sequence[InputWindows]) -> Vectors:
         if "embed" not in self.abilities:
             raise ModelError(
                 f"{self.name} computes only what its head reads. To embed, export with --embedding."
@@ -144,7 +144,7 @@ class OnnxBackend(Backend):
         pooled = self._by_example(examples, "pooled")
         return unit(pooled) if self.manifest.normalize else pooled
 
-    def _by_example(self, examples: Sequence[Example], output: str) -> Vectors:
+    def _by_example(self, examples: Sequence[InputWindows], output: str) -> Vectors:
         """One output for each example: the mean of its windows', weighted by their tokens."""
         packed = PackedExamples.of(examples)
         each = np.empty((len(packed.lengths), self.widths[output]), np.float32)
@@ -229,7 +229,7 @@ class OnnxBackend(Backend):
 
 def _batches(lengths: list[int], budget: int) -> Iterator[list[int]]:
     """Batch windows from the shortest up, splitting where padding would cost much time or memory."""
-    for run in by_budget(lengths, budget):
+    for run in batch_by_tokens(lengths, budget):
         start, fits = 0, len(run) * lengths[run[-1]] <= 2 * budget
         for end, i in enumerate(() if fits else run):
             if (end + 1 - start) * lengths[i] > 2 * budget and end > start:

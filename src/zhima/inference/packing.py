@@ -13,17 +13,19 @@ from zhima.inference.batching import CPU_BUDGET, Batching
 from zhima.inference.memory import within_memory
 from zhima.nn.backbone import Backbone
 from zhima.nn.devices import upload
-from zhima.nn.heads import pool, rows_read, summarise
+from zhima.nn.heads import pool, pooled_states, pooling_rows
 from zhima.nn.layout import Batch, Layout
 from zhima.storage.manifest import Pooling, TextPooling
-from zhima.tasks.task import Piece, examples_of
-from zhima.text.windows import Example
+from zhima.tasks.task import HeadInput, examples_of
+from zhima.text.windows import InputWindows
 
 
 class Packing(Batching):
     """A `Batching` whose batches are padding-free tensors on a device."""
 
-    def __init__(self, examples: Sequence[Example], device: torch.device, budget: int = CPU_BUDGET) -> None:
+    def __init__(
+        self, examples: Sequence[InputWindows], device: torch.device, budget: int = CPU_BUDGET
+    ) -> None:
         super().__init__(examples, budget)
         self.device = device
 
@@ -45,7 +47,7 @@ class Packing(Batching):
 
 
 def text_vectors(
-    backbone: Backbone, examples: Sequence[Example], pooling: Pooling, normalize: bool = False
+    backbone: Backbone, examples: Sequence[InputWindows], pooling: Pooling, normalize: bool = False
 ) -> Tensor:
     """One pooled vector for each example, [examples, W]."""
     if not examples:
@@ -53,7 +55,7 @@ def text_vectors(
 
     def read(budget: int) -> Tensor:
         packing = Packing(examples, backbone.device, budget)
-        return packing.average(torch.cat([summarise(backbone, x, pooling) for x in packing.batches()]))
+        return packing.average(torch.cat([pooled_states(backbone, x, pooling) for x in packing.batches()]))
 
     vectors = within_memory(backbone, read)
     return F.normalize(vectors) if normalize else vectors
@@ -61,7 +63,7 @@ def text_vectors(
 
 def piece_vectors(
     backbone: Backbone,
-    pieces: Sequence[Piece],
+    pieces: Sequence[HeadInput],
     pooling: Pooling | None,
     then: Callable[[Tensor], Tensor] = lambda x: x,
 ) -> Tensor:
@@ -73,7 +75,7 @@ def piece_vectors(
 
 def rows_and_summaries(
     backbone: Backbone,
-    pieces: Sequence[Piece],
+    pieces: Sequence[HeadInput],
     then: Callable[[Tensor], Tensor],
     pooling: TextPooling | None,
     budget: int,
@@ -86,7 +88,7 @@ def rows_and_summaries(
         starts = accumulate(batch.layout.lengths, initial=0)
         rows = np.concatenate([np.asarray(pieces[i].rows) + at for i, at in zip(run, starts, strict=False)])
         if pooling:
-            states, pooled = backbone(batch), rows_read(batch.layout, pooling)
+            states, pooled = backbone(batch), pooling_rows(batch.layout, pooling)
             summaries[run] = pool(states if pooled is None else states[pooled], batch.layout, pooling).float()
             vectors = then(states[upload(rows, backbone.device)])
         else:

@@ -30,12 +30,12 @@ from zhima.nn.int8_decoding import Int8Gpt
 from zhima.nn.kernels import full_precision, prepack
 from zhima.tasks.pair_tokens import PairTokenizer
 from zhima.tasks.results import Encoding, FilledMasks, PairScore
-from zhima.tasks.task import Decoding, Logits, Options, Piece, Precision
+from zhima.tasks.task import Decoding, HeadInput, Logits, Options, Precision
 from zhima.tasks.topic import Topic, Vectors
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
 from zhima.text.tokenizer import Ids
-from zhima.text.windows import Example, Windower
+from zhima.text.windows import InputWindows, Windower
 
 
 class TorchBackend(Backend):
@@ -95,13 +95,13 @@ class TorchBackend(Backend):
         return self.network.backbone
 
     @torch.inference_mode()
-    def logits(self, pieces: Sequence[Piece]) -> Logits:
+    def logits(self, pieces: Sequence[HeadInput]) -> Logits:
         head = self.ready().classifier
         assert head is not None
         return piece_vectors(self.network.backbone, pieces, head.info.pooling, head).cpu().numpy()
 
     @torch.inference_mode()
-    def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]:
+    def logits_and_vectors(self, pieces: Sequence[HeadInput]) -> tuple[Logits, Vectors]:
         backbone, head = self.ready().backbone, self.network.classifier
         assert head is not None
         if head.info.pooling or not pieces:
@@ -125,7 +125,7 @@ class TorchBackend(Backend):
         return within_memory(backbone, write)
 
     @torch.inference_mode()
-    def vectors(self, examples: Sequence[Example]) -> NDArray[np.float32]:
+    def vectors(self, examples: Sequence[InputWindows]) -> NDArray[np.float32]:
         backbone, manifest = self.ready().backbone, self.manifest
         return text_vectors(backbone, examples, manifest.pooling, manifest.normalize).cpu().numpy()
 

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from zhima.inference.batching import by_budget, check_wanted
+from zhima.inference.batching import batch_by_tokens, check_wanted
 from zhima.nn.beams import PublishedSearch, Search, beam_search
 from zhima.nn.cache import BeamCache
 from zhima.nn.decoding import Decoder, greedy, unroll
@@ -38,7 +38,7 @@ def translate(
 
     written: list[list[int]] = [[] for _ in sources]
     # A step reads all the decoder's weights for one token of each beam, so large batches are cheaper.
-    for run in by_budget([len(ids) + 12 * search.beams for ids in sources], 2 * budget):
+    for run in batch_by_tokens([len(ids) + 12 * search.beams for ids in sources], 2 * budget):
         cache = backbone.remember(Batch.of([sources[i] for i in run], None, backbone.device))
         decoder = Decoder(step, Batch.of([[tokenizer.start]] * len(run), None, backbone.device), cache)
         batch_limits = [limits[i] for i in run]

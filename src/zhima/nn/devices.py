@@ -43,7 +43,7 @@ def upload(values: ArrayLike, device: torch.device | str, dtype: type[np.generic
     return x.to(device)
 
 
-def own_randomness(device: torch.device) -> AbstractContextManager[None]:
+def fork_rng(device: torch.device) -> AbstractContextManager[None]:
     """Fork torch's random state, so that the caller's generators are left as they were."""
     return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
 

@@ -16,13 +16,13 @@ from zhima.nn.static import Static
 from zhima.storage.manifest import ClassifierInfo, MaskPooling, Pooling
 
 
-def rows_read(layout: Layout, pooling: Pooling) -> Tensor | None:
+def pooling_rows(layout: Layout, pooling: Pooling) -> Tensor | None:
     """The rows that a pooling needs, or None for all of them. The last block can skip the rest."""
     return layout.first if pooling == "first" else layout.last if pooling == "last" else None
 
 
 def pool(x: Tensor, layout: Layout, pooling: Pooling) -> Tensor:
-    """Pool the states at `rows_read` into one vector for each sequence, [B, W]."""
+    """Pool the states at `pooling_rows` into one vector for each sequence, [B, W]."""
     if pooling in ("first", "last"):
         return x
     pooled = x.new_zeros(len(layout.lengths), x.shape[1])
@@ -31,14 +31,14 @@ def pool(x: Tensor, layout: Layout, pooling: Pooling) -> Tensor:
     return pooled.index_add(0, layout.sequence, x) / layout.counts.clamp(min=1)[:, None]
 
 
-def summarise(backbone: Backbone, batch: Batch, pooling: Pooling) -> Tensor:
+def pooled_states(backbone: Backbone, batch: Batch, pooling: Pooling) -> Tensor:
     """Run the backbone and pool its states into one vector for each sequence, [B, W]."""
     if isinstance(backbone, Static) and pooling == "mean" and backbone.reads_tables_directly():
         return backbone.mean(batch)
     if isinstance(pooling, MaskPooling):
         masks = batch.ids.eq(pooling.token).nonzero().squeeze(1).cpu()
         return pool(backbone(batch, masks), batch.layout.select(masks), "mean")
-    return pool(backbone(batch, rows_read(batch.layout, pooling)), batch.layout, pooling)
+    return pool(backbone(batch, pooling_rows(batch.layout, pooling)), batch.layout, pooling)
 
 
 class Classifier(nn.Module):

@@ -24,7 +24,7 @@ _SHARPNESS = 12.0  # by how much a head's neighbour outscores a typical other to
 
 
 @torch.no_grad()
-def start_local(backbone: Bert | Albert | Gpt | Xlnet) -> None:
+def init_local_attention(backbone: Bert | Albert | Gpt | Xlnet) -> None:
     """Point a new backbone's heads at the offsets −1, +1, −2, +2 and so on, or −1, −2 if it is causal."""
     config, words = backbone.config, backbone.words.weight
     width, embedding_width = config.width, words.shape[1]

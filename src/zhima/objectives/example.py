@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from zhima.corpus.corpus import Corpus
-from zhima.text.encoders import Encoder, Numbers
+from zhima.text.encoders import CorpusEncoder, Numbers
 from zhima.text.marks import FIXED, SPECIAL, Level
 from zhima.text.passage import Indices, Passage
 from zhima.text.tokenizer import Special
@@ -44,7 +44,7 @@ class CorpusView:
     """A corpus, with the encoder and the sizes by which it is cut into examples."""
 
     corpus: Corpus
-    encoder: Encoder
+    encoder: CorpusEncoder
     length: int  # of an example, special tokens included
     lanes: int  # examples in a step
 

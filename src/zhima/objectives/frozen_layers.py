@@ -12,12 +12,12 @@ from zhima.nn.albert import Albert
 from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.kernels import inference
 from zhima.text.tokenizer import Window
-from zhima.text.windows import Example
+from zhima.text.windows import InputWindows
 
 _MAX_CACHE_BYTES = 1 << 30
 
 
-def freezable(backbone: Backbone) -> int:
+def freezable_layers(backbone: Backbone) -> int:
     """The number of layers that can be frozen.
 
     It is 0 for ALBERT, whose lower and upper layers share weights.
@@ -41,7 +41,7 @@ class FrozenLayers:
         for block in self.upper:
             block.train()
 
-    def remember(self, examples: Sequence[Example]) -> None:
+    def remember(self, examples: Sequence[InputWindows]) -> None:
         """Cache the frozen layers' output for these examples, if it fits in memory.
 
         All are read now, in fixed batches, so that a resumed run gets identical values.

@@ -11,12 +11,12 @@ from torch.utils.checkpoint import checkpoint
 
 from zhima.inference.batching import size
 from zhima.inference.packing import Packing, rows_and_summaries
-from zhima.nn.heads import Classifier, Network, pool, rows_read, summarise
+from zhima.nn.heads import Classifier, Network, pool, pooled_states, pooling_rows
 from zhima.nn.layout import Batch
 from zhima.objectives.adversarial import fgm_perturbation, perturbed_embeddings
 from zhima.objectives.frozen_layers import FrozenLayers
 from zhima.objectives.losses import Loss, loss_for
-from zhima.tasks.task import HeadTask, Piece, Target
+from zhima.tasks.task import HeadInput, HeadTask, TrainingExample
 from zhima.text.tokenizer import Window
 
 
@@ -28,7 +28,7 @@ class HeadObjective:
         task: HeadTask[Any, Any, Any],
         network: Network,
         head: Classifier,
-        targets: Sequence[Target],
+        targets: Sequence[TrainingExample],
         lm_weight: float,
         adversarial: float = 0.0,
     ) -> None:
@@ -66,7 +66,7 @@ class HeadObjective:
         return {"label": loss(vectors), "lm": lm}
 
     def vectors(
-        self, pieces: Sequence[Piece], budget: int, adversarial_loss: Loss | None = None
+        self, pieces: Sequence[HeadInput], budget: int, adversarial_loss: Loss | None = None
     ) -> tuple[Tensor, Tensor]:
         """Return the vectors that the head reads, and the language-model loss.
 
@@ -110,9 +110,9 @@ class HeadObjective:
             self.frozen.skipped(windows) if self.frozen else nullcontext(),
         ):
             if not (self.predictor and with_lm):
-                pooled = summarise(self.backbone, batch, pooling).float()
+                pooled = pooled_states(self.backbone, batch, pooling).float()
                 return pooled, pooled.new_zeros(())
-            states, rows = self.backbone(batch).float(), rows_read(batch.layout, pooling)
+            states, rows = self.backbone(batch).float(), pooling_rows(batch.layout, pooling)
         targets = batch.layout.positions.nonzero().squeeze(1)
         lm = self.predictor.loss(states[targets - 1], batch.ids[targets])
         return pool(states if rows is None else states[rows], batch.layout, pooling), lm

@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from zhima.nn.layout import Layout
-from zhima.tasks.task import HeadTask, Target
+from zhima.tasks.task import HeadTask, TrainingExample
 
 Loss = Callable[[Tensor], Tensor]  # of the logits of all the targets' pieces
 
 
-def loss_for(task: HeadTask[Any, Any, Any], targets: Sequence[Target], device: torch.device) -> Loss:
+def loss_for(task: HeadTask[Any, Any, Any], targets: Sequence[TrainingExample], device: torch.device) -> Loss:
     """The task's loss on these targets, as a function of the logits."""
     y = torch.from_numpy(np.concatenate([target.values for target in targets])).to(device)
     weights = torch.tensor([float(target.weight) for target in targets], device=device)

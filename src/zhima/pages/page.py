@@ -19,7 +19,7 @@ import numpy as np
 from zhima.errors import DataError
 from zhima.pages.commands import files_of
 from zhima.storage.permissions import Audience
-from zhima.storage.runs import is_someone_elses
+from zhima.storage.runs import is_foreign_page
 
 _SCRIPTS = {
     "inspect": ("drawings", "figures", "attention", "steps", "orders", "words", "heads", "inspect"),
@@ -97,7 +97,7 @@ def check_page_path(path: str | PathLike[str]) -> Path:
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise DataError(f"A page is a file whose name ends in .html, which {path} is not.")
     try:
-        taken = is_someone_elses(path) and path.stat().st_size > 0
+        taken = is_foreign_page(path) and path.stat().st_size > 0
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror}.") from None
     if taken:

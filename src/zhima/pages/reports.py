@@ -14,7 +14,7 @@ from zhima.pages.commands import Invocation, files_of, run_command
 from zhima.pages.outcome import outcome
 from zhima.pages.page import Page, make_page
 from zhima.storage.manifest import Manifest
-from zhima.storage.runs import REPORT, SETTINGS, is_someone_elses, run_folder
+from zhima.storage.runs import REPORT, SETTINGS, is_foreign_page, run_folder
 
 _MOST_POINTS = 1000
 _SCORES = "accuracy", "f1", "macro_f1", "exact_match", "spearman", "pearson", "chrf", "bleu"
@@ -146,11 +146,11 @@ def _downsampled(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
     return [*points[: -1 : len(points) // _MOST_POINTS + 1], points[-1]]
 
 
-def leave_report(folder: Path, page: Page) -> None:
+def save_report(folder: Path, page: Page) -> None:
     """Save a report in `folder`. A failure is only a warning, since the work itself is already saved."""
     path = folder / REPORT
     try:
-        if is_someone_elses(path):
+        if is_foreign_page(path):
             warn(f"{path} was not written by zhima, so it is left as it is, and there is no report.")
         else:
             page.save(path)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from zhima.readers.cells import structured
-from zhima.readers.names import by_name, names_label, names_text
+from zhima.readers.names import by_name, is_label_name, is_text_name
 from zhima.readers.spans import first_of, records_in
 from zhima.readers.table import Cells, Row, Table
 from zhima.readers.verdicts import NOT_YET, Item
@@ -18,8 +18,8 @@ _AROUND_REPLY = re.compile(r"\A\s*(<think>.*?</think>\s*)?(```(json)?)?|```\s*\Z
 
 def is_chat(cells: Cells) -> bool:
     """True if a row has a chat's turns, and no text and label columns of its own."""
-    has_text = any(names_text(name) and isinstance(cell, str) for name, cell in cells.items())
-    return not (has_text and any(map(names_label, cells))) and bool(_exchanges(cells))
+    has_text = any(is_text_name(name) and isinstance(cell, str) for name, cell in cells.items())
+    return not (has_text and any(map(is_label_name, cells))) and bool(_exchanges(cells))
 
 
 def read_chat(cells: Cells) -> Item:
@@ -28,9 +28,9 @@ def read_chat(cells: Cells) -> Item:
     if given := by_name(cells, _OWN_LABELS):
         return Item({"text": "\n".join(text for text, _ in exchanges)}, {given: cells[given]})
     text, reply = exchanges[-1]
-    fields = {"text": text} | {name: cell for name, cell in cells.items() if names_label(name)}
+    fields = {"text": text} | {name: cell for name, cell in cells.items() if is_label_name(name)}
     if isinstance(answer := structured(reply), Mapping):
-        named = {key: x for key, x in answer.items() if isinstance(key, str) and names_label(key)}
+        named = {key: x for key, x in answer.items() if isinstance(key, str) and is_label_name(key)}
         return Item(fields, named or {"entities": answer})
     return Item(fields, {"label": answer}, "" if reply else NOT_YET, submitted=True, several=answer == [])
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from zhima.readers.delimited import Record
-from zhima.readers.names import by_name, count_words, names_id, names_label
+from zhima.readers.delimited import CsvRecord
+from zhima.readers.names import by_name, count_words, is_id_name, is_label_name
 from zhima.readers.profiles import profile_of
 from zhima.readers.table import Row, Table
 
@@ -16,7 +16,7 @@ def columns_by_label(table: Table, rows: list[list[str]], known_titles: int) -> 
     told_otherwise = reading.text_column or reading.label_column or reading.task not in (None, "classify")
     if told_otherwise or reading.header is False or wanted.prose or (wanted.trained and not wanted.labels):
         return []
-    usual = by_name(titles, ["text"]) or any(names_label(x) or names_id(x) for x in titles)
+    usual = by_name(titles, ["text"]) or any(is_label_name(x) or is_id_name(x) for x in titles)
     if usual or 2 * known_titles >= len(titles) or any(count_words(x) > 3 for x in titles):
         return []
     columns = []
@@ -43,7 +43,7 @@ def are_clearly_groups(table: Table, columns: list[Column]) -> bool:
     return bool(told) or (ragged and all(map(all, columns)))
 
 
-def read_columns_by_label(table: Table, records: Iterable[Record], start: int, labels: list[str]) -> None:
+def read_columns_by_label(table: Table, records: Iterable[CsvRecord], start: int, labels: list[str]) -> None:
     """Make a row of each cell below line `start`, labelled with its column's title."""
 
     def rows() -> Iterator[Row]:

@@ -7,11 +7,11 @@ from zhima.readers.delimited import IN_PROSE
 from zhima.readers.names import (
     all_by_name,
     by_name,
+    is_id_name,
+    is_label_name,
+    is_text_name,
     name_key,
     named_pairs,
-    names_id,
-    names_label,
-    names_text,
 )
 from zhima.readers.profiles import Profile, class_columns, profile
 from zhima.readers.reading import WHOLE_LINE
@@ -32,7 +32,7 @@ def declared_label(table: Table) -> str | None:
         return find_column(table, wanted)
     if trained and table.has_header and (learnt := by_name(table.answers or table.names, [trained.label])):
         return learnt
-    named = [name for name in table.names if names_label(name) and name not in table.reading.text_column]
+    named = [name for name in table.names if is_label_name(name) and name not in table.reading.text_column]
     exact = [name for name in named if name_key(name) in ("label", "标签") and table.texts(name)]
     found = table.answers or ([] if table.tool else exact or named)
     return found[0] if len(found) == 1 else None
@@ -86,7 +86,7 @@ def choose_columns(table: Table, label: str | None = None, others: Collection[st
         if x.filled
         and (
             (labelled and name == "text_pair")
-            or (not trained and (x.prose or names_text(name)))
+            or (not trained and (x.prose or is_text_name(name)))
             or (not labelled and not table.has_header and not x.aside)
         )
     ]
@@ -145,7 +145,7 @@ def _choose_texts(
     `count` is how many the model takes, if that is settled.
     """
     if len(table.names) > 1:
-        others = {x for x in free if names_label(x) or names_id(x) or x in table.answers}
+        others = {x for x in free if is_label_name(x) or is_id_name(x) or x in table.answers}
         free = {name: x for name, x in free.items() if name not in others}
     text, pair = (by_name(free, [name]) for name in ("text", "text_pair"))
     if text and pair and free[pair].filled and count != 1:
@@ -157,7 +157,7 @@ def _choose_texts(
     if count == 2:
         raise unclear(table, *_NO_PAIR)
     prose = [name for name, x in free.items() if x.prose]
-    named = [name for name, x in free.items() if names_text(name) and (x.words or name == "tokens")]
+    named = [name for name, x in free.items() if is_text_name(name) and (x.words or name == "tokens")]
     if len(named) > 1 and set(named) & set(prose):
         named = [name for name in named if name in prose]
     elif prose and all(name not in prose and free[name].distinct <= free[name].filled / 2 for name in named):
@@ -204,8 +204,8 @@ def _find_pair(table: Table, free: dict[str, Profile], certain: bool) -> list[st
 
 
 def _choose_label(table: Table, free: dict[str, Profile]) -> str:
-    named = [] if table.tool else list(filter(names_label, free))
-    found = table.answers or named or class_columns(table, free) or list(filter(names_label, free))
+    named = [] if table.tool else list(filter(is_label_name, free))
+    found = table.answers or named or class_columns(table, free) or list(filter(is_label_name, free))
     found = [x for x in found if x in table.answers or not inner_paths(table, [x])]
     if table.has_header and len(table.sample) > 4 and not (table.answers or named or table.wanted.trained):
         found = [x for x in found if len(table.texts(x)) < len(table.sample) or free[x].distinct > 1]

@@ -24,7 +24,7 @@ _MARKER = re.compile(r"_[^\w\s]+_|\+{3}\$\+{3}|\|{2,}|:{3,}|#{3,}|@{3,}")
 csv.field_size_limit(max(LONGEST_LINE, csv.field_size_limit()))
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     line: int
     cells: list[str]
     written: Sequence[object] | None = None  # the cells with their leading spaces or types, if that differs
@@ -32,14 +32,14 @@ class Record(NamedTuple):
     unstripped: list[str] | None = None  # with their leading spaces, even where those only follow delimiters
 
 
-class Split(NamedTuple):
+class ParsedCsv(NamedTuple):
     even: float  # the share of rows that have the usual number of cells, which is over one
     tight: float  # the share of those with no space after the delimiter, as prose would have
     delimiter: str
     rows: list[list[str]]
 
 
-def find_delimiter(text: Text) -> list[Split]:
+def find_delimiter(text: Text) -> list[ParsedCsv]:
     """Find the delimiter that gives the most lines the same number of cells. A tie returns several."""
     lines, splits = [line.replace("\r", " ") for line in text.first_lines], []
     for delimiter in "\t" + IN_PROSE:
@@ -50,7 +50,7 @@ def find_delimiter(text: Text) -> list[Split]:
         if several := [row for row in rows if len(row) > 2 or (len(row) == 2 and row[0])]:
             even = max(Counter(map(len, several)).values()) / len(rows)
             tight = sum(row[1][:1] != " " for row in several) / len(several) if delimiter != "\t" else 2
-            splits.append(Split(even, tight, delimiter, rows))
+            splits.append(ParsedCsv(even, tight, delimiter, rows))
     return [split for split in splits if split[:2] == max(splits)[:2]]
 
 
@@ -64,7 +64,7 @@ def find_marker(lines: list[str]) -> str | None:
     return marker if len(alike) > 0.9 * len(lines) and not empty_cells else None
 
 
-def records(text: Text, delimiter: str) -> Iterator[Record]:
+def records(text: Text, delimiter: str) -> Iterator[CsvRecord]:
     """Parse a file's records.
 
     One with an unclosed quote gets a `problem`, and parsing resumes on the next line.
@@ -101,14 +101,16 @@ def records(text: Text, delimiter: str) -> Iterator[Record]:
                 if delimiter in IN_PROSE and f"{delimiter} " in delimiter + "".join(taken):
                     written = next(parse(taken, False))
                 unstripped = written if written != cells and len(written) == len(cells) else None
-                yield Record(line, cells, unstripped if keeps_spaces else None, "", unstripped)
+                yield CsvRecord(line, cells, unstripped if keeps_spaces else None, "", unstripped)
                 line += len(taken)
                 taken.clear()
             return
         except csv.Error:
             if reread > 10 * (line + len(taken)):  # many such quotes could each send it to the end and back
                 raise DataError(UNCLOSED, text.name, line) from None
-        yield Record(line, taken[0].replace(_STAND_IN, "\r").rstrip("\r\n").split(delimiter), None, UNCLOSED)
+        yield CsvRecord(
+            line, taken[0].replace(_STAND_IN, "\r").rstrip("\r\n").split(delimiter), None, UNCLOSED
+        )
         to_reread.extendleft(reversed(taken[1:]))
         line, reread = line + 1, reread + len(taken)
         taken.clear()

@@ -12,7 +12,7 @@ from zhima.readers.decoding import Text
 from zhima.readers.files import open_file
 from zhima.readers.names import are_splits
 from zhima.readers.spans import without_overlaps
-from zhima.readers.table import Places, Row, Table
+from zhima.readers.table import Row, RowTally, Table
 
 _ALIGNED = {"text": r"seq[._]in", "tags": r"seq[._]out", "intent": r"labels?|intents?"}
 _ALIGNED_NAME = re.compile(rf"(?i)(.*?)(?:{'|'.join(f'(?P<{x}>{y})' for x, y in _ALIGNED.items())})(\.txt)?")
@@ -69,7 +69,7 @@ def _brat_rows(table: Table, folder: Path, paths: list[Path]) -> Iterator[Row]:
     )
     for stem in sorted(annotations.keys() - texts.keys()):
         raise DataError(f"its text is missing. Put {stem.name}.txt beside it.", str(annotations[stem]))
-    nested = Places("file")
+    nested = RowTally("file")
     for number, (stem, path) in enumerate(texts.items(), 1):
         name, text = path.relative_to(folder).as_posix(), _read(table, path).rstrip("\n")
         spans = list(_text_bound(table, annotations[stem], text)) if stem in annotations else []

@@ -8,14 +8,14 @@ from itertools import chain, islice
 from zhima.console import listed
 from zhima.readers.cells import is_number
 from zhima.readers.column_groups import are_clearly_groups, columns_by_label, read_columns_by_label
-from zhima.readers.delimited import IN_PROSE, Record
+from zhima.readers.delimited import IN_PROSE, CsvRecord
 from zhima.readers.labels import look_like_classes
 from zhima.readers.limits import MOST_COLUMNS, check_width
-from zhima.readers.names import count_words, name_key, names_id, names_label, names_text
+from zhima.readers.names import count_words, is_id_name, is_label_name, is_text_name, name_key
 from zhima.readers.predictions import has_numbered_columns, result_keys
 from zhima.readers.reading import WHOLE_LINE
 from zhima.readers.spills import ends_with_text, width_before_spills
-from zhima.readers.table import SAMPLE, Places, Row, Table
+from zhima.readers.table import SAMPLE, Row, RowTally, Table
 
 _MOST_TITLE_ROWS = 10
 _NO_VALUE = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|[-?？]+")
@@ -26,7 +26,7 @@ _UNNAMED = re.compile(r"|Unnamed: \d+")
 _SUBHEADING = re.compile(r'\{"ImportId":.*|Open-Ended Response')
 
 
-def read_grid(table: Table, records: Iterator[Record]) -> None:
+def read_grid(table: Table, records: Iterator[CsvRecord]) -> None:
     """Find the header and the columns' names, and give the table the rows below."""
     first = list(islice(records, SAMPLE))
     valid = (x for x in first if "".join(x.cells).strip() and not x.problem)
@@ -65,7 +65,7 @@ def read_grid(table: Table, records: Iterator[Record]) -> None:
         titles, spare = named, len(titles) - len(named)
         if (commas or spare) and ends_with_text(rows, titles):
             spare = MOST_COLUMNS
-        elif not names_text(titles[-1]):
+        elif not is_text_name(titles[-1]):
             spare = 0
     # pandas counts from 0 and flags count from 1, so its numbers cannot serve as names.
     table.has_header = bool(start) and not _is_pandas_header(titles)
@@ -98,12 +98,12 @@ def _spills_in_sheet(table: Table, rows: list[list[str]], titles: list[str], wid
 
 
 def _body(
-    table: Table, records: Iterable[Record], start: int, titles: list[str], spare: int
+    table: Table, records: Iterable[CsvRecord], start: int, titles: list[str], spare: int
 ) -> Iterator[Row]:
     """Yield the rows below line `start`. Commas may have split the last text over `spare` extra cells."""
     names, width, in_sheet = list(table.names), len(titles), table.unit != "line"
     delimiter = "," if in_sheet else table.delimiter or "\x1f"
-    joined, spilled = Places(), Places(table.unit)
+    joined, spilled = RowTally(), RowTally(table.unit)
     for line, cells, written, problem, unstripped in records:
         if problem and spare and _quotes_are_in_text(cells, width):
             problem = ""
@@ -191,11 +191,11 @@ def count_known_names(table: Table, row: list[str]) -> int:
     known = {
         cell
         for cell in filter(None, cells)
-        if names_text(cell)
-        or names_label(cell)
+        if is_text_name(cell)
+        or is_label_name(cell)
         or name_key(cell) in asked
         or cell in keys
-        or (names_id(cell) and len(cell.split()) < 3 and cell.casefold() != "no" and cell[0] != "_")
+        or (is_id_name(cell) and len(cell.split()) < 3 and cell.casefold() != "no" and cell[0] != "_")
     }
     # One of these alone could be a label, such as `de`.
     others = {cell for cell in cells if titles and titles.fullmatch(name_key(cell))}
@@ -265,7 +265,7 @@ def _is_second_heading(titles: list[str], row: list[str], rest: list[list[str]])
         if count_words(cell) and not _NO_VALUE.fullmatch(cell) and len(below := _column(rest, at)) > 2:
             if name_key(cell) == name_key(title) or _asks_for_a_class(cell, below):
                 return True
-            is_name = names_text(cell) or names_label(cell) or cell == "Response"
+            is_name = is_text_name(cell) or is_label_name(cell) or cell == "Response"
             signs += is_name or not any(map(count_words, below))
     # One sign beside an ordinary text is a rare label, such as `question`, or a slip among numbers.
     return signs > 1 or signs == sum(map(bool, row))

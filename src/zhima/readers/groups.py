@@ -12,15 +12,15 @@ from zhima.readers.names import (
     are_splits,
     by_name,
     count_words,
+    is_label_name,
+    is_text_name,
     name_key,
     named_pairs,
-    names_label,
-    names_text,
 )
 from zhima.readers.spans import first_of, span_record
 from zhima.readers.table import Cells, JsonNumber, Row, Table
 
-Example = dict[str, Any]  # its text, label and entities
+GroupedRow = dict[str, Any]  # its text, label and entities
 
 _EXAMPLES = (
     *("examples", "patterns", "utterances", "texts", "sentences", "samples", "questions", "queries"),
@@ -40,7 +40,7 @@ _DEEPEST = 3  # wrappers around the groups
 def ungroup(table: Table) -> None:
     """Where each row of a table is a group, put a row for each of its examples in its place."""
 
-    label = next(filter(names_label, table.names), "")
+    label = next(filter(is_label_name, table.names), "")
     columns = _example_columns(table, label)
 
     def value(cells: Cells) -> Cells:
@@ -142,7 +142,7 @@ def _group(value: object) -> tuple[str, Any] | None:
     if not isinstance(value, Mapping) or _has_text(value):
         return None
     names = [key for key, x in value.items() if isinstance(key, str) and isinstance(x, str)]
-    label = next(filter(names_label, names), None)
+    label = next(filter(is_label_name, names), None)
     key = by_name(map(str, value), (*_EXAMPLES, "text" if "responses" in value else None))
     if key or by_name(map(str, value), _REPLIES):  # many other things have a name and a list
         label = label or by_name(names, _NAMES)
@@ -158,13 +158,13 @@ def _group(value: object) -> tuple[str, Any] | None:
 def _has_text(value: Mapping[str, Any]) -> bool:
     """True if an object has a text of its own. A title or a description does not count: groups have those."""
     return any(
-        isinstance(x, str) and names_text(key) and name_key(key) not in ("title", "description", "描述")
+        isinstance(x, str) and is_text_name(key) and name_key(key) not in ("title", "description", "描述")
         for key, x in value.items()
     )
 
 
 def _has_label(item: object) -> bool:
-    return isinstance(item, Mapping) and any(map(names_label, item))
+    return isinstance(item, Mapping) and any(map(is_label_name, item))
 
 
 def _are_texts(items: object) -> bool:
@@ -196,7 +196,9 @@ def _are_columns(table: Table, members: Mapping[str, Any]) -> bool:
         or (titles and all(titles.fullmatch(name_key(name)) for name in members))
         or any(len(set(x)) < 0.8 * len(x) for x in lists)
         or (
-            any(map(names_text, members)) and any(map(names_label, members)) and not _are_sentences(lists[-1])
+            any(map(is_text_name, members))
+            and any(map(is_label_name, members))
+            and not _are_sentences(lists[-1])
         )
     )
 
@@ -224,7 +226,7 @@ def _text_of(item: object) -> tuple[str, list[dict[str, Any]]] | None:
     return text, spans
 
 
-def _examples(label: str, items: Any) -> Iterator[Example]:
+def _examples(label: str, items: Any) -> Iterator[GroupedRow]:
     if isinstance(items, str):
         items = list(map(_after_bullet, items.split("\n")))
     for text, spans in filter(None, map(_text_of, items)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from zhima.readers.names import names_label
+from zhima.readers.names import is_label_name
 from zhima.readers.offsets import cuts_word
 from zhima.readers.sheet_columns import find_sheet_columns
 from zhima.readers.spans import holds_spans, span_record
@@ -82,7 +82,7 @@ def read_marks(table: Table) -> None:
         return
     columns = {name: [cells.get(name) for cells in table.sample] for name in table.names}
     added = find_sheet_columns(table.names)
-    is_to_mark = bool(added) and not any(names_label(x) for x in table.names if x not in added.values())
+    is_to_mark = bool(added) and not any(is_label_name(x) for x in table.names if x not in added.values())
     sought = wanted.labels and wanted.words and (table.reading.task or is_to_mark)
     if added and not sought:
         return  # its texts are as they were read from their own file

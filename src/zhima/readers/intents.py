@@ -6,7 +6,7 @@ from itertools import permutations
 
 from zhima.readers.cells import structured
 from zhima.readers.labels import looks_tagged
-from zhima.readers.names import by_name, names_id
+from zhima.readers.names import by_name, is_id_name
 from zhima.readers.table import Cells, Row, Table
 
 _PAIR = re.compile(r"(\S+)[/:]([A-Za-z][\w.-]*)")
@@ -40,7 +40,7 @@ def read_tagged_words(table: Table, lines: Iterable[tuple[int, str]]) -> None:
 
 def split_intents(table: Table) -> None:
     """Give the intent a column of its own, and drop the BOS and EOS that stand around the words."""
-    names = [name for name in table.names if not names_id(name)]
+    names = [name for name in table.names if not is_id_name(name)]
     if not 1 < len(names) < 5 or table.wanted.prose or by_name(names, ["intent"]):
         return
     sample = table.sample[:50]

@@ -11,7 +11,7 @@ from zhima.errors import DataError
 from zhima.readers.decoding import Text
 from zhima.readers.groups import example_row, find_groups
 from zhima.readers.limits import LONGEST_LINE
-from zhima.readers.names import are_splits, names_text
+from zhima.readers.names import are_splits, is_text_name
 from zhima.readers.table import TOO_DEEP, JsonNumber, Row, Table
 
 _START = re.compile(
@@ -127,7 +127,7 @@ def rows_of_object(table: Table, whole: dict[str, Any]) -> Iterable[object] | No
     )
     if len(tables) == 1 and tables[0] in _TABLE_KEYS and not whole.keys() & _ROW_KEYS:
         return list(nested[tables[0]])  # a title or a description beside these is the file's, and no row's
-    own_text = any(names_text(key) and isinstance(x, str) for key, x in whole.items())
+    own_text = any(is_text_name(key) and isinstance(x, str) for key, x in whole.items())
     if not (own_text or "data" in whole) and _are_pairs(pairs := whole.get("annotations")):
         return filter(None, pairs)
     if not nested or own_text or (whole.keys() & _ROW_KEYS - {"text"} and not numbered):
@@ -148,7 +148,7 @@ def rows_of_object(table: Table, whole: dict[str, Any]) -> Iterable[object] | No
         and len(nested) > 1
         and all(isinstance(x, list) for x in nested.values())
     )
-    if (numbered or flat or any(map(names_text, nested))) and all(
+    if (numbered or flat or any(map(is_text_name, nested))) and all(
         x.keys() == columns[0].keys() for x in columns
     ):
         return ({name: x[row] for name, x in zip(nested, columns, strict=True)} for row in columns[0])
@@ -165,7 +165,7 @@ def _tables_of_texts(value: object, depth: int = 0) -> list[list[object]]:
     """Find the lists of rows with a text, under up to three wrappers."""
     if isinstance(value, dict) and depth < 3:
         return [found for x in value.values() for found in _tables_of_texts(x, depth + 1)]
-    if isinstance(value, list) and any(isinstance(x, dict) and any(map(names_text, x)) for x in value[:10]):
+    if isinstance(value, list) and any(isinstance(x, dict) and any(map(is_text_name, x)) for x in value[:10]):
         return [value]
     return []
 

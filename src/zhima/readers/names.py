@@ -43,7 +43,7 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def names_text(name: str) -> bool:
+def is_text_name(name: str) -> bool:
     """True if this is a usual name for a column of texts."""
     return bool(_TEXT.fullmatch(re.sub(r"[#\d]", "", name_key(name))))
 
@@ -54,7 +54,7 @@ def named_pairs(names: Iterable[str]) -> list[list[str]]:
     def seconds(first: str) -> list[str]:
         numbered = [first.replace("1", "2")] if "1" in first else []
         lettered = [first[:-1] + "b"] if first.endswith("a") else []
-        plain = names_text(first) or first in ("s1", "q1")
+        plain = is_text_name(first) or first in ("s1", "q1")
         return [*_PAIRS.get(first, ()), *(numbered + lettered if plain else ())]
 
     keyed = [(name, name_key(name)) for name in names]
@@ -64,14 +64,14 @@ def named_pairs(names: Iterable[str]) -> list[list[str]]:
     return [[a, b] for a, key in keyed for second in seconds(key) for b in found.get(second, ())]
 
 
-def names_label(name: str) -> bool:
+def is_label_name(name: str) -> bool:
     """True if this is a usual name for a column of labels."""
     return bool(_LABEL.fullmatch(name_key(name)))
 
 
-def names_id(name: str) -> bool:
+def is_id_name(name: str) -> bool:
     """True if this names an ID, or other bookkeeping such as a timestamp or an annotator."""
-    return bool(_ID.fullmatch(name) or _BOOKKEEPING.fullmatch(name)) and not names_label(name)
+    return bool(_ID.fullmatch(name) or _BOOKKEEPING.fullmatch(name)) and not is_label_name(name)
 
 
 def are_splits(names: Collection[str]) -> bool:

@@ -7,12 +7,12 @@ from typing import Any
 
 from zhima.readers.result_columns import readable_among
 from zhima.readers.table import JsonNumber, Row, Table
-from zhima.storage.tables import without_guards
+from zhima.storage.tables import unescape_formulas
 
 _INPUT_PREFIX = "input_"  # in front of a user's column that has the name of a result's key
 
 
-def users_cells(
+def input_cells(
     cells: Mapping[Any, object], keys: Collection[str], replaced: Collection[str] = ()
 ) -> dict[str, Any]:
     """Prepare a row's cells to be written beside `keys`. One with the name of a key is renamed."""
@@ -73,7 +73,7 @@ def set_results_aside(table: Table) -> None:
         return
 
     def unguarded(cells: Mapping[Any, Any]) -> dict[Any, Any]:
-        return {name: without_guards(cell) if table.delimiter else cell for name, cell in cells.items()}
+        return {name: unescape_formulas(cell) if table.delimiter else cell for name, cell in cells.items()}
 
     def as_given(row: Row) -> Row:
         cells = {restored.get(name, name): x for name, x in row.cells.items() if name not in hidden}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from zhima.readers.labels import is_blank, label_key, look_like_classes
 from zhima.readers.names import (
     count_words,
-    names_id,
+    is_id_name,
 )
 from zhima.readers.table import Table
 
@@ -51,6 +51,6 @@ def class_columns(table: Table, names: Iterable[str]) -> list[str]:
     for name in names:
         texts, stats = [x for x in table.texts(name) if not is_blank(x)], profile(table, name)
         repeats = stats.distinct <= 0.8 * stats.filled or len(table.sample) < 5
-        if texts and repeats and not (stats.prose or names_id(name) or all(map(_DATE.fullmatch, texts))):
+        if texts and repeats and not (stats.prose or is_id_name(name) or all(map(_DATE.fullmatch, texts))):
             found[name] = 1 < stats.distinct < stats.filled
     return [name for name, varies in found.items() if varies] or list(found)

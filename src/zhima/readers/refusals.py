@@ -7,7 +7,7 @@ from zhima.errors import DataError
 from zhima.readers.cells import follow, is_number, structured
 from zhima.readers.labels import has_fractions, look_like_classes
 from zhima.readers.lines import PLAIN
-from zhima.readers.names import names_id
+from zhima.readers.names import is_id_name
 from zhima.readers.profiles import Profile, profile_of
 from zhima.readers.table import NoLabels, Table
 
@@ -40,7 +40,7 @@ def no_labels_error(table: Table, free: dict[str, Profile]) -> DataError:
     if offered := [*hidden, *paths]:
         problem = f"no column is plainly the labels. If '{offered[0]}' is, pass --label-column {offered[0]}."
         return NoLabels(problem, table.name) if hidden else table.error(problem)
-    filled = [x for x in free if free[x].filled and (not names_id(x) or has_fractions(table.texts(x)))]
+    filled = [x for x in free if free[x].filled and (not is_id_name(x) or has_fractions(table.texts(x)))]
     if nested := [x for x in filled if any(_holds_objects(cells.get(x)) for cells in table.sample)]:
         return table.unknown(f"column '{nested[0]}' is not laid out as any labels that zhima knows.")
     if not filled or len(table.names) == 1:

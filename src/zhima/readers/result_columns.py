@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from zhima.readers.cells import number, structured
-from zhima.readers.table import Places, Table
+from zhima.readers.table import RowTally, Table
 from zhima.storage.manifest import Manifest
-from zhima.storage.tables import without_guards
+from zhima.storage.tables import unescape_formulas
 from zhima.storage.xlsx import Percent
 from zhima.text.tags import parse, scheme_of
 
@@ -102,7 +102,7 @@ def _warn_of_corrections(table: Table) -> None:
     """Warn if someone has corrected a readable label, since labels are read from the results' own column."""
     table.rows = list(table.rows)
     for key, title in (("label", PREDICTED_LABEL), ("labels", PREDICTED_LABELS)):
-        changed = Places(table.unit)
+        changed = RowTally(table.unit)
         for row in table.rows if title in table.names else ():
             if title in row.cells and title not in unchanged_titles(key, row.cells):
                 changed.add(row.number)
@@ -119,7 +119,7 @@ def _is_readable(title: object, key: str) -> bool:
 
 def _shows(cell: object, value: object) -> bool:
     """True if a cell has the value. A sheet that was saved as CSV has it as it was displayed."""
-    text = without_guards(str(cell))
+    text = unescape_formulas(str(cell))
     if isinstance(value, Percent) and (shown := number(text)) is not None:
         return abs(shown / (100 if "%" in text else 1) - value) < _SHOWN_PRECISION
     return value is not None and text.split() == str(value).split()

@@ -14,7 +14,7 @@ from zhima.readers.chats import split_exchanges
 from zhima.readers.cluster_sheets import set_groups_aside
 from zhima.readers.conll import find_conll, read_conll
 from zhima.readers.decoding import Text
-from zhima.readers.delimited import ONE_COLUMN, Record, Split, find_delimiter, find_marker, records
+from zhima.readers.delimited import ONE_COLUMN, CsvRecord, ParsedCsv, find_delimiter, find_marker, records
 from zhima.readers.files import File, open_file
 from zhima.readers.folders import files_of, read_folder
 from zhima.readers.grid import count_known_names, is_totals, read_grid, requested_names
@@ -186,7 +186,7 @@ def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: b
         if asked or any(map(look_like_classes, columns)):
             table.format, table.delimiter = "delimited text", marker
             cells = (line.rstrip("\r\n").split(marker) for line in text.lines())
-            return read_grid(table, starmap(Record, enumerate(cells, 1)))
+            return read_grid(table, starmap(CsvRecord, enumerate(cells, 1)))
     label = None if tabular or marked else leading_label(lines, wanted.labels)
     alone = (
         tabular
@@ -211,7 +211,7 @@ def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: b
     return read_lines(table, text, label_to_split(table, label))
 
 
-def _has_header(table: Table, split: Split, tabular: bool) -> bool:
+def _has_header(table: Table, split: ParsedCsv, tabular: bool) -> bool:
     """True if this delimiter gives the file a header.
 
     One known name is enough, unless the delimiters are spaced as in prose and the row could be prose.
@@ -223,7 +223,7 @@ def _has_header(table: Table, split: Split, tabular: bool) -> bool:
     return names[0] > 0 and split.even > 0.9 and (split.tight > 0.5 or single_words)
 
 
-def _are_columns(split: Split, suffix: str, asked: bool) -> bool:
+def _are_columns(split: ParsedCsv, suffix: str, asked: bool) -> bool:
     """True if this delimiter separates columns in a file with no header.
 
     Where nothing says that the file is a table, a column of classes must show it.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from zhima.readers.cells import is_number, structured
 from zhima.readers.labels import is_blank, look_like_classes, many_numbers
-from zhima.readers.names import WORDS, by_name, names_id, names_label, names_text
+from zhima.readers.names import WORDS, by_name, is_id_name, is_label_name, is_text_name
 from zhima.readers.offsets import cuts_word
 from zhima.readers.profiles import class_columns, profile
 from zhima.readers.spans import LABEL_KEYS, first_of
@@ -102,12 +102,12 @@ def slot_columns(table: Table, text: str) -> list[SlotColumn]:
     """Find the columns whose values are in the text of their rows."""
     task_given, columns = bool(table.reading.task), []
     for name in table.names:
-        if name == text or names_id(name) or by_name([name], _NO_SLOTS):
+        if name == text or is_id_name(name) or by_name([name], _NO_SLOTS):
             continue
         column = slot_column(table, name, text)
         # A class or a title may be found in its text too. With no header, a column cannot name its slot.
         other_job = (
-            by_name([name], ("label", "intent")) if task_given else names_label(name) or names_text(name)
+            by_name([name], ("label", "intent")) if task_given else is_label_name(name) or is_text_name(name)
         )
         if column.names_slots or (table.has_header and not other_job):
             columns.append(column)
@@ -127,12 +127,12 @@ def slots_are_labels(table: Table, columns: Sequence[SlotColumn], text: str) -> 
         own = table.texts(slots[0])
         if len(own) > 0.9 * len(table.sample) and look_like_classes(own):
             return False
-    rest = [x for x in table.names if x not in (text, *slots) and table.texts(x) and not names_id(x)]
+    rest = [x for x in table.names if x not in (text, *slots) and table.texts(x) and not is_id_name(x)]
     full = [x for x in rest if len(table.texts(x)) > len(table.sample) / 2]
     values = [x for name in slots for x in table.texts(name)]
     return not (
         sum(map(is_number, values)) > 0.8 * len(values)
-        or any(map(names_label, rest))
+        or any(map(is_label_name, rest))
         or any(profile(table, x).distinct > 1 for x in class_columns(table, full))
         or any(profile(table, x).prose or many_numbers(table.texts(x)) for x in full)
     )
@@ -142,11 +142,11 @@ def gather_entity_rows(table: Table) -> None:
     """Where each row has one entity and its type, make a row for each text, with all its `entities`."""
     value = by_name(table.names, ("entity", "mention", "entity_text", "value", "实体"))
     slot = by_name(table.names, ("entity_type", "type", "slot", "实体类型", "类型"))
-    text = next((name for name in table.names if names_text(name)), None)
+    text = next((name for name in table.names if is_text_name(name)), None)
     if not (table.wanted.labels and table.wanted.words and value and slot and text):
         return
     if (
-        any(map(names_label, table.names))
+        any(map(is_label_name, table.names))
         or table.reading.label_column
         or slot_column(table, value, text).share < 0.75
     ):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from zhima.readers.labels import look_like_classes
-from zhima.readers.names import count_words, names_label, names_text
+from zhima.readers.names import count_words, is_label_name, is_text_name
 from zhima.readers.profiles import are_codes
 
 Rows = Sequence[Sequence[str]]
@@ -30,13 +30,13 @@ def ends_with_text(rows: Rows, titles: Sequence[str]) -> bool:
     """True if a cell beyond the last column can only be more of its text, since no other column is one."""
     last = len(titles) - 1
     rows = [row for row in rows if len(row) > last]
-    if last < 1 or not rows or names_label(titles[-1]):
+    if last < 1 or not rows or is_label_name(titles[-1]):
         return False
     others = [[row[at].strip() for row in rows] for at in range(last)]
-    has_labels = any(map(names_label, titles)) or any(map(look_like_classes, others))
+    has_labels = any(map(is_label_name, titles)) or any(map(look_like_classes, others))
     texts = [" ".join(row[last:]) for row in rows]
     fewest_words = 1 if has_labels and len(set(texts)) > len(texts) / 2 else 2.5
-    if not (names_text(titles[-1]) or fmean(map(count_words, texts)) >= fewest_words):
+    if not (is_text_name(titles[-1]) or fmean(map(count_words, texts)) >= fewest_words):
         return False
     if not all(map(_are_short_values, others, titles)):
         return False
@@ -50,8 +50,8 @@ def ends_with_text(rows: Rows, titles: Sequence[str]) -> bool:
 def _are_short_values(cells: list[str], title: str) -> bool:
     """True if a column has labels, IDs, dates or names, which hold no commas of their own."""
     words = fmean(map(count_words, cells))
-    if names_label(title) or (len(set(cells)) <= len(cells) / 2 and words < 6):
+    if is_label_name(title) or (len(set(cells)) <= len(cells) / 2 and words < 6):
         return True
     if title:
-        return words < 2.5 and not names_text(title)
+        return words < 2.5 and not is_text_name(title)
     return all(cell.isascii() and count_words(cell) <= 1 for cell in cells)

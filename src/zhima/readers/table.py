@@ -140,7 +140,7 @@ class Table:
 
 
 @dataclass
-class Places:
+class RowTally:
     """A count of the rows that share a fault. It keeps only the first few, so that memory stays bounded."""
 
     unit: str = "line"

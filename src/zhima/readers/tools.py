@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from zhima.readers.cells import is_number, number, structured
 from zhima.readers.chats import is_chat, read_chat
-from zhima.readers.names import names_label, names_text
+from zhima.readers.names import is_label_name, is_text_name
 from zhima.readers.spans import first_of, holds_spans, records_in, span_record
 from zhima.readers.table import Cells, JsonNumber, Row, Table, cells_of
 from zhima.readers.verdicts import NOT_YET, REJECTED, SKIPPED, Item, only, settle, voted
@@ -31,7 +31,7 @@ def _is_label_studio_task(cells: Cells) -> bool:
 
 def _label_studio(cells: Cells) -> Item:
     if (given := cells.get("annotations", cells.get("completions"))) is None:  # a task to be imported
-        return Item(cells["data"], unlabelled="" if any(map(names_label, cells["data"])) else NOT_YET)
+        return Item(cells["data"], unlabelled="" if any(map(is_label_name, cells["data"])) else NOT_YET)
     if not (done := [x for x in records_in(given) if not (x.get("was_cancelled") or x.get("skipped"))]):
         return Item(cells["data"], unlabelled=SKIPPED if given else NOT_YET)
     latest: dict[str, dict[str, Any]] = {}  # each annotator's answers, the last to answer last
@@ -243,7 +243,9 @@ def _dataturks(cells: Cells) -> Item:
 
 
 def _is_translation(cells: Cells) -> bool:
-    return _holds(cells.get("translation"), str) and not any(names_text(x) or names_label(x) for x in cells)
+    return _holds(cells.get("translation"), str) and not any(
+        is_text_name(x) or is_label_name(x) for x in cells
+    )
 
 
 def _holds(value: object, *kinds: Any) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from zhima.readers.spans import holds_spans, without_overlaps
-from zhima.readers.table import Places, Row, Table, as_cell
+from zhima.readers.table import Row, RowTally, Table, as_cell
 
 NOT_YET, SKIPPED, REJECTED = "no label", "a skipped or cancelled annotation", "a rejected annotation"
 
@@ -66,7 +66,7 @@ def settle(table: Table, verdicts: list[Verdict], answers: list[str]) -> list[Ro
     said = {item.several for _, item in verdicts if not item.unlabelled}
     table.several = True if True in said or asked else False if said == {False} else None
 
-    rows, replaced, disputed = [], Places(table.unit), Places(table.unit)
+    rows, replaced, disputed = [], RowTally(table.unit), RowTally(table.unit)
     for own in texts.values():
         standing = _standing(own)
         rows.append(_merged(standing, asked))

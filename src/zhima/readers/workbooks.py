@@ -12,7 +12,7 @@ from xml.etree.ElementTree import iterparse
 from zhima.console import listed
 from zhima.errors import DataError, NotText, ZhimaError
 from zhima.readers.cluster_sheets import ClusterSheets, find_cluster_sheets, title_key
-from zhima.readers.delimited import Record
+from zhima.readers.delimited import CsvRecord
 from zhima.readers.limits import MOST_CELLS, check_unpacked
 from zhima.readers.table import Table
 
@@ -27,7 +27,7 @@ _REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,7})(\d{1,10})["']""")
 _BLANK = re.compile(rb"<(?:c|row) [^<>]*/>")  # has only a format, which costs nothing
 
 
-def sheet_records(table: Table, stream: IO[bytes]) -> Iterator[Record]:
+def sheet_records(table: Table, stream: IO[bytes]) -> Iterator[CsvRecord]:
     with _opened(table, stream) as book:
         names = {str(i): name for i, name in enumerate(book.names, 1)}
         names |= {title_key(name): name for name in book.names}
@@ -43,7 +43,7 @@ def sheet_records(table: Table, stream: IO[bytes]) -> Iterator[Record]:
         return book.records(found)
 
 
-def group_records(table: Table, stream: IO[bytes]) -> list[Record]:
+def group_records(table: Table, stream: IO[bytes]) -> list[CsvRecord]:
     """Read the sheet of groups in a workbook of `zhima cluster`. Any other workbook gives nothing."""
     with _opened(table, stream) as book:
         clustered = book.cluster_sheets()
@@ -71,7 +71,7 @@ class _Book:
         tops = {name: self.sheet(name).to_python(nrows=_NOTE_ROWS) for name in self.names}
         return find_cluster_sheets(self.table.name, tops)
 
-    def records(self, name: str) -> Iterator[Record]:
+    def records(self, name: str) -> Iterator[CsvRecord]:
         is_ods = zipfile.is_zipfile(self.stream) and "content.xml" in zipfile.ZipFile(self.stream).namelist()
         sheet = self.sheet(name, merged=not is_ods)
         rows = sheet.to_python(skip_empty_area=False)
@@ -93,10 +93,10 @@ def _opened(table: Table, stream: IO[bytes]) -> Iterator[_Book]:
         raise NotText(f"it cannot be read as a workbook ({error!s:.100}). {remedy}", table.name) from None
 
 
-def _record(number: int, row: list[Any]) -> Record:
+def _record(number: int, row: list[Any]) -> CsvRecord:
     """Convert a sheet's row to a record. Whole numbers become ints, as a workbook stores all as floats."""
     values = [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e16 else x for x in row]
-    return Record(number, list(map(_shown, values)), values)
+    return CsvRecord(number, list(map(_shown, values)), values)
 
 
 def _fill_down(rows: list[list[Any]], merged: Iterable[Range]) -> None:

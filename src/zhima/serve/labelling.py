@@ -27,7 +27,7 @@ _HEADERS = {
 }
 
 
-class Answer(BaseModel):
+class AnswerRequest(BaseModel):
     id: int
     label: Any  # null takes the label away
     was: Any = None
@@ -48,7 +48,7 @@ class GroupName(BaseModel):
     name: str | None
 
 
-class Keys:
+class Credentials:
     """The secrets that admit a browser to the page.
 
     The `token` is good for the whole session. The browser is launched with the single-use `ticket` instead,
@@ -79,7 +79,7 @@ class Keys:
         return None
 
 
-def make_labelling_app(desk: Desk, keys: Keys) -> FastAPI:
+def make_labelling_app(desk: Desk, keys: Credentials) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.state.queued = lambda: 0  # no request waits for the model
 
@@ -123,7 +123,7 @@ def make_labelling_app(desk: Desk, keys: Keys) -> FastAPI:
         return {"groups": desk.groups(), "state": desk.state()}
 
     @app.post("/api/answer")
-    def answer(body: Answer) -> Json:
+    def answer(body: AnswerRequest) -> Json:
         desk.answer(body.id, body.label, body.was)
         return {"saved": desk.text(body.id)} | next_and_state()
 

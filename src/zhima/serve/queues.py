@@ -14,7 +14,7 @@ from zhima.errors import ZhimaError
 from zhima.inference.batching import Abandoned, wanted
 from zhima.text.inputs import Input
 
-Answer = Callable[[list[Input]], Sequence[Any]]
+Handler = Callable[[list[Input]], Sequence[Any]]
 _DECAY = 0.9  # of the moving average of the speed, from which Retry-After is estimated
 
 
@@ -28,7 +28,7 @@ class QueueFull(Exception):
 @dataclass(eq=False)
 class _Request:
     kind: Hashable  # equal for requests that one call of `answer` can serve
-    answer: Answer
+    answer: Handler
     left: deque[tuple[Input, int]]  # the inputs that have not yet run, each with its token count
     done: asyncio.Future[list[Any]]
     results: list[Any] = field(default_factory=list)
@@ -48,7 +48,7 @@ class BatchQueue:
         self._running: asyncio.Task[None] | None = None
         self._recent_seconds, self._recent_tokens = 0.0, 1.0
 
-    async def submit(self, kind: Hashable, answer: Answer, inputs: Sequence[tuple[Input, int]]) -> list[Any]:
+    async def submit(self, kind: Hashable, answer: Handler, inputs: Sequence[tuple[Input, int]]) -> list[Any]:
         """Queue the inputs and wait. Returns a result or an exception for each input."""
         tokens = sum(size for _, size in inputs)
         # An empty queue admits any request, since one larger than the capacity could otherwise never get in.
@@ -113,7 +113,7 @@ def _run_unless_abandoned(requests: Sequence[_Request], inputs: list[Input]) -> 
         return [None] * len(inputs)
 
 
-def _bisect(answer: Answer, inputs: list[Input]) -> list[Any]:
+def _bisect(answer: Handler, inputs: list[Input]) -> list[Any]:
     """Answer the inputs.
 
     If a batch fails, retry its halves, until the input at fault is alone with its error.

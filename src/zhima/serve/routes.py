@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, create_model
 
 from zhima.api.model import Model
 from zhima.errors import SettingsError
-from zhima.serve.queues import Answer
+from zhima.serve.queues import Handler
 from zhima.tasks import results
 from zhima.tasks.registry import TASKS, example_input
 from zhima.tasks.task import Decoding, Options
@@ -36,7 +36,7 @@ class Route:
     summary: str
     request: type[BaseModel]
     result: Any
-    prepare: Callable[[dict[str, Any]], Answer]  # refuses options that do not go together
+    prepare: Callable[[dict[str, Any]], Handler]  # refuses options that do not go together
 
 
 def routes_of(model: Model, max_error: float | None = None) -> dict[str, Route]:
@@ -45,7 +45,7 @@ def routes_of(model: Model, max_error: float | None = None) -> dict[str, Route]:
     A request may ask for a lower `max_error` than the server's, and never for a higher one.
     """
 
-    def predict(options: dict[str, Any]) -> Answer:
+    def predict(options: dict[str, Any]) -> Handler:
         if max_error:
             options = options | {"max_error": min(options.get("max_error", max_error), max_error)}
         return partial(model.predict, **options)

@@ -8,7 +8,7 @@ from pathlib import Path
 INCOMING = ".incoming"  # where a folder's next contents are assembled
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """Write a file atomically: it is as it was, or has all of `content`."""
     partial = path.with_name(f"{path.name}.partial")
     with partial.open("wb") as file:

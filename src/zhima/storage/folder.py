@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from zhima.errors import ModelError, SettingsError
 from zhima.storage.checksums import checksum
-from zhima.storage.files import INCOMING, flush, move_into, remove, write_whole
+from zhima.storage.files import INCOMING, flush, move_into, remove, write_atomically
 from zhima.storage.json_files import read_json
 from zhima.storage.manifest import FORMAT_VERSION, MANIFEST, Manifest
 from zhima.storage.runs import METRICS, SETTINGS, STATES, holds_run, migrate, read_record, run_folder, settle
@@ -202,7 +202,7 @@ def commit(folder: Path, manifest: Manifest) -> None:
     stale = [x.name for x in old if not (incoming / x.name).exists()]
     (incoming / _STALE).write_text("\n".join(stale), encoding="utf-8")
     flush(incoming)
-    write_whole(incoming / MANIFEST, manifest.model_dump_json(indent=2))
+    write_atomically(incoming / MANIFEST, manifest.model_dump_json(indent=2))
     _promote(folder)
 
 
@@ -227,7 +227,7 @@ def _promote(folder: Path) -> None:
     move_into(incoming, folder, last=MANIFEST)
 
 
-def check_apart(out: Path, model: str | PathLike[str]) -> None:
+def check_out_is_not_source(out: Path, model: str | PathLike[str]) -> None:
     """Refuse an `out` that is the source model's own folder."""
     if Path(model).expanduser().resolve() == out.resolve():
         raise SettingsError("--out is the model's own folder, which would be lost. Choose another.")

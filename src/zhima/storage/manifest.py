@@ -65,7 +65,7 @@ class ClassifierInfo(BaseModel, frozen=True):
         return self.norm_eps is None or isinstance(self.pooling, MaskPooling)
 
 
-class Encoder(BaseModel, frozen=True):
+class EmbeddingSettings(BaseModel, frozen=True):
     """A sentence encoder's settings for `embed`, by sentence-transformers' names."""
 
     prompts: dict[str, str | None] = {}
@@ -78,7 +78,7 @@ class Encoder(BaseModel, frozen=True):
         return None if self.default_prompt_name is None else self.prompts[self.default_prompt_name]
 
     @model_validator(mode="after")
-    def _check(self) -> "Encoder":
+    def _check(self) -> "EmbeddingSettings":
         if self.default_prompt_name not in (None, *self.prompts):
             raise ValueError(f"default_prompt_name '{self.default_prompt_name}' is not among its prompts")
         if self.prompt and not self.include_prompt:
@@ -119,7 +119,7 @@ class Manifest(BaseModel, frozen=True):
     columns: Columns | None = None
     pooling: TextPooling = "mean"  # of `embed`
     normalize: bool = False
-    encoder: Encoder = Encoder()
+    encoder: EmbeddingSettings = EmbeddingSettings()
     classifier: ClassifierInfo | None = None
     scheme: Scheme | None = None  # of a tagger's labels
     # The score above which a multilabel model gives a label.

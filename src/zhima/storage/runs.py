@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from zhima.errors import ModelError
-from zhima.storage.files import INCOMING, move_into, remove, write_whole
+from zhima.storage.files import INCOMING, move_into, remove, write_atomically
 from zhima.storage.json_files import check_version
 from zhima.storage.permissions import EVERYONE, Audience
 from zhima.text.learned import Keys
@@ -42,7 +42,7 @@ def holds_run(folder: Path) -> bool:
     return (folder / SETTINGS).is_file() and (folder / SETTINGS).read_bytes().startswith(RUN_MARK.encode())
 
 
-def is_someone_elses(page: Path) -> bool:
+def is_foreign_page(page: Path) -> bool:
     """True if something is at this path that is not a page that zhima wrote."""
     if not page.is_file():
         return page.exists()
@@ -69,10 +69,10 @@ def write_record(folder: Path, run: str, record: Record) -> None:
     buffer = io.BytesIO()
     np.savez(buffer, format_version=RECORD_VERSION, digest=record.digest, learned=record.learned)
     folder.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / f"{run}.npz", buffer.getvalue())
+    write_atomically(folder / f"{run}.npz", buffer.getvalue())
 
 
-def keep_beside(model: Path, run: str | None, record: Record | None) -> None:
+def copy_record(model: Path, run: str | None, record: Record | None) -> None:
     """Store the source's record beside a copy or an export, which has learned the same rows."""
     if run and record:
         with record.audience.keeping(run_folder(model)):
@@ -83,16 +83,16 @@ def settle(model: Path, run: str | None) -> None:
     """Replace the old run's files with those of `run`, once its model has replaced the old one."""
     folder, record = run_folder(model), f"{run}.npz"
     if (folder / INCOMING / record).exists():
-        forget_run(folder)
+        delete_run_files(folder)
         move_into(folder / INCOMING, folder, last=record)
 
 
-def forget_run(folder: Path) -> None:
+def delete_run_files(folder: Path) -> None:
     """Delete a run's checkpoints, records, TensorBoard events and report."""
     forget_states(folder)
     for path in (*folder.glob(_RECORDS), *folder.glob(EVENTS)):
         path.unlink()
-    if not is_someone_elses(folder / REPORT):
+    if not is_foreign_page(folder / REPORT):
         remove(folder / REPORT)
 
 
@@ -114,5 +114,5 @@ def migrate(model: Path) -> None:
                 move_into(state, new / "checkpoints" / state.name, move=shutil.move)
             forget_states(old)
             for name in (METRICS, REPORT, SETTINGS):
-                if (old / name).exists() and not (name == REPORT and is_someone_elses(old / name)):
+                if (old / name).exists() and not (name == REPORT and is_foreign_page(old / name)):
                     shutil.move(old / name, new / name)

@@ -103,7 +103,7 @@ def _escape_formula(cell: str, delimiter: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) and not _NEGATIVE.fullmatch(cell) else cell
 
 
-def without_guards(text: str) -> str:
+def unescape_formulas(text: str) -> str:
     """Remove the quotes that keep Excel from taking a text in a CSV or TSV file for a formula."""
     return _GUARD.sub("", text) if "'" in text else text
 

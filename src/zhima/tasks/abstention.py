@@ -18,7 +18,7 @@ _STARTS, _FEWEST_AT_A_START = (0.1, 0.4, 0.7), 200
 _POINTS = 100
 
 Curve = list[dict[str, float]]
-Answer = tuple[float, bool]  # a score, and whether the label was right
+ScoredAnswer = tuple[float, bool]  # a score, and whether the label was right
 
 
 def coverage_curve(scores: Sequence[float], right: Sequence[bool], confidence: float = CONFIDENCE) -> Curve:
@@ -40,7 +40,7 @@ def coverage_curve(scores: Sequence[float], right: Sequence[bool], confidence: f
     return [{name: float(x[i]) for name, x in columns.items()} for i in range(len(share))]
 
 
-def pooled_curve(own: Sequence[Answer], others: Sequence[Answer]) -> Curve:
+def pooled_curve(own: Sequence[ScoredAnswer], others: Sequence[ScoredAnswer]) -> Curve:
     """Compute a fine-tuned model's curve, from its own answers and the frozen model's in the other folds.
 
     The model must have beaten the frozen one. Both are calibrated, so a score means the same in each.

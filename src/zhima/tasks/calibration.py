@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zhima.tasks.task import HeadTask, Logits, Target, softmax, split_by_group
+from zhima.tasks.task import HeadTask, Logits, TrainingExample, softmax, split_by_group
 from zhima.text.atoms import Indices
 
 _MAX_LOG_TEMPERATURE = math.log(20)
@@ -36,7 +36,9 @@ def temperature(logits: Logits, targets: Indices) -> float:
     )
 
 
-def temperature_for(task: HeadTask[Any, Any, Any], logits: Logits, targets: Sequence[Target]) -> float:
+def temperature_for(
+    task: HeadTask[Any, Any, Any], logits: Logits, targets: Sequence[TrainingExample]
+) -> float:
     """Find the temperature for a task's logits.
 
     It is 1 for a span, whose score is a product of two softmaxes, and for a value, which has none.

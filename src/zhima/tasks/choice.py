@@ -13,11 +13,11 @@ from zhima.tasks.metrics import wilson
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import Verdict
 from zhima.tasks.task import (
+    EncodedInput,
+    HeadInput,
     HeadTask,
     Logits,
-    Piece,
-    Read,
-    Target,
+    TrainingExample,
     softmax,
 )
 from zhima.text.copies import groups
@@ -47,7 +47,7 @@ class Choose(HeadTask[int, Choice, tuple[str, ...]]):
     architecture, reads_choices = "ForMultipleChoice", True
     caption = "The score of each choice. The attention below is of the text with the best one."
 
-    def read(self, inputs: Sequence[Input]) -> list[Read[tuple[str, ...]]]:
+    def read(self, inputs: Sequence[Input]) -> list[EncodedInput[tuple[str, ...]]]:
         pairs = []
         for item in inputs:
             if not item.choices or len(item.choices) < 2:
@@ -55,15 +55,18 @@ class Choose(HeadTask[int, Choice, tuple[str, ...]]):
             text = f"{item.text} {item.pair}" if item.pair else item.text
             pairs += [Input(text, choice) for choice in item.choices]
         examples = iter(self.windower.examples(pairs, self.truncate))
-        return [Read(x, [Piece(next(examples)) for _ in x.choices or ()], x.choices or ()) for x in inputs]
+        return [
+            EncodedInput(x, [HeadInput(next(examples)) for _ in x.choices or ()], x.choices or ())
+            for x in inputs
+        ]
 
-    def result(self, read: Read[tuple[str, ...]], logits: Logits) -> Choice:
+    def result(self, read: EncodedInput[tuple[str, ...]], logits: Logits) -> Choice:
         scores = softmax(logits[:, 0])
         best = int(scores.argmax())
         return Choice(best, read.extra[best], float(scores[best]), scores.tolist())
 
-    def targets(self, read: Read[tuple[str, ...]], label: int) -> list[Target]:
-        return [Target(read.pieces, np.array([[label]]))]
+    def targets(self, read: EncodedInput[tuple[str, ...]], label: int) -> list[TrainingExample]:
+        return [TrainingExample(read.pieces, np.array([[label]]))]
 
     def as_label(self, result: Choice) -> int:
         return result.choice

@@ -21,7 +21,16 @@ from zhima.tasks.ranking import LazyScores, Ranking, set_field
 from zhima.tasks.reader import Labelled, Origin
 from zhima.tasks.results import Evaluation
 from zhima.tasks.review import Verdict
-from zhima.tasks.task import Logits, Options, RankingTask, Read, Runner, Target, no_labels, softmax
+from zhima.tasks.task import (
+    EncodedInput,
+    Logits,
+    Options,
+    RankingTask,
+    Runner,
+    TrainingExample,
+    no_labels,
+    softmax,
+)
 from zhima.text.copies import groups
 from zhima.text.inputs import Input
 
@@ -112,9 +121,9 @@ class Classify(RankingTask[str, Classification]):
     def label_names_in(self, label: str) -> list[str]:
         return [label]
 
-    def targets(self, read: Read[None], label: str) -> list[Target]:
+    def targets(self, read: EncodedInput[None], label: str) -> list[TrainingExample]:
         known = label in self.labels
-        return [Target(read.pieces, np.array([self.labels.index(label) if known else 0]), known)]
+        return [TrainingExample(read.pieces, np.array([self.labels.index(label) if known else 0]), known)]
 
     def labels_of(self, data: Labelled[str]) -> list[str]:
         names = model_names(data.name, data.labels, self.labels, by_number=self.manifest.published)

@@ -12,7 +12,7 @@ from zhima.readers.reading import Reading, Wanted
 from zhima.readers.refusals import unclear
 from zhima.readers.result_columns import OFF_TOPIC_KEY
 from zhima.readers.rows import open_table
-from zhima.readers.table import Fault, Places, Row, Table
+from zhima.readers.table import Fault, Row, RowTally, Table
 from zhima.storage.manifest import Columns
 from zhima.tasks.reader import Labelled, Origin, Reader, describe, excerpt, summary_of, text_input, title_of
 from zhima.tasks.registry import TASKS, task_named
@@ -119,7 +119,7 @@ def read_entries(source: object, reading: Reading, trained: Columns | None, leni
                 raise table.error("there are no rows in it.")
             return
         reader = _input_reader(table)
-        columns, empty, unpaired = reader.columns, Places(table.unit), Places(table.unit)
+        columns, empty, unpaired = reader.columns, RowTally(table.unit), RowTally(table.unit)
         if table.encoding:
             layout = "one text a line" if table.format == PLAIN else describe(columns)
             note(f"Reading {table.name} ({table.tool or table.format}, {table.encoding}): {layout}.")

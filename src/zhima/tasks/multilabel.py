@@ -16,7 +16,7 @@ from zhima.tasks.ranking import LazyScores, Ranking
 from zhima.tasks.reader import Labelled
 from zhima.tasks.results import SetEvaluation
 from zhima.tasks.review import NOTHING, Verdict
-from zhima.tasks.task import Logits, RankingTask, Read, Target, no_labels
+from zhima.tasks.task import EncodedInput, Logits, RankingTask, TrainingExample, no_labels
 from zhima.text.copies import groups
 from zhima.text.inputs import Input
 
@@ -61,8 +61,8 @@ class Multilabel(RankingTask[Labels, Labelling]):
     def label_names_in(self, label: Labels) -> Labels:
         return label
 
-    def targets(self, read: Read[None], label: Labels) -> list[Target]:
-        return [Target(read.pieces, np.array([[name in label for name in self.labels]], np.float32))]
+    def targets(self, read: EncodedInput[None], label: Labels) -> list[TrainingExample]:
+        return [TrainingExample(read.pieces, np.array([[name in label for name in self.labels]], np.float32))]
 
     def labels_of(self, data: Labelled[Labels]) -> list[Labels]:
         names = model_names(data.name, chain(*data.labels), self.labels, by_number=self.manifest.published)

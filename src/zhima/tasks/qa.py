@@ -23,12 +23,12 @@ from zhima.tasks.reader import Labelled
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import NOTHING, Verdict
 from zhima.tasks.task import (
+    EncodedInput,
+    HeadInput,
     HeadTask,
     Logits,
     Options,
-    Piece,
-    Read,
-    Target,
+    TrainingExample,
     no_labels,
     softmax,
     split_by_group,
@@ -123,7 +123,7 @@ class Answerer(HeadTask[Answers, Answer, Context]):
             self.windower.tokenizer.templates[1].parts[-1][0], Special
         )
 
-    def read(self, inputs: Sequence[Input]) -> list[Read[Context]]:
+    def read(self, inputs: Sequence[Input]) -> list[EncodedInput[Context]]:
         if any(item.pair is None for item in inputs):
             raise DataError("This model answers questions, so each input needs a 'question' and a 'context'.")
         longest = min(self.windower.room(self.truncate, sides=2), self.windower.room(sides=2)) * 3 // 4
@@ -137,7 +137,7 @@ class Answerer(HeadTask[Answers, Answer, Context]):
         self.windower.check([piece.windows for read in reads for piece in read.pieces])
         return reads
 
-    def _read(self, item: Input, question: Ids, context: Located) -> Read[Context]:
+    def _read(self, item: Input, question: Ids, context: Located) -> EncodedInput[Context]:
         template, ids = self.windower.tokenizer.templates[1], context.ids
         if self.truncate:
             ids = ids[: self.windower.room(self.truncate, sides=2) - len(question)]
@@ -149,10 +149,10 @@ class Answerer(HeadTask[Answers, Answer, Context]):
             window = template.fill([question, ids[span]])
             rows = np.arange(span.stop - span.start) + template.start(1, len(question))
             rows = np.append(rows, len(window.ids) - 1) if self._null_last else np.append(0, rows)
-            pieces.append(Piece([window], rows))
-        return Read(item, pieces, Context(context.offsets[: len(ids)], spans))
+            pieces.append(HeadInput([window], rows))
+        return EncodedInput(item, pieces, Context(context.offsets[: len(ids)], spans))
 
-    def result(self, read: Read[Context], logits: Logits) -> Answer:
+    def result(self, read: EncodedInput[Context], logits: Logits) -> Answer:
         text, offsets, longest = read.item.pair or "", read.extra.offsets, self.rules.longest_answer
         # A span that two windows hold counts once. The context has no answer only if no window has one.
         scores, null = np.full((len(offsets), longest), -np.inf, np.float32), np.inf if len(offsets) else 0.0
@@ -182,7 +182,7 @@ class Answerer(HeadTask[Answers, Answer, Context]):
         best = answers[0]
         return Answer(best.answer, best.start, best.end, best.score, answers[:wanted])
 
-    def targets(self, read: Read[Context], label: Answers) -> list[Target]:
+    def targets(self, read: EncodedInput[Context], label: Answers) -> list[TrainingExample]:
         """Make a target for each window. One without the whole answer is taught to say that it has none."""
         covered = covering([Span(*label.place, "")] if label.place else [], read.extra.offsets)
         first, stop, _ = covered[0] if covered else (-1, -1, "")
@@ -191,7 +191,7 @@ class Answerer(HeadTask[Answers, Answer, Context]):
         for piece, span, held in zip(read.pieces, read.extra.spans, holds, strict=True):
             null, shift = (piece.vectors - 1, 0) if self._null_last else (0, 1)
             ends = np.array([[first, stop - 1]]) - span.start + shift if held else np.full((1, 2), null)
-            targets.append(Target([piece], ends, learnable))
+            targets.append(TrainingExample([piece], ends, learnable))
         return targets
 
     def as_label(self, result: Answer) -> Answers:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from zhima.errors import DataError
 from zhima.readers.columns import choose_columns
 from zhima.readers.refusals import quoted
-from zhima.readers.table import Cells, Fault, NoLabels, Places, Row, Table, Unlabelled
+from zhima.readers.table import Cells, Fault, NoLabels, Row, RowTally, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.text.inputs import Input
 
@@ -125,7 +125,7 @@ class Reader(Generic[Label]):
     def read(self) -> Labelled[Label]:
         """Read the table. Every row becomes an example, or is counted with the reason why not."""
         table, rows = self.table, list(self.rows())
-        self.faults: defaultdict[tuple[str, str], Places] = defaultdict(lambda: Places(table.unit))
+        self.faults: defaultdict[tuple[str, str], RowTally] = defaultdict(lambda: RowTally(table.unit))
         data, first = Labelled[Label](table.name, [], [], self.columns, self.task), dict[Input, Label]()
         conflicts, blank = set(), set()
         # A flag may pick a column of the user's own, which the tool's verdict is not about.

@@ -14,7 +14,7 @@ from zhima.tasks.metrics import correlation_interval
 from zhima.tasks.reader import Labelled, Origin
 from zhima.tasks.results import Intervals, Scored
 from zhima.tasks.review import Verdict
-from zhima.tasks.task import Logits, Read, Target, TextTask, no_labels
+from zhima.tasks.task import EncodedInput, Logits, TextTask, TrainingExample, no_labels
 from zhima.text.copies import Groups, groups
 from zhima.text.inputs import Input
 
@@ -49,11 +49,11 @@ class Regress(TextTask[float, Regression]):
                 "and a regression needs two or more."
             )
 
-    def result(self, read: Read[None], logits: Logits) -> Regression:
+    def result(self, read: EncodedInput[None], logits: Logits) -> Regression:
         return Regression(float(logits[0, 0]))
 
-    def targets(self, read: Read[None], label: float) -> list[Target]:
-        return [Target(read.pieces, np.array([[label]], np.float32))]
+    def targets(self, read: EncodedInput[None], label: float) -> list[TrainingExample]:
+        return [TrainingExample(read.pieces, np.array([[label]], np.float32))]
 
     def as_label(self, result: Regression) -> float:
         return result.value

@@ -19,17 +19,17 @@ from zhima.tasks.reader import Labelled
 from zhima.tasks.results import SetEvaluation
 from zhima.tasks.review import NOTHING, Verdict
 from zhima.tasks.task import (
+    EncodedInput,
+    HeadInput,
     HeadTask,
     Logits,
-    Piece,
-    Read,
-    Target,
+    TrainingExample,
     no_labels,
     softmax,
     split_by_group,
 )
 from zhima.tasks.transitions import with_transitions
-from zhima.text.alignment import Words, covering, find_words, places_of
+from zhima.text.alignment import Words, covering, find_words, word_offsets
 from zhima.text.atoms import Indices
 from zhima.text.copies import groups
 from zhima.text.inputs import Input
@@ -103,16 +103,18 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         shared = [names[:, None] == np.unique(names) for names in (roles, kinds)]
         return np.hstack([*shared, np.eye(len(self.labels)) / 2]).astype(np.float32)
 
-    def read(self, inputs: Sequence[Input]) -> list[Read[Words]]:
+    def read(self, inputs: Sequence[Input]) -> list[EncodedInput[Words]]:
         self.refuse_pairs(inputs)
         found = find_words(self.windower.tokenizer, inputs, self.manifest.split_words)
         if self.truncate:
             found = [words.before(self.windower.room(self.truncate)) for words in found]
-        reads = [Read(item, self._pieces(words), words) for item, words in zip(inputs, found, strict=True)]
+        reads = [
+            EncodedInput(item, self._pieces(words), words) for item, words in zip(inputs, found, strict=True)
+        ]
         self.windower.check([piece.windows for read in reads for piece in read.pieces])
         return reads
 
-    def _pieces(self, words: Words) -> list[Piece]:
+    def _pieces(self, words: Words) -> list[HeadInput]:
         """Divide a text into windows.
 
         They overlap by a quarter, and a word is read in the one where it is farthest from an edge.
@@ -121,17 +123,17 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         spans = overlapping(len(words.ids), room, room // 4)
         borders = words.first.searchsorted([(a.stop + b.start) // 2 for a, b in pairwise(spans)])
         return [
-            Piece([template.fill([words.ids[span]])], first - span.start + template.start(0))
+            HeadInput([template.fill([words.ids[span]])], first - span.start + template.start(0))
             for span, first in zip(spans, np.split(words.first, borders), strict=True)
             if len(first)
         ]
 
-    def result(self, read: Read[Words], logits: Logits) -> Tagged:
+    def result(self, read: EncodedInput[Words], logits: Logits) -> Tagged:
         item, words = read.item, read.extra
         if self.manifest.classifier and (transitions := self.manifest.classifier.transitions):
             logits = with_transitions(logits, transitions)
         scores = softmax(logits if words.leads is None else logits[words.leads])
-        places = words.places if words.leads is None else places_of(item)
+        places = words.places if words.leads is None else word_offsets(item)
         best = self._decode(scores)
         spans = spans_of([self.labels[i] for i in best.tolist()], self.scheme)
         if self.scheme == "words" and words.leads is None:
@@ -178,7 +180,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
             best[i - 1] = came_from[i, best[i]]
         return best
 
-    def targets(self, read: Read[Words], label: Tagging) -> list[Target]:
+    def targets(self, read: EncodedInput[Words], label: Tagging) -> list[TrainingExample]:
         index, places = {name: i for i, name in enumerate(self.labels)}, read.extra.places
         tags = tags_of(covering(label.spans, places), len(places), self.scheme)
         if isinstance(label, PartialTagging):
@@ -186,13 +188,16 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         each = split_by_group(
             np.array([index.get(tag, -1) for tag in tags], np.int64), [[p] for p in read.pieces]
         )
-        return [Target([piece], x, int((x >= 0).sum())) for piece, x in zip(read.pieces, each, strict=True)]
+        return [
+            TrainingExample([piece], x, int((x >= 0).sum()))
+            for piece, x in zip(read.pieces, each, strict=True)
+        ]
 
     def labels_of(self, data: Labelled[Tagging]) -> list[Tagging]:
         cut = [
             f"{item.text[a:b]!r:.30}"
             for item, row in zip(data.inputs, data.labels, strict=True)
-            if item.tokens is None and (edges := set(places_of(item).ravel().tolist()))
+            if item.tokens is None and (edges := set(word_offsets(item).ravel().tolist()))
             for a, b, _ in row.spans
             if not edges >= {a, b}
         ]
@@ -223,7 +228,7 @@ class Tag(HeadTask[Tagging, Tagged, Words]):
         predicted = [self.as_label(_judged(*row)).spans for row in zip(labels, results, strict=True)]
         right = []
         for item, label, spans in zip(inputs, labels, predicted, strict=True):
-            places = places_of(item)
+            places = word_offsets(item)
             a, b = (tags_of(covering(x, places), len(places), label.scheme) for x in (label.spans, spans))
             known = [
                 x == y

@@ -34,7 +34,7 @@ from zhima.text.inputs import Input, has_pairs, is_empty_text, portions, texts_o
 from zhima.text.packed import PackedExamples
 from zhima.text.prompts import with_template
 from zhima.text.tokenizer import Ids, Tokenizer
-from zhima.text.windows import Example, Windower
+from zhima.text.windows import InputWindows, Windower
 
 Result = TypeVar("Result")
 Extra = TypeVar("Extra")
@@ -88,10 +88,10 @@ class Decoding(BaseModel):
         return self
 
 
-class Piece(NamedTuple):
+class HeadInput(NamedTuple):
     """What a head reads: one vector pooled over windows, or the states of some rows of one window."""
 
-    windows: Example
+    windows: InputWindows
     rows: Indices | None = None
 
     @property
@@ -100,7 +100,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PooledPieces(Sequence[Piece]):
+class PooledPieces(Sequence[HeadInput]):
     """A piece for each example, which a backend can run without unpacking them."""
 
     examples: PackedExamples
@@ -110,26 +110,26 @@ class PooledPieces(Sequence[Piece]):
 
     def __getitem__(self, index: Any) -> Any:
         found = self.examples[index]
-        return list(map(Piece, found)) if isinstance(index, slice) else Piece(found)
+        return list(map(HeadInput, found)) if isinstance(index, slice) else HeadInput(found)
 
 
-def examples_of(pieces: Sequence[Piece]) -> Sequence[Example]:
+def examples_of(pieces: Sequence[HeadInput]) -> Sequence[InputWindows]:
     return pieces.examples if isinstance(pieces, PooledPieces) else [piece.windows for piece in pieces]
 
 
 @dataclass(frozen=True)
-class Read(Generic[Extra]):
+class EncodedInput(Generic[Extra]):
     """One input, tokenised."""
 
     item: Input
-    pieces: list[Piece]
+    pieces: list[HeadInput]
     extra: Extra
 
 
-class Target(NamedTuple):
+class TrainingExample(NamedTuple):
     """One row of a training batch. `weight` is how many rows it counts as; at 0 it cannot be learned."""
 
-    pieces: list[Piece]
+    pieces: list[HeadInput]
     values: NDArray[Any]
     weight: float = 1.0
 
@@ -146,9 +146,9 @@ class Runner(Protocol):
     @property
     def topic(self) -> Topic | None: ...
 
-    def logits(self, pieces: Sequence[Piece]) -> Logits: ...
+    def logits(self, pieces: Sequence[HeadInput]) -> Logits: ...
 
-    def logits_and_vectors(self, pieces: Sequence[Piece]) -> tuple[Logits, Vectors]: ...
+    def logits_and_vectors(self, pieces: Sequence[HeadInput]) -> tuple[Logits, Vectors]: ...
 
     def pair_tokenizer(self) -> PairTokenizer: ...
 
@@ -316,13 +316,13 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         return {}
 
     @abstractmethod
-    def read(self, inputs: Sequence[Input]) -> list[Read[Extra]]: ...
+    def read(self, inputs: Sequence[Input]) -> list[EncodedInput[Extra]]: ...
 
     @abstractmethod
-    def result(self, read: Read[Extra], logits: Logits) -> Result: ...
+    def result(self, read: EncodedInput[Extra], logits: Logits) -> Result: ...
 
     @abstractmethod
-    def targets(self, read: Read[Extra], label: Label) -> list[Target]:
+    def targets(self, read: EncodedInput[Extra], label: Label) -> list[TrainingExample]:
         """Make the training targets for one input. Between them they hold its pieces, in order."""
 
     @abstractmethod
@@ -387,7 +387,7 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         set_field(results, "off_topic", off_topic)
         return results
 
-    def logits_and_vectors(self, reads: Sequence[Read[Extra]]) -> tuple[Logits, Vectors]:
+    def logits_and_vectors(self, reads: Sequence[EncodedInput[Extra]]) -> tuple[Logits, Vectors]:
         """Run the network. An input's vector is the sum of those of its pieces."""
         logits, by_piece = self.backend.logits_and_vectors([piece for x in reads for piece in x.pieces])
         if not self.by_token:
@@ -396,11 +396,11 @@ class HeadTask(Task[Label, Result], Generic[Label, Result, Extra]):
         np.add.at(vectors, np.repeat(np.arange(len(reads)), [len(x.pieces) for x in reads]), by_piece)
         return logits, vectors
 
-    def results(self, reads: Sequence[Read[Extra]], logits: Logits) -> Iterator[Result]:
+    def results(self, reads: Sequence[EncodedInput[Extra]], logits: Logits) -> Iterator[Result]:
         """Convert logits to results, for a score during training."""
         return self.for_scoring()._results(reads, logits)
 
-    def _results(self, reads: Sequence[Read[Extra]], logits: Logits) -> Iterator[Result]:
+    def _results(self, reads: Sequence[EncodedInput[Extra]], logits: Logits) -> Iterator[Result]:
         return map(self.result, reads, split_by_group(check_numbers(logits), [read.pieces for read in reads]))
 
 
@@ -409,10 +409,13 @@ class TextTask(HeadTask[Label, Result, None]):
 
     settings: ClassVar[tuple[str, ...]] = ("cross_validate", "template")
 
-    def read(self, inputs: Sequence[Input]) -> list[Read[None]]:
+    def read(self, inputs: Sequence[Input]) -> list[EncodedInput[None]]:
         self._check_pairs(inputs)
         examples = self.windower.examples(inputs, self.truncate)
-        return [Read(item, [Piece(example)], None) for item, example in zip(inputs, examples, strict=True)]
+        return [
+            EncodedInput(item, [HeadInput(example)], None)
+            for item, example in zip(inputs, examples, strict=True)
+        ]
 
     def _check_pairs(self, inputs: Sequence[Input]) -> None:
         if columns := self.manifest.columns:
@@ -431,10 +434,10 @@ class RankingTask(TextTask[Label, Result]):
     def ranking(self, logits: Logits) -> list[Result]:
         """Make a result for each row of logits."""
 
-    def result(self, read: Read[None], logits: Logits) -> Result:
+    def result(self, read: EncodedInput[None], logits: Logits) -> Result:
         return self.ranking(logits)[0]
 
-    def _results(self, reads: Sequence[Read[None]], logits: Logits) -> Iterator[Result]:
+    def _results(self, reads: Sequence[EncodedInput[None]], logits: Logits) -> Iterator[Result]:
         return self._ranked_in_blocks(logits)
 
     def _run(self, inputs: Sequence[Input], with_vectors: bool) -> tuple[Iterable[Result], Any]:
@@ -463,7 +466,7 @@ def check_numbers(x: NDArray[np.float32]) -> NDArray[np.float32]:
     return x
 
 
-def split_by_group(logits: NDArray[Any], groups: Sequence[Sequence[Piece]]) -> list[NDArray[Any]]:
+def split_by_group(logits: NDArray[Any], groups: Sequence[Sequence[HeadInput]]) -> list[NDArray[Any]]:
     """Split the rows of `logits` into one array for each group of pieces."""
     return np.split(logits, list(accumulate(sum(piece.vectors for piece in group) for group in groups)))[:-1]
 

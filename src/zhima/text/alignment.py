@@ -27,7 +27,7 @@ class Words:
         return Words(self.ids[:limit], self.first[:count], self.places[:count], leads)
 
 
-def places_of(item: Input) -> Indices:
+def word_offsets(item: Input) -> Indices:
     """Return the offsets [words, 2] of the user's `tokens`, or else of words, punctuation and hanzi."""
     if item.tokens is None:
         return _atoms(item.text)
@@ -59,7 +59,7 @@ def find_words(tokenizer: Tokenizer, inputs: Sequence[Input], split: bool) -> li
         if split and tokenizer.spaces:  # these spaces are ours, and would double the length of Chinese
             not_space = ~np.isin(tokens.ids, tokenizer.spaces)
             tokens = Located(tokens.ids[not_space], tokens.offsets[not_space])
-        found.append(_align(tokenizer, tokens, places_of(item) if split else places, places, leads))
+        found.append(_align(tokenizer, tokens, word_offsets(item) if split else places, places, leads))
     return found
 
 
@@ -70,7 +70,7 @@ def _atoms(text: str) -> Indices:
 
 def _divide(item: Input, split: bool) -> tuple[Indices, Indices | None]:
     """Return the words' offsets, and the word that starts each of the user's `tokens`, if there are any."""
-    places = places_of(item)
+    places = word_offsets(item)
     if item.tokens is None:
         return places, None
     if not split:

@@ -21,7 +21,7 @@ Numbers = NDArray[np.integer[Any]]
 Rare = NDArray[np.uint8]  # a corpus's words from outside the vocabulary, one a line
 
 
-class Encoder(ABC):
+class CorpusEncoder(ABC):
     tokenizer: Tokenizer
     size: int  # how many classes a softmax has
     dtype: str
@@ -52,7 +52,7 @@ class Encoder(ABC):
         return ids
 
 
-class SubwordEncoder(Encoder):
+class SubwordEncoder(CorpusEncoder):
     def __init__(self, tokenizer: SubwordTokenizer) -> None:
         described = tokenizer.backend.to_str()
         self.tokenizer, self.size = tokenizer, len(tokenizer)
@@ -77,7 +77,7 @@ class SubwordEncoder(Encoder):
         return [self._backend.id_to_token(i) or f"<{i}>" for i in ids.tolist()]
 
 
-class WordEncoder(Encoder):
+class WordEncoder(CorpusEncoder):
     """ELMo's encoder, which spells every word, and predicts one from outside its vocabulary as class 0.
 
     Such a word's number is the vocabulary's size plus the place of its spelling among the rare bytes.
@@ -126,7 +126,7 @@ class WordEncoder(Encoder):
         return self.size + place
 
 
-def encoder_for(tokenizer: Tokenizer) -> Encoder:
+def encoder_for(tokenizer: Tokenizer) -> CorpusEncoder:
     if isinstance(tokenizer, WordTokenizer):
         return WordEncoder(tokenizer)
     assert isinstance(tokenizer, SubwordTokenizer)

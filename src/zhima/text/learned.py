@@ -65,27 +65,27 @@ class _Addition(NamedTuple):
     is_clause: bool  # punctuation sets them off, or a pause does
 
 
-def keys_of(inputs: Sequence[Input]) -> Keys:
+def input_hashes(inputs: Sequence[Input]) -> Keys:
     """Hash each input, so that exact copies have equal hashes."""
     return np.fromiter((xxh3_64_intdigest("\0".join(text_key(x)).encode()) for x in inputs), np.uint64)
 
 
 def fingerprints(inputs: Sequence[Input]) -> Keys:
-    """Compute the hashes by which `rows_in` recognises these inputs and their near-copies."""
+    """Compute the hashes by which `learned_rows` recognises these inputs and their near-copies."""
     found = array("Q")
     for texts in _fields(inputs):
         for text, bands in zip(texts, _bands(texts), strict=True):
             typos = [] if bands or len(inputs) > _MOST_ROWS_FOR_TYPOS else _single_deletions(text)
             found.extend(text.keys([*text.forms, *typos, *bands]))
-    return np.union1d(keys_of(inputs), np.array(found, np.uint64))
+    return np.union1d(input_hashes(inputs), np.array(found, np.uint64))
 
 
-def rows_in(inputs: Sequence[Input], learned: Keys) -> set[int]:
+def learned_rows(inputs: Sequence[Input], learned: Keys) -> set[int]:
     """Find the inputs that are copies or near-copies of those whose `fingerprints` are in `learned`."""
     if not len(learned):
         return set()
     learned = np.sort(learned)
-    rows = set(np.flatnonzero(np.isin(keys_of(inputs), learned)).tolist())
+    rows = set(np.flatnonzero(np.isin(input_hashes(inputs), learned)).tolist())
     for texts in _fields(inputs):
         for text, bands in zip(texts, _bands(texts), strict=True):
             if text.row not in rows and _is_edited_copy(text, bands, learned):
@@ -217,4 +217,4 @@ def _words_before(sign: re.Pattern[str], raw: str) -> set[int]:
 
 def in_sampling_order(inputs: Sequence[Input]) -> list[Input]:
     """Shuffle by the texts' hashes, so that a later round samples the same texts, and finds them cached."""
-    return [inputs[i] for i in keys_of(inputs).argsort()]
+    return [inputs[i] for i in input_hashes(inputs).argsort()]

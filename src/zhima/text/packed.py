@@ -20,7 +20,7 @@ class Window(NamedTuple):
     segments: Ids
 
 
-Example = list[Window]  # all the windows of one input
+InputWindows = list[Window]  # all the windows of one input
 
 
 class Ragged(NamedTuple):
@@ -39,14 +39,14 @@ class Ragged(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class PackedExamples(Sequence[Example]):
+class PackedExamples(Sequence[InputWindows]):
     ids: Ids
     segments: Ids
     lengths: Counts  # of each window
     counts: Counts  # of each example's windows
 
     @classmethod
-    def of(cls, examples: Sequence[Example]) -> "PackedExamples":
+    def of(cls, examples: Sequence[InputWindows]) -> "PackedExamples":
         if isinstance(examples, PackedExamples):
             return examples
         ids, lengths = Ragged.of([window.ids for example in examples for window in example])
@@ -65,14 +65,14 @@ class PackedExamples(Sequence[Example]):
         return np.asarray(self.lengths.cumsum() - self.lengths)
 
     @cached_property
-    def _unpacked(self) -> list[Example]:
+    def _unpacked(self) -> list[InputWindows]:
         windows = map(Window, *(Ragged(x, self.lengths).sequences() for x in (self.ids, self.segments)))
         return [list(islice(windows, count)) for count in self.counts.tolist()]
 
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __iter__(self) -> Iterator[Example]:
+    def __iter__(self) -> Iterator[InputWindows]:
         return iter(self._unpacked)
 
     def __getitem__(self, index: Any) -> Any:

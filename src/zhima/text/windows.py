@@ -7,7 +7,7 @@ from typing import TypeVar
 from zhima.console import warn
 from zhima.errors import SettingsError
 from zhima.text.inputs import Input, has_pairs, portions
-from zhima.text.packed import Example as Example
+from zhima.text.packed import InputWindows as InputWindows
 from zhima.text.packed import PackedExamples
 from zhima.text.tokenizer import Ids, Token, Tokenizer
 
@@ -25,7 +25,7 @@ class Windower:
         self.size = size
         self._warned = False
 
-    def examples(self, inputs: Sequence[Input], truncate: int | None = None) -> list[Example]:
+    def examples(self, inputs: Sequence[Input], truncate: int | None = None) -> list[InputWindows]:
         sides = (own for portion in portions(inputs) for own in self.tokenizer.split(portion))
         examples = [self._windows(own, truncate) for own in sides]
         self.check(examples)
@@ -43,7 +43,7 @@ class Windower:
         self.check(examples)
         return examples
 
-    def _windows(self, sides: list[Ids], truncate: int | None) -> Example:
+    def _windows(self, sides: list[Ids], truncate: int | None) -> InputWindows:
         template = self.tokenizer.templates[len(sides) - 1]
         if self.tokenizer.filler and not template.specials and not any(map(len, sides)):
             sides[0] = self.tokenizer.filler.ids
@@ -76,7 +76,7 @@ class Windower:
         spans = divide([len(side) for side in sides], self.room(sides=len(sides)))
         return [[side[span] for side, span in zip(sides, part, strict=True)] for part in spans]
 
-    def check(self, examples: Sequence[Example]) -> None:
+    def check(self, examples: Sequence[InputWindows]) -> None:
         """Warn, once, if the vocabulary does not suit the text."""
         if self._warned or self.tokenizer.unknown is None or not examples:
             return

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.heads import Network
 from zhima.nn.static import Static
-from zhima.text.windows import Example
+from zhima.text.windows import InputWindows
 
 
 class _Subset(nn.Embedding):
@@ -34,7 +34,7 @@ class _Subset(nn.Embedding):
 
 
 @contextmanager
-def _used_embeddings_only(backbone: Backbone, examples: Iterable[Example], on: bool) -> Iterator[None]:
+def _used_embeddings_only(backbone: Backbone, examples: Iterable[InputWindows], on: bool) -> Iterator[None]:
     if not (on and isinstance(backbone, Stack | Static)):
         yield
         return
@@ -49,8 +49,8 @@ def _used_embeddings_only(backbone: Backbone, examples: Iterable[Example], on: b
 
 
 @contextmanager
-def fine_tunable(
-    network: Network, head: nn.Module, examples: Iterable[Example], subset: bool, whole: bool = False
+def trainable_parameters(
+    network: Network, head: nn.Module, examples: Iterable[InputWindows], subset: bool, whole: bool = False
 ) -> Iterator[None]:
     """Set which parameters require a gradient.
 

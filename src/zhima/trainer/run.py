@@ -6,7 +6,7 @@ from pathlib import Path
 
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.source import Folder, Source
-from zhima.nn.devices import own_randomness
+from zhima.nn.devices import fork_rng
 from zhima.storage.permissions import Audience
 from zhima.storage.runs import run_folder
 from zhima.text.learned import Keys
@@ -73,7 +73,7 @@ def run(job: Job) -> None:
     audience = group.on_rank_zero(lambda: _audience(job))
     with (
         locking_output(launch.out, group, launch.resume, launch.overwrite, audience),
-        own_randomness(job.device),
+        fork_rng(job.device),
     ):
         job.prepare()
         commit = job.source.commit if job.source else None

@@ -18,9 +18,9 @@ from zhima.checkpoints.weights import read_tensors, write_tensors
 from zhima.console import note, warn
 from zhima.errors import ModelError, SettingsError, TrainingError
 from zhima.pages.commands import Invocation
-from zhima.pages.reports import leave_report, run_report
+from zhima.pages.reports import run_report, save_report
 from zhima.storage.checksums import checksum, verify
-from zhima.storage.files import flush, write_whole
+from zhima.storage.files import flush, write_atomically
 from zhima.storage.folder import check_destination, manifest_of, saved_states, work_folder, writing
 from zhima.storage.json_files import check_version, read_json
 from zhima.storage.permissions import EVERYONE, Audience
@@ -30,7 +30,7 @@ from zhima.storage.runs import (
     SETTINGS,
     STATES,
     Record,
-    forget_run,
+    delete_run_files,
     forget_states,
     read_record,
     run_folder,
@@ -113,7 +113,7 @@ class RunFolder:
         return True
 
     def restart(self) -> None:
-        forget_run(self.work)
+        delete_run_files(self.work)
         self.work.mkdir(parents=True, exist_ok=True)
         self._write_settings()
         (self.work / METRICS).write_bytes(b"")
@@ -141,7 +141,7 @@ class RunFolder:
                 forget_states(self.folder)
             command, settings = self.settings.command, self.settings.model_dump()
             report = run_report(self.folder, checkpoint.manifest, command, settings, data, scores, invocation)
-            leave_report(self.folder, report)
+            save_report(self.folder, report)
 
         self.group.on_rank_zero(save)
         note(f"Saved in {self.out}. The run's own files, with its report, are in {self.folder}.")
@@ -232,7 +232,7 @@ class RunFolder:
 
     def _write_settings(self) -> None:
         fields = tomli_w.dumps(self.settings.model_dump(mode="json", exclude_none=True))
-        write_whole(self.work / SETTINGS, f"{RUN_MARK}\n{fields}")
+        write_atomically(self.work / SETTINGS, f"{RUN_MARK}\n{fields}")
 
     def _check_same(self, folder: Path, digest: str | None, free: tuple[str, ...] = ()) -> None:
         if digest != self.digest:

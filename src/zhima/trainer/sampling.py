@@ -16,7 +16,7 @@ _TOKENS_PER_CHUNK, _TOKENS_PER_TIMED_CHUNK = 16384, 2048
 _TIME_FOR_A_SCORE = 0.08  # of what is left
 
 
-def while_time_lasts(
+def map_within_time(
     title: str,
     sizes: Sequence[int],
     work: Callable[[slice], T],
@@ -33,7 +33,7 @@ def while_time_lasts(
     results, done = [], 0
     with progress(title) as show:
         while done < len(sizes) and not (done and late()):
-            stop.before_the_first_step()
+            stop.raise_if_requested()
             end = min(max(int(np.searchsorted(tokens, tokens[done] + chunk)), done + 2), len(sizes))
             results.append(work(slice(done, end)))
             done = end
@@ -41,7 +41,7 @@ def while_time_lasts(
     return done, results
 
 
-def first_score(
+def score_initial_sample(
     trainer: Trainer, held: list[int], size: Callable[[int], int], work: Callable[[list[int]], T], stop: Stop
 ) -> tuple[list[int], list[T]]:
     """Score as many held-out rows as there is time for.
@@ -49,7 +49,7 @@ def first_score(
     Returns those rows, which every later score uses too, and each chunk's result.
     """
     order, began = np.random.default_rng(0).permutation(held).tolist(), trainer.clock.used
-    done, results = while_time_lasts(
+    done, results = map_within_time(
         "Scoring",
         list(map(size, order)),
         lambda part: work(order[part]),

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from zhima.inference.batching import by_budget
+from zhima.inference.batching import batch_by_tokens
 from zhima.trainer.settings import RunSettings
 
 _MOST_TIMED_EPOCHS = 10
@@ -96,7 +96,7 @@ class ByTokens(Schedule):
 
     def __init__(self, settings: RunSettings, sizes: Sequence[int], budget: int, timed_epochs: int) -> None:
         self.sizes = np.array(sizes)
-        self.bounds = np.cumsum([0, *map(len, by_budget(sizes, budget))])
+        self.bounds = np.cumsum([0, *map(len, batch_by_tokens(sizes, budget))])
         self._epoch_order = -1, self.sizes
         super().__init__(settings, len(sizes), timed_epochs, len(self.bounds) - 1)
 

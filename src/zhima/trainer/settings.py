@@ -136,7 +136,7 @@ class RunSettings(BaseModel):
         """These settings, with `defaults` wherever nothing was given, even if the field has a value."""
         given = self.model_dump(exclude_unset=True, exclude_none=True)
         return validated(
-            type(self), overlaid({key: x for key, x in defaults.items() if x is not None}, given)
+            type(self), merge_settings({key: x for key, x in defaults.items() if x is not None}, given)
         )
 
     def resuming(self, stored: Mapping[str, Any]) -> Self:
@@ -155,7 +155,7 @@ class RunSettings(BaseModel):
     def describe(self, scores: Scores) -> str: ...
 
 
-def overlaid(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+def merge_settings(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """Merge two sets of settings, with `over` winning.
 
     Tables merge, and one budget takes the place of another. Keys may be dotted, as in `optimizer.clip`.

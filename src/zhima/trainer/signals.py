@@ -15,7 +15,7 @@ class Stop:
 
     signal: int | None = None
 
-    def before_the_first_step(self) -> None:
+    def raise_if_requested(self) -> None:
         """End the run if it was asked to stop."""
         if self.signal:
             raise Interrupted("Stopped before the first step, with nothing to save.", self.signal)

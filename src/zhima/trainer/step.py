@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from zhima.inference.batching import by_budget
+from zhima.inference.batching import batch_by_tokens
 from zhima.trainer.distributed import Strategy
 from zhima.trainer.group import Group
 
@@ -58,7 +58,7 @@ def accumulate(
         means.append(terms.detach())
         return torch.stack([w * x for w, x in zip(objective.weights.values(), terms, strict=True)]).sum()
 
-    micro_batches = [[own[i] for i in run] for run in by_budget(sizes, budget)]
+    micro_batches = [[own[i] for i in run] for run in batch_by_tokens(sizes, budget)]
     passes = strategy.passes(len(micro_batches))
     # A process with too few examples makes dummy passes of zero loss, to stay in step with the others.
     for i in range(passes):

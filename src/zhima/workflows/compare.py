@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from zhima.console import is_rank_zero, note, only_new_warnings, rank_zero_only
 from zhima.errors import SettingsError
 from zhima.pages.commands import Invocation, comparison_command, files_of
-from zhima.pages.reports import comparison_report, leave_report
-from zhima.storage.files import write_whole
+from zhima.pages.reports import comparison_report, save_report
+from zhima.storage.files import write_atomically
 from zhima.storage.folder import check_destination, writing
 from zhima.storage.json_files import check_version, read_json
-from zhima.storage.runs import REPORT, is_someone_elses
+from zhima.storage.runs import REPORT, is_foreign_page
 from zhima.trainer.settings import BUDGETS, Launch, data_settings
 from zhima.workflows.control_rate import Errors, try_rates
 from zhima.workflows.downstream import Downstream
@@ -111,8 +111,8 @@ def run_comparison(
         with writing(out):
             if version == 1:
                 _keep_version_1(out)
-            write_whole(out / _RESULT, json.dumps(result, indent=2))
-            leave_report(out, comparison_report(out, task.name, result, command))
+            write_atomically(out / _RESULT, json.dumps(result, indent=2))
+            save_report(out, comparison_report(out, task.name, result, command))
     return result
 
 
@@ -201,5 +201,5 @@ def _keep_version_1(out: Path) -> None:
     """
     (kept := out / "version-1").mkdir(exist_ok=True)
     for path in (out / REPORT, out / _RESULT):
-        if path.exists() and not (path.name == REPORT and is_someone_elses(path)):
+        if path.exists() and not (path.name == REPORT and is_foreign_page(path)):
             path.replace(kept / path.name)

@@ -21,7 +21,7 @@ from zhima.tasks.registry import TASKS
 from zhima.tasks.task import Options
 from zhima.text.copies import Groups, groups
 from zhima.text.inputs import Input
-from zhima.text.learned import fingerprints, rows_in
+from zhima.text.learned import fingerprints, learned_rows
 from zhima.trainer.settings import Launch
 from zhima.workflows.tfidf import tfidf_labels
 from zhima.workflows.train.main import check_labels, run_training
@@ -64,7 +64,7 @@ class Downstream:
             for warning in given.warnings:
                 warn(warning)
             names = model_names(given.name, given.labels, sorted(set(rows.labels)))
-            seen = rows_in(given.inputs, fingerprints(rows.inputs))
+            seen = learned_rows(given.inputs, fingerprints(rows.inputs))
             if len(seen) == len(given.inputs):
                 raise DataError("all its rows are in --task-data too, so none is left to score.", given.name)
             if seen:

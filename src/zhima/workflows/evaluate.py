@@ -14,7 +14,7 @@ from zhima.storage.runs import Record
 from zhima.tasks.examples import read_and_report
 from zhima.tasks.results import merge_evaluations
 from zhima.tasks.task import Options
-from zhima.text.learned import rows_in
+from zhima.text.learned import learned_rows
 
 _ROWS_AT_ONCE = 512
 _SWITCHES = {"header": ("--no-header", "--header"), "no_answer": ("--always-answer", "--allow-no-answer")}
@@ -34,7 +34,7 @@ def evaluate(
             show(len(results) / len(labels))
     if unknown := bool(model.manifest.training and not record):
         warn(f"There is no record beside {model.name} of the rows it learned, so all count.")
-    seen = rows_in(rows.inputs, record.learned) if record else set()
+    seen = learned_rows(rows.inputs, record.learned) if record else set()
     sides: list[list[Any]] = [rows.inputs, labels, results, rows.places]
     new, old = (
         [[x for i, x in enumerate(side) if (i in seen) == which] for side in sides] for which in (False, True)

@@ -23,7 +23,7 @@ from zhima.readers.reading import Reading, TextReading, Wanted
 from zhima.readers.rows import read_table
 from zhima.tasks.results import LanguageEvaluation
 from zhima.tasks.task import check_numbers
-from zhima.text.encoders import Encoder, Numbers, Rare
+from zhima.text.encoders import CorpusEncoder, Numbers, Rare
 from zhima.text.sentences import CJK
 
 _WORD = re.compile(rf"[{CJK}]|[^\s{CJK}]+")
@@ -102,7 +102,7 @@ def _chunks(blocks: Iterable[str]) -> Iterator[str]:
     yield text
 
 
-def _tokenised(pieces: Iterable[str], encoder: Encoder) -> tuple[Numbers, Rare, int]:
+def _tokenised(pieces: Iterable[str], encoder: CorpusEncoder) -> tuple[Numbers, Rare, int]:
     ids, rare, words = bytearray(), bytearray(), 0
     for piece in pieces:
         numbers, spellings = encoder.store(encoder.encode([piece])[0][0], len(rare))

@@ -15,9 +15,9 @@ from zhima.errors import DataError, SettingsError
 from zhima.readers.inline import with_marks
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS
-from zhima.tasks.task import Read, split_by_group
+from zhima.tasks.task import EncodedInput, split_by_group
 from zhima.text.inputs import Input
-from zhima.text.learned import rows_in
+from zhima.text.learned import learned_rows
 from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
 from zhima.workflows.labelling.descriptions import Descriptions
@@ -92,7 +92,7 @@ def suggest(
 def _new_rows(data: Labelled[Any], checkpoint: Checkpoint) -> list[Input]:
     """Return the unlabelled texts that neither the files nor the model have a label for."""
     texts, source = distinct(data.unlabelled, data.inputs), checkpoint.source
-    learned = rows_in(texts, record.learned) if (record := source and source.record()) else set()
+    learned = learned_rows(texts, record.learned) if (record := source and source.record()) else set()
     if len(learned) == len(texts):
         raise DataError(
             f"Every text of {data.name} has a label already, or the model has learned it. "
@@ -102,7 +102,11 @@ def _new_rows(data: Labelled[Any], checkpoint: Checkpoint) -> list[Input]:
 
 
 def _fit(
-    encoder: Encoder, data: Labelled[Any], descriptions: Descriptions, pool: list[Read[Any]], budget: Budget
+    encoder: Encoder,
+    data: Labelled[Any],
+    descriptions: Descriptions,
+    pool: list[EncodedInput[Any]],
+    budget: Budget,
 ) -> Tensor:
     """Fit the head on the labels so far. Returns the vectors that it was fitted on."""
     problem = Problem(data.inputs, encoder.task.labels_of(data), len(data.inputs), [])

@@ -10,7 +10,7 @@ from zhima.errors import DataError
 from zhima.readers.cells import structured
 from zhima.readers.columns import declared_label, named_column
 from zhima.readers.labels import is_blank, label_key
-from zhima.readers.names import all_by_name, by_name, count_words, name_key, names_id, names_label
+from zhima.readers.names import all_by_name, by_name, count_words, is_id_name, is_label_name, name_key
 from zhima.readers.profiles import profile
 from zhima.readers.refusals import quoted, unclear
 from zhima.readers.table import Cells, Fault, JsonNumber, Row, Table, Unlabelled
@@ -52,8 +52,8 @@ class ChoiceReader(Reader[int]):
         if not (choices := _choice_columns(free) or list(all_by_name(free, trained_columns.choices))):
             problem = "there is no list of 'choices', and no choice1, choice2 and so on"
             raise unclear(table, problem, "--text-column")
-        free = [name for name in free if name not in choices and not names_id(name)]
-        label = label or by_name(free, (trained_columns.label, *_LABELS, *filter(names_label, free)))
+        free = [name for name in free if name not in choices and not is_id_name(name)]
+        label = label or by_name(free, (trained_columns.label, *_LABELS, *filter(is_label_name, free)))
         free = [name for name in free if name != label]
         parts = list(filter(None, (by_name(free, _STEMS), by_name(free, ("sent2", *QUESTIONS, "text_pair")))))
         before = list(all_by_name(free, trained_columns.text))

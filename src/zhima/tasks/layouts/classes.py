@@ -15,7 +15,7 @@ from zhima.readers.labels import (
     many_numbers,
     merge_spellings,
 )
-from zhima.readers.names import by_name, names_label
+from zhima.readers.names import by_name, is_label_name
 from zhima.readers.refusals import quoted, unclear
 from zhima.readers.slots import slot_columns
 from zhima.readers.table import Row, Table, Unlabelled
@@ -38,7 +38,7 @@ class ClassReader(Reader[str]):
         table, column = self.table, self.columns.label
         labels = [x for cell in self.cells(column) if not is_blank(x := str(cell).strip())]
         counts = Counter(map(label_key, labels))
-        meant = names_label(column or "") or not table.has_header or column == declared_label(table)
+        meant = is_label_name(column or "") or not table.has_header or column == declared_label(table)
         if joined := joined_labels(counts):
             ambiguity, other = f"{joined[0]!r} could be one label or several", "multilabel"
         elif many_numbers(labels) and not (meant and _are_class_numbers(counts)):

@@ -13,7 +13,7 @@ from zhima.readers.columns import choose_columns, declared_label, named_column
 from zhima.readers.conll import have_positions, looks_like_sentences, without_position
 from zhima.readers.intents import words_in
 from zhima.readers.labels import looks_tagged, merge_spellings
-from zhima.readers.names import TAGS, WORDS, by_name, name_key, names_id, names_text
+from zhima.readers.names import TAGS, WORDS, by_name, is_id_name, is_text_name, name_key
 from zhima.readers.offsets import CHARACTERS, JAVASCRIPT, choose_convention
 from zhima.readers.reading import WHOLE_LINE, Wanted
 from zhima.readers.refusals import quoted, unclear
@@ -23,7 +23,7 @@ from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
 from zhima.storage.manifest import Columns
 from zhima.tasks.layouts.questions import marks_answers
 from zhima.tasks.reader import Labelled, Reader
-from zhima.text.alignment import places_of
+from zhima.text.alignment import word_offsets
 from zhima.text.inputs import Input
 from zhima.text.tags import OUTSIDE, Scheme, Span, normalised_tags, scheme_of, spans_of
 
@@ -75,7 +75,7 @@ class TagReader(Reader[Tagging]):
         free = [name for name in table.names if name not in (text, label)]
         lists = [name for name in free if any(_is_words(structured(x.get(name))) for x in table.sample)]
         spans = [name for name in table.names if any(holds_spans(x.get(name)) for x in table.sample)]
-        words = by_name(lists, (learnt.text[0], *WORDS, *filter(names_text, lists)))
+        words = by_name(lists, (learnt.text[0], *WORDS, *filter(is_text_name, lists)))
         tags = [name for name in lists if name != words]
         if labelled and not spans and (columns := self._find_slots(table, text, label)):
             return columns
@@ -90,7 +90,7 @@ class TagReader(Reader[Tagging]):
             others = [name for name in tags if name != label and by_name([name], (*TAGS, "chunk_tags"))]
             if labelled and others and not table.wanted.trained:
                 table.warn(f"the tags in '{label}' are used, not {quoted(others)}. See --label-column.")
-        free = [name for name in free if name != label and not names_id(name)]
+        free = [name for name in free if name != label and not is_id_name(name)]
         raw = [name for name in free if any(isinstance(structured(x.get(name)), str) for x in table.sample)]
         named = by_name(raw, (learnt.text[0], "text", *WORDS))
         # Offsets index the user's own string, where there is one.
@@ -263,7 +263,7 @@ class TagReader(Reader[Tagging]):
             raise Unlabelled("no annotation")
         marks = [x._replace(label=self.spelling.get(x.label, x.label)) for x in map(as_mark, items)]
         spans = spans_in(marks, item.text, self.convention)
-        edges = set(places_of(item).ravel().tolist()) if item.tokens else None
+        edges = set(word_offsets(item).ravel().tolist()) if item.tokens else None
         if edges and not all(edges >= {start, end} for start, end, _ in spans):
             raise Fault("a span that cuts one of its tokens (offsets count characters, not tokens)")
         return PartialTagging(spans) if row.partial else Tagging(spans)

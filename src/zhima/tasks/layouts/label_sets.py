@@ -14,7 +14,7 @@ from zhima.readers.labels import (
     split_labels,
 )
 from zhima.readers.lines import FASTTEXT
-from zhima.readers.names import all_by_name, names_id, names_label
+from zhima.readers.names import all_by_name, is_id_name, is_label_name
 from zhima.readers.profiles import class_columns, profile
 from zhima.readers.refusals import quoted
 from zhima.readers.table import Cells, Fault, Row, Table, Unlabelled
@@ -36,7 +36,7 @@ class LabelsReader(Reader[Labels]):
     def find_columns(self, table: Table) -> Columns:
         table = without_entities(table)
         trained, label = table.wanted.trained, declared_label(table)
-        flags = [name for name in table.names if not names_id(name) and _holds_flags(table.texts(name))]
+        flags = [name for name in table.names if not is_id_name(name) and _holds_flags(table.texts(name))]
         learnt = all_by_name(table.names, trained.flags) if trained else ()
         if table.reading.label_column is None and learnt:
             flags = list(learnt)
@@ -57,7 +57,7 @@ class LabelsReader(Reader[Labels]):
                 return True
             labels = {x for cell in set(map(str, cells)) if not is_blank(x := label_key(cell))}
             return self._none_applies_to_some(labels) or (not table.tool and are_clearly_joined(labels))
-        if any(map(names_label, table.names)):
+        if any(map(is_label_name, table.names)):
             return False
         rest = set(table.names) - {*columns.flags, *columns.text, columns.pair}
         if others := [

@@ -8,7 +8,7 @@ from zhima.errors import DataError
 from zhima.readers.cells import decimal_mark, is_number, number
 from zhima.readers.columns import choose_columns, declared_label
 from zhima.readers.labels import has_fractions, is_blank, joined_labels, many_numbers
-from zhima.readers.names import name_key, names_id
+from zhima.readers.names import is_id_name, name_key
 from zhima.readers.profiles import class_columns, profile
 from zhima.readers.refusals import quoted, unclear
 from zhima.readers.table import Fault, JsonNumber, Row, Table, Unlabelled
@@ -26,7 +26,7 @@ class NumberReader(Reader[float]):
     counted = "number", "", "text"
 
     def find_columns(self, table: Table) -> Columns:
-        values = {name: table.texts(name) for name in table.answers or table.names if not names_id(name)}
+        values = {name: table.texts(name) for name in table.answers or table.names if not is_id_name(name)}
         found = [
             name for name, texts in values.items() if sum(map(is_number, texts)) >= max(len(texts) / 2, 1)
         ]

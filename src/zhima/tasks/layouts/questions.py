@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from zhima.readers.cells import structured
 from zhima.readers.columns import declared_label, named_column, text_columns
 from zhima.readers.labels import label_key
-from zhima.readers.names import by_name, count_words, name_key, names_id, names_text
+from zhima.readers.names import by_name, count_words, is_id_name, is_text_name, name_key
 from zhima.readers.refusals import unclear
 from zhima.readers.spans import as_mark, holds_spans, span_items
 from zhima.readers.table import Fault, Row, Table, Unlabelled
@@ -58,7 +58,7 @@ class QuestionReader(Reader[Answers]):
         # Contexts are longer than questions, and questions than answers.
         wanted = (not context) + (not text)
         words = (
-            {x: sum(map(count_words, table.texts(x))) for x in free() if not names_id(x)} if wanted else {}
+            {x: sum(map(count_words, table.texts(x))) for x in free() if not is_id_name(x)} if wanted else {}
         )
         rest = sorted(filter(words.get, words), key=words.__getitem__, reverse=True)
         if wanted and len(rest) - wanted not in (not answer, labelled and not answer):
@@ -136,7 +136,7 @@ def marks_answers(table: Table, column: str) -> bool:
     question = by_name(table.names, QUESTIONS) or ""
     marked = [cells for cells in table.sample if holds_spans(cells.get(column))]
     others = [name for name in table.names if name not in (question, column)]
-    if not (marked and question and (by_name(others, CONTEXTS) or any(map(names_text, others)))):
+    if not (marked and question and (by_name(others, CONTEXTS) or any(map(is_text_name, others)))):
         return False
     with suppress(Fault):
         marks = [(as_mark(x), cells) for cells in marked for x in span_items(cells[column]) or ()]

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from zhima.readers.columns import declared_label, text_columns
 from zhima.readers.lines import ALIGNED
-from zhima.readers.names import all_by_name, by_name, name_key, names_id, names_label
+from zhima.readers.names import all_by_name, by_name, is_id_name, is_label_name, name_key
 from zhima.readers.profiles import are_codes, profile
 from zhima.readers.reading import WHOLE_LINE
 from zhima.readers.refusals import unclear
@@ -87,12 +87,12 @@ class PairReader(Reader[str]):
             return False
         varied = target.distinct > 0.6 * target.filled  # short sentences do repeat
         # In a handful of rows every class may come only once.
-        if not (target.prose or (varied and (target.filled >= 20 or not names_label(sides[1])))):
+        if not (target.prose or (varied and (target.filled >= 20 or not is_label_name(sides[1])))):
             return False
         named = set(_named_sides(table.names)) == set(sides)
         if named and not (by_name(sides, _SOURCES[5:]) and not by_name(sides, _TARGETS[3:6])):
             return True
-        others = [x for x in table.names if x not in sides and table.texts(x) and not names_id(x)]
+        others = [x for x in table.names if x not in sides and table.texts(x) and not is_id_name(x)]
         if others or not (varied and target.prose):
             return False
         from zhima.text.languages import other_languages
@@ -109,7 +109,7 @@ class PairReader(Reader[str]):
 def _holds_ids(table: Table, name: str) -> bool:
     """True if a column holds IDs, by its name or, for the first of several unnamed ones, by its cells."""
     if table.has_header or name != "1" or len(table.names) == 1:
-        return names_id(name)
+        return is_id_name(name)
     texts = table.texts(name)
     # In a file with labels, a word beside a phrase may be an entry of a dictionary.
     spare = not table.wanted.labels or len(table.names) > 2

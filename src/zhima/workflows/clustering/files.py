@@ -8,7 +8,7 @@ from typing import Any, cast
 from zhima.console import note
 from zhima.errors import DataError, SettingsError
 from zhima.readers.cluster_sheets import GROUP, GROUP_TITLES, GROUPS_SHEET, LABEL, ROWS_SHEET
-from zhima.readers.predictions import users_cells
+from zhima.readers.predictions import input_cells
 from zhima.readers.reading import Reading
 from zhima.storage.permissions import Audience
 from zhima.storage.tables import as_rows, replacing, write_table
@@ -60,7 +60,7 @@ def read_rows(
 
 def _own_cells(entry: Entry, item: Input) -> dict[str, Any]:
     """Return a row's columns. Its text gets a title where it has none, so that the file can be read back."""
-    cells = users_cells(entry.cells, [GROUP], [entry.group_column] if entry.group_column else [])
+    cells = input_cells(entry.cells, [GROUP], [entry.group_column] if entry.group_column else [])
     if not (entry.origin and entry.columns) or entry.origin.cells is not None or "text" in cells:
         return cells
     columns = entry.columns

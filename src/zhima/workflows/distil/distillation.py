@@ -16,13 +16,13 @@ from zhima.console import note, warn
 from zhima.errors import DataError
 from zhima.exporting import trial
 from zhima.inference.torch_backend import TorchBackend
-from zhima.tasks.task import Target
+from zhima.tasks.task import TrainingExample
 from zhima.text.inputs import Input
 from zhima.text.learned import Keys
-from zhima.trainer.embeddings import fine_tunable
+from zhima.trainer.embeddings import trainable_parameters
 from zhima.trainer.loop import Trainer
 from zhima.trainer.run import Batches
-from zhima.trainer.sampling import while_time_lasts
+from zhima.trainer.sampling import map_within_time
 from zhima.trainer.schedule import Schedule
 from zhima.trainer.settings import Launch, Scores
 from zhima.trainer.signals import Stop
@@ -89,7 +89,7 @@ class Distillation(LabelledJob):
         self.objective = DistillationObjective(student.head_task(), network, targets, settings)
         reads = student.head_task().read(self.evaluation.inputs)
         examples = (piece.windows for x in (reads, targets) for own in x for piece in own.pieces)
-        with fine_tunable(network, self.objective.head, examples, subset=True):
+        with trainable_parameters(network, self.objective.head, examples, subset=True):
             yield self.objective, Schedule(settings, len(targets))
 
     def start(self, trainer: Trainer, stop: Stop) -> None:
@@ -132,14 +132,14 @@ class Distillation(LabelledJob):
             )
         return self.learned_keys(self.trained)
 
-    def _teach(self, rows: list[Input], share: float | None, stop: Stop) -> tuple[int, list[Target]]:
+    def _teach(self, rows: list[Input], share: float | None, stop: Stop) -> tuple[int, list[TrainingExample]]:
         """Have the teacher score the rows while time lasts. Returns how many it scored, and their targets."""
         teacher, settings = self.teacher, self.settings
         teacher_task, student_task = teacher.head_task(), self.student.head_task()
         # A student cut from its teacher keeps the head, so it can learn the very vectors that the head reads.
         states = bool(not teacher_task.by_token and settings.state_weight and not settings.student)
         states &= len(rows) * teacher.network.backbone.width < _MOST_STATE_NUMBERS
-        done, parts = while_time_lasts(
+        done, parts = map_within_time(
             "The teacher reads",
             list(map(teacher.count_tokens, rows)),
             lambda part: teach(teacher, teacher_task.read(rows[part]), student_task.read(rows[part]), states),

@@ -10,7 +10,7 @@ from zhima.exporting import trial
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.kernels import inference
 from zhima.tasks.results import shown
-from zhima.trainer.sampling import while_time_lasts
+from zhima.trainer.sampling import map_within_time
 from zhima.trainer.settings import Scores
 from zhima.trainer.signals import Stop
 from zhima.workflows.train.job import LabelledJob
@@ -44,7 +44,7 @@ class StudentEvaluation:
             warn(f"{file.name} has none of the teacher's labels, so the score is agreement with the teacher.")
         sizes, share = list(map(teacher.count_tokens, inputs)), None if count else _TIME_FOR_HELD
         done, parts = job.group.on_rank_zero(
-            lambda: while_time_lasts(
+            lambda: map_within_time(
                 "Scoring", sizes, lambda part: task.predict(inputs[part]), job.clock, share, stop
             )
         )

@@ -15,7 +15,7 @@ from zhima.nn.heads import Network
 from zhima.nn.kernels import inference
 from zhima.nn.layout import Layout
 from zhima.objectives.head import HeadObjective
-from zhima.tasks.task import HeadTask, Piece, Read, Target, split_by_group
+from zhima.tasks.task import EncodedInput, HeadInput, HeadTask, TrainingExample, split_by_group
 from zhima.workflows.distil.settings import CompressSettings
 
 _VECTORS_FITTED, _RIDGE = 4096, 1e-2
@@ -24,10 +24,10 @@ _VECTORS_FITTED, _RIDGE = 4096, 1e-2
 @torch.inference_mode()
 def teach(
     teacher: TorchBackend,
-    teacher_reads: Sequence[Read[object]],
-    student_reads: Sequence[Read[object]],
+    teacher_reads: Sequence[EncodedInput[object]],
+    student_reads: Sequence[EncodedInput[object]],
     states: bool,
-) -> list[Target]:
+) -> list[TrainingExample]:
     """Make the student's targets.
 
     Each is the teacher's logits for a vector, followed by the vector itself if `states`.
@@ -47,17 +47,17 @@ def teach(
             _check_same_windows(pieces, [piece for group in groups for piece in group])
         # Where two vocabularies find different words in a text, the teacher's tags fit none of the student's.
         return [
-            Target([piece], target, 1 if pointer else piece.vectors)
+            TrainingExample([piece], target, 1 if pointer else piece.vectors)
             for group, rows in zip(
                 groups, split_by_group(found.cpu().numpy(), [x.pieces for x in teacher_reads]), strict=True
             )
             if len(rows) == sum(piece.vectors for piece in group)
             for piece, target in zip(group, split_by_group(rows, [[piece] for piece in group]), strict=True)
         ]
-    return list(map(Target, groups, split_by_group(found.cpu().numpy(), groups)))
+    return list(map(TrainingExample, groups, split_by_group(found.cpu().numpy(), groups)))
 
 
-def _check_same_windows(teacher_pieces: Sequence[Piece], student_pieces: Sequence[Piece]) -> None:
+def _check_same_windows(teacher_pieces: Sequence[HeadInput], student_pieces: Sequence[HeadInput]) -> None:
     a, b = (
         [(x.windows[0].ids.tobytes(), np.asarray(x.rows).tobytes()) for x in side]
         for side in (teacher_pieces, student_pieces)
@@ -73,7 +73,7 @@ class DistillationObjective(HeadObjective):
         self,
         task: HeadTask[Any, Any, Any],
         network: Network,
-        targets: Sequence[Target],
+        targets: Sequence[TrainingExample],
         settings: CompressSettings,
     ) -> None:
         assert network.classifier
@@ -101,7 +101,7 @@ class DistillationObjective(HeadObjective):
         return losses
 
     def _divergence(
-        self, student_logits: Tensor, teacher_logits: Tensor, targets: Sequence[Target]
+        self, student_logits: Tensor, teacher_logits: Tensor, targets: Sequence[TrainingExample]
     ) -> Tensor:
         """Return T² KL(teacher ‖ student) at temperature T, over whatever the task's softmax runs over."""
         if self.task.loss == "squared_error":
@@ -137,7 +137,7 @@ class DistillationObjective(HeadObjective):
             ):
                 parameter.copy_(fitted)
 
-    def _values(self, targets: Sequence[Target]) -> Tensor:
+    def _values(self, targets: Sequence[TrainingExample]) -> Tensor:
         return torch.from_numpy(np.concatenate([target.values for target in targets])).to(
             self.backbone.device
         )

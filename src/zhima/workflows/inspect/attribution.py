@@ -4,7 +4,7 @@ from typing import Any
 
 from zhima.inference.backend import Backend
 from zhima.tasks.claims import Gap
-from zhima.text.alignment import places_of
+from zhima.text.alignment import word_offsets
 from zhima.text.inputs import Input
 
 _MOST_CLAIMS = 12
@@ -14,7 +14,7 @@ def attribution(model: Backend, item: Input) -> dict[str, Any]:
     """Leave out each word in turn, and return its effect on each claim of the prediction."""
     task = model.head_task(model.head_task().explained_with)
     sides = [text for text in (item.text, item.pair) if text is not None]
-    words = [(side, a, b) for side, text in enumerate(sides) for a, b in places_of(Input(text)).tolist()]
+    words = [(side, a, b) for side, text in enumerate(sides) for a, b in word_offsets(Input(text)).tolist()]
     gaps = [_gap(sides[side], side, a, b) for side, a, b in words]
     whole, *cut = task.predict([item, *(gap.cut(item) for gap in gaps)])
     claims = task.claims(whole)

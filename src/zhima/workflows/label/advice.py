@@ -26,7 +26,7 @@ class Doubt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Advice:
+class LearnerState:
     """A snapshot of the learner's progress and predictions.
 
     Texts are named by their numbers in the session.

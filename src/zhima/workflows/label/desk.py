@@ -11,9 +11,9 @@ from zhima.console import only_new_warnings, warn, without_progress
 from zhima.errors import DataError, ZhimaError
 from zhima.readers.labels import label_key
 from zhima.tasks.layouts.entities import Tagging
-from zhima.text.alignment import places_of
+from zhima.text.alignment import word_offsets
 from zhima.text.tags import Span
-from zhima.workflows.label.advice import Advice, Doubt
+from zhima.workflows.label.advice import Doubt, LearnerState
 from zhima.workflows.label.session import Session
 from zhima.workflows.labelling.label_file import LabelledText, label_from_json, label_to_json, names_of
 from zhima.workflows.labelling.sampling import AT_RANDOM
@@ -32,7 +32,7 @@ class Desk:
 
     def __init__(self, session: Session, command: Callable[[list[str]], str]) -> None:
         self.session, self.command, self.task = session, command, session.data.task
-        self.advice = Advice()
+        self.advice = LearnerState()
         self._picked_by: dict[int, str] = {}  # how each text that has been shown was picked
         self._wants_groups = threading.Event()
 
@@ -65,7 +65,7 @@ class Desk:
                 self.session.changed.set()
                 thread.join(_SECONDS_TO_STOP)
 
-    def _publish(self, advice: Advice) -> None:
+    def _publish(self, advice: LearnerState) -> None:
         self.advice = advice
 
     def state(self) -> Json:
@@ -126,7 +126,7 @@ class Desk:
                 guess = [name for name in result.labels if name in known]
             elif result.label in known:
                 guess = result.label
-        words = places_of(row.item).tolist() if self.task == "tag" else None
+        words = word_offsets(row.item).tolist() if self.task == "tag" else None
         return _text_to_json(number, row) | {"guess": guess, "scores": scores, "words": words}
 
     def answer(self, number: int, label: Any, was: Any) -> None:

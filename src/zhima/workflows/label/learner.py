@@ -17,7 +17,7 @@ from zhima.tasks.reader import Labelled
 from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
 from zhima.workflows.in_memory import Fitted, fit
-from zhima.workflows.label.advice import Advice, Doubt, Estimate
+from zhima.workflows.label.advice import Doubt, Estimate, LearnerState
 from zhima.workflows.label.session import Session
 from zhima.workflows.labelling.label_file import LabelledText
 from zhima.workflows.labelling.sampling import random_rows
@@ -42,20 +42,20 @@ _EARLIER_POINTS, _FEWEST_SCORED = 6, 10
 class Learner:
     """Encodes the session's texts, refits a head as labels arrive, and picks what to label next.
 
-    It runs in a thread of its own, and gives each new `Advice` to `publish`.
+    It runs in a thread of its own, and gives each new `LearnerState` to `publish`.
     """
 
     def __init__(
         self,
         session: Session,
-        publish: Callable[[Advice], None],
+        publish: Callable[[LearnerState], None],
         model: str | None,
         device: str | None,
         threads: int | None,
         seed: int,
     ) -> None:
         self.session, self.publish, self.seed = session, publish, seed
-        self.advice, self.device = Advice(), choose_device(device, threads)
+        self.advice, self.device = LearnerState(), choose_device(device, threads)
         if not threads:  # torch's threads wait for each other, so they stall if the browser takes a core
             torch.set_num_threads(max(min(torch.get_num_threads(), joblib.cpu_count() - 1), 1))
         self.budget = Budget.of(self.device, Clock(time.monotonic(), None), Stop())

@@ -2,7 +2,7 @@
 
 from zhima.console import note, warn
 from zhima.readers.sheet_columns import is_list_of_suspects
-from zhima.readers.table import Places
+from zhima.readers.table import RowTally
 from zhima.workflows.labelling.matching import find_sources
 from zhima.workflows.labelling.rows import FileRow, label_names
 
@@ -20,7 +20,7 @@ def apply_corrections(sheet: list[FileRow], rows: list[FileRow]) -> None:
             warn(f"{name} has no text of the other files, so each of its rows is used as it stands.")
         rows += sheet
         return
-    relabelled, cleared, unmatched = 0, 0, Places("row")
+    relabelled, cleared, unmatched = 0, 0, RowTally("row")
     for row in sorted(sheet, key=lambda row: row.origin.number):
         source = sources.get(row)
         if not _is_changed(row, source):

@@ -39,7 +39,7 @@ def read_descriptions(source: Any) -> Descriptions:
         raise DataError(f"--labels has an empty name, or one that comes twice: {listed(map(repr, twice))}.")
     if len(pairs) < 2:
         raise DataError("--labels needs two or more names, one on each line.")
-    note(f"--labels names {len(pairs):,}: {listed(repr(name.strip()) for name, _ in pairs)}.")
+    note(f"--labels has {len(pairs):,} names: {listed(repr(name.strip()) for name, _ in pairs)}.")
     return {name.strip(): text.strip() for name, text in pairs}
 
 

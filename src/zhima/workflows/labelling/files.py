@@ -19,7 +19,7 @@ from zhima.tasks.examples import read_entries, read_labelled
 from zhima.tasks.reader import Labelled, Origin
 from zhima.tasks.registry import TASKS
 from zhima.text.inputs import Input
-from zhima.text.learned import keys_of
+from zhima.text.learned import input_hashes
 from zhima.workflows.labelling.descriptions import Descriptions, with_described_labels
 from zhima.workflows.labelling.entity_files import read_tagged_parts, warn_if_unchecked
 from zhima.workflows.labelling.groups import named_groups
@@ -155,8 +155,8 @@ def report_unlabelled(data: Labelled[Any]) -> None:
 
 def distinct(inputs: Sequence[Input], known: Sequence[Input] = ()) -> list[Input]:
     """Return one copy of each input, leaving out those that are `known`."""
-    by_key = dict(zip(keys_of(inputs[::-1]).tolist(), inputs[::-1], strict=True))
-    for key in keys_of(known).tolist():
+    by_key = dict(zip(input_hashes(inputs[::-1]).tolist(), inputs[::-1], strict=True))
+    for key in input_hashes(known).tolist():
         by_key.pop(key, None)
     return list(by_key.values())[::-1]
 

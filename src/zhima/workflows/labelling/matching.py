@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from zhima.storage.tables import without_guards
+from zhima.storage.tables import unescape_formulas
 from zhima.text.inputs import Input
 from zhima.workflows.labelling.rows import FileRow
 
@@ -16,7 +16,7 @@ TextKey = tuple[str, ...]
 def text_key(item: Input) -> TextKey:
     """Return a key that ignores differences in spaces, Unicode form, and a CSV file's guarding quotes."""
     texts = item.text, item.pair or "", *(item.choices or ())
-    return tuple(" ".join(unicodedata.normalize("NFC", without_guards(text)).split()) for text in texts)
+    return tuple(" ".join(unicodedata.normalize("NFC", unescape_formulas(text)).split()) for text in texts)
 
 
 def _prefix_key(item: Input) -> TextKey:

@@ -13,7 +13,7 @@ from zhima.errors import DataError
 from zhima.readers.columns import find_column
 from zhima.readers.labels import is_blank, label_key
 from zhima.readers.lines import FASTTEXT
-from zhima.readers.names import by_name, name_key, names_id, names_label
+from zhima.readers.names import by_name, is_id_name, is_label_name, name_key
 from zhima.readers.profiles import class_columns
 from zhima.readers.reading import Reading, Wanted
 from zhima.readers.rows import open_table
@@ -61,8 +61,8 @@ class Survey:
                     is_list_of_suspects(added),
                 )
             values = {x: own for x, own in values.items() if x != added.get("file")}
-            values = {x: own for x, own in values.items() if x in table.answers or not names_id(x)}
-            named = list(table.answers if table.tool else filter(names_label, values))
+            values = {x: own for x, own in values.items() if x in table.answers or not is_id_name(x)}
+            named = list(table.answers if table.tool else filter(is_label_name, values))
             if table.format == FASTTEXT:
                 named = ["1"]
             return cls(

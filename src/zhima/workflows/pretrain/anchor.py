@@ -10,7 +10,7 @@ from torch import Tensor
 
 from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.nn.backbone import Backbone
-from zhima.nn.heads import summarise
+from zhima.nn.heads import pooled_states
 from zhima.nn.kernels import prepack
 from zhima.nn.layout import Batch
 from zhima.objectives.example import Example
@@ -43,6 +43,6 @@ class Anchor:
         # What a batch caches in inference mode cannot take part in a gradient, so there are two.
         frozen_batch, batch = (Batch.of(texts, device=self.backbone.device) for _ in range(2))
         with torch.inference_mode(), torch.autocast(batch.ids.device.type, enabled=False):
-            before = summarise(self.original, frozen_batch, self.pooling)
-        now = summarise(self.backbone, batch, self.pooling)
+            before = pooled_states(self.original, frozen_batch, self.pooling)
+        now = pooled_states(self.backbone, batch, self.pooling)
         return (1 - F.cosine_similarity(now.float(), before.clone())).sum()

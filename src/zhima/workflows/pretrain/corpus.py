@@ -20,7 +20,7 @@ from zhima.trainer.run_folder import last_state, stored_settings
 from zhima.trainer.schedule import Clock
 from zhima.trainer.settings import Launch
 from zhima.workflows.pretrain import defaults
-from zhima.workflows.pretrain.plan import Plan
+from zhima.workflows.pretrain.plan import PretrainingPlan
 from zhima.workflows.pretrain.vocabulary import bytes_to_learn_from, find_tokenizer
 
 _RULES = 2
@@ -30,7 +30,7 @@ _TIMED_BYTES = 200_000
 _TIME_TO_TOKENISE, _MOST_TIME_TO_TOKENISE = 0.2, 0.4  # of what is left
 
 
-def preparation_for(plan: Plan, tokenizer: Tokenizer) -> Preparation:
+def preparation_for(plan: PretrainingPlan, tokenizer: Tokenizer) -> Preparation:
     settings, recipe, encoder = plan.settings, plan.recipe, encoder_for(tokenizer)
     if isinstance(recipe.objective, MaskedLm) and encoder.mask is None:
         raise SettingsError(
@@ -50,7 +50,9 @@ def preparation_for(plan: Plan, tokenizer: Tokenizer) -> Preparation:
     )
 
 
-def prepare(plan: Plan, group: Group, clock: Clock, launch: Launch) -> tuple[Plan, Preparation]:
+def prepare(
+    plan: PretrainingPlan, group: Group, clock: Clock, launch: Launch
+) -> tuple[PretrainingPlan, Preparation]:
     """Choose the tokenizer, and how much of the corpus to use.
 
     Rank zero decides, and a resumed run keeps both.

@@ -14,16 +14,16 @@ from zhima.errors import DataError
 from zhima.objectives.builders import Sentences
 from zhima.objectives.example import CorpusView, Example
 from zhima.objectives.feed import Feed
-from zhima.text.encoders import Encoder
+from zhima.text.encoders import CorpusEncoder
 from zhima.text.windows import check_unknown
-from zhima.workflows.pretrain.plan import Plan
+from zhima.workflows.pretrain.plan import PretrainingPlan
 
 _PAIRS_TRIED, _RAREST_LABEL = 400, 0.2
 _FEWEST_TARGETS, _MOST_UNKNOWN = 100, 0.4
 _DEV_BYTES = 2_000_000  # of a larger dev file, unless more tokens are to be scored
 
 
-def feed_for(plan: Plan, corpus: Corpus, encoder: Encoder) -> Feed:
+def feed_for(plan: PretrainingPlan, corpus: Corpus, encoder: CorpusEncoder) -> Feed:
     """Build the feed of training examples. Warns of whatever in the recipe the corpus cannot give."""
     settings, recipe, info = plan.settings, plan.recipe, corpus.info
     source = CorpusView(corpus, encoder, settings.length, settings.batch_size)
@@ -57,7 +57,7 @@ def makes_fair_pairs(feed: Feed) -> bool:
 
 
 def held_out(
-    plan: Plan, feed: Feed, preparation: Preparation, dev: Documents | None, tokens: int
+    plan: PretrainingPlan, feed: Feed, preparation: Preparation, dev: Documents | None, tokens: int
 ) -> tuple[list[Example], str]:
     """Return the examples to score (the same under any seed), and a digest of all that the run reads."""
     if dev:

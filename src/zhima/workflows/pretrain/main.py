@@ -12,7 +12,7 @@ from zhima.trainer.settings import Config, Launch, data_settings, data_source
 
 if TYPE_CHECKING:
     from zhima.corpus.documents import Documents
-    from zhima.workflows.pretrain.plan import Plan
+    from zhima.workflows.pretrain.plan import PretrainingPlan
 
 
 @rank_zero_only()
@@ -41,7 +41,7 @@ def run_pretraining(
     return job.group.on_rank_zero(lambda: summary_of(out))
 
 
-def dev_documents(dev: Any, plan: Plan, config: object) -> Documents | None:
+def dev_documents(dev: Any, plan: PretrainingPlan, config: object) -> Documents | None:
     from zhima.corpus.documents import Documents
 
     if (dev := data_source("dev", dev, plan.settings, config)) is None:
@@ -52,7 +52,7 @@ def dev_documents(dev: Any, plan: Plan, config: object) -> Documents | None:
         return Documents(dev, plan.settings.model_copy(update={"text_column": (), "header": None}))
 
 
-def plan_for(corpus: Any, config: Config, given: Mapping[str, Any]) -> Plan:
+def plan_for(corpus: Any, config: Config, given: Mapping[str, Any]) -> PretrainingPlan:
     """Check the settings and the corpus, and make the plan.
 
     The quickest checks come first: settings, then files, then the model.

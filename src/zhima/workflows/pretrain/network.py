@@ -13,19 +13,19 @@ from zhima.nn.config import StackConfig
 from zhima.nn.elmo import Elmo
 from zhima.nn.gpt import Gpt
 from zhima.nn.heads import Network, TokenPredictor
-from zhima.nn.local_start import start_local
+from zhima.nn.local_start import init_local_attention
 from zhima.nn.xlnet import Xlnet
 from zhima.objectives.builders import NextSentence
 from zhima.objectives.feed import Feed
 from zhima.storage.manifest import Manifest
-from zhima.workflows.pretrain.plan import Plan
+from zhima.workflows.pretrain.plan import PretrainingPlan
 from zhima.workflows.pretrain.settings import PretrainSettings
 
 _IN_WORDS = {"predictor": "token", "pair": "sentence-pair", "boundary": "span boundary", "softmax": "softmax"}
 
 
 @torch.no_grad()
-def assemble(plan: Plan, feed: Feed) -> Checkpoint:
+def assemble(plan: PretrainingPlan, feed: Feed) -> Checkpoint:
     """Build the network to pretrain, keeping any of the recipe's heads that the base model has."""
     torch.default_generator.manual_seed(plan.settings.seed)
     checkpoint, encoder = plan.base or _new_checkpoint(plan, feed), feed.source.encoder
@@ -78,7 +78,7 @@ def _swap_pair_labels(network: Network, feed: Feed) -> None:
             parameter.copy_(parameter.flip(0))
 
 
-def _new_checkpoint(plan: Plan, feed: Feed) -> Checkpoint:
+def _new_checkpoint(plan: PretrainingPlan, feed: Feed) -> Checkpoint:
     config = plan.new_config(feed.source.encoder.size)
     family = family_for(config)
     rates = dict.fromkeys(("dropout", "attention_dropout"), plan.settings.dropout)
@@ -86,7 +86,7 @@ def _new_checkpoint(plan: Plan, feed: Feed) -> Checkpoint:
     backbone = family.backbone(config.model_copy(update=rates) if own_rate else config)
     backbone.config = config  # which is saved, so fine-tuning has the usual dropout
     if plan.settings.start == "local" and isinstance(backbone, Bert | Albert | Gpt | Xlnet):
-        start_local(backbone)
+        init_local_attention(backbone)
     name = f"a new {plan.settings.size} {type(backbone).__name__}"
     return Checkpoint(name, Network(backbone), feed.source.encoder.tokenizer, Manifest(), family)
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zhima.inference.batching import by_budget
+from zhima.inference.batching import batch_by_tokens
 from zhima.inference.memory import within_memory
 from zhima.nn.heads import Network
 from zhima.objectives.example import Example
@@ -57,7 +57,7 @@ class RecipeObjective:
         self.network.eval()
 
         def total(budget: int) -> float:
-            runs = by_budget([len(x.text) for x in examples], budget)
+            runs = batch_by_tokens([len(x.text) for x in examples], budget)
             return sum(nats(self.network, [examples[i] for i in run]) for run in runs)
 
         labels = np.concatenate([example.labels for example in examples])

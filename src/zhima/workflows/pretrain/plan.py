@@ -17,14 +17,14 @@ from zhima.objectives.builders import Builder, Lanes
 from zhima.objectives.maskers import Masker
 from zhima.objectives.objective import Objective
 from zhima.recipes import RECIPES, Recipe
-from zhima.trainer.settings import overlaid
+from zhima.trainer.settings import merge_settings
 from zhima.workflows.pretrain import defaults
 from zhima.workflows.pretrain.settings import PretrainSettings
 from zhima.workflows.pretrain.sizes import ARCHITECTURES, shape
 
 
 @dataclass(frozen=True)
-class Plan:
+class PretrainingPlan:
     """Everything that a pretraining run is made from."""
 
     settings: PretrainSettings
@@ -47,7 +47,9 @@ class Plan:
         return validated(ARCHITECTURES[settings.architecture][1], fields | settings.backbone, "backbone")
 
 
-def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | None = None) -> Plan:
+def make_plan(
+    documents: Documents, asked: Mapping[str, Any], recipe: Recipe | None = None
+) -> PretrainingPlan:
     own = validated(PretrainSettings, asked)
     recipe = recipe or RECIPES.get(own.recipe.lower())
     if recipe is None:
@@ -56,7 +58,7 @@ def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | N
         raise SettingsError("The tokenizer decides backbone.vocab_size. Set vocab_size to choose its size.")
     base = open_checkpoint(own.model, own.backbone) if own.model else None
     fields = _defaults(own, recipe, base, documents.size)
-    settings = validated(PretrainSettings, overlaid(fields, {**asked, "recipe": recipe.name}))
+    settings = validated(PretrainSettings, merge_settings(fields, {**asked, "recipe": recipe.name}))
 
     has_masker = recipe.masker or "kind" in settings.masker
     if settings.masker and not has_masker:
@@ -69,7 +71,7 @@ def make_plan(documents: Documents, asked: Mapping[str, Any], recipe: Recipe | N
     )
     parts = {"examples": recipe.examples, "masker": recipe.masker, "objective": recipe.objective}
     settings = settings.model_copy(update={name: part.settings() for name, part in parts.items() if part})
-    plan = Plan(settings, recipe, documents, read_terms(own.terms) if own.terms else [], base, own)
+    plan = PretrainingPlan(settings, recipe, documents, read_terms(own.terms) if own.terms else [], base, own)
     _check_parts(recipe)
     _check_backbone(plan)
     return plan
@@ -81,13 +83,13 @@ def _defaults(
     paper = dict(recipe.paper) if own.preset == "paper" else {}
     if base:
         paper.pop("vocab_size", None)
-        fields = overlaid(defaults.continuing(base), paper)
+        fields = merge_settings(defaults.continuing(base), paper)
     else:
         size = own.size or ("base" if paper else "tiny")
         architecture = own.architecture or recipe.architecture
         fields = {"size": size, "architecture": architecture, "tokenizer": recipe.tokenizer}
         fields |= {"backbone": dict(recipe.backbone), "start": "normal"}
-        fields = overlaid(fields, paper or defaults.from_scratch(architecture, size, corpus_bytes))
+        fields = merge_settings(fields, paper or defaults.from_scratch(architecture, size, corpus_bytes))
     if own.backbone.keys() & {"dropout", "attention_dropout"}:
         fields.pop("dropout", None)
     for table in ("masker", "objective"):  # those defaults are for the paper's own parts
@@ -106,7 +108,7 @@ def _check_parts(recipe: Recipe) -> None:
         raise SettingsError(f"{objective} has no loss for the pairs of {type(recipe.examples).__name__}.")
 
 
-def _check_backbone(plan: Plan) -> None:
+def _check_backbone(plan: PretrainingPlan) -> None:
     settings, objective = plan.settings, plan.recipe.objective
     if plan.base:
         kind: type[Backbone] = type(plan.base.network.backbone)

@@ -25,7 +25,7 @@ from zhima.workflows.pretrain.corpus import open_corpus, prepare
 from zhima.workflows.pretrain.feeds import feed_for, held_out
 from zhima.workflows.pretrain.network import assemble, detach_pretraining_heads
 from zhima.workflows.pretrain.objective import RecipeObjective
-from zhima.workflows.pretrain.plan import Plan
+from zhima.workflows.pretrain.plan import PretrainingPlan
 from zhima.workflows.pretrain.settings import PretrainSettings
 
 
@@ -34,7 +34,7 @@ class Pretraining(Job):
 
     settings: PretrainSettings
 
-    def __init__(self, launch: Launch, plan: Plan, dev: Documents | None, untrained: bool) -> None:
+    def __init__(self, launch: Launch, plan: PretrainingPlan, dev: Documents | None, untrained: bool) -> None:
         super().__init__(launch, plan.settings.minutes)
         self.plan, self.dev, self.untrained, self.data_name = plan, dev, untrained, plan.documents.name
         self.settings = plan.settings  # until `prepare` fills in the rest
@@ -95,7 +95,7 @@ class Pretraining(Job):
         return record.learned if record else NOTHING
 
 
-def _summarise(plan: Plan, checkpoint: Checkpoint, trainer: Trainer, feed: Feed) -> None:
+def _summarise(plan: PretrainingPlan, checkpoint: Checkpoint, trainer: Trainer, feed: Feed) -> None:
     settings, state = trainer.settings, trainer.state
     if state.step:
         note(f"Keeping step {state.best_step:,} of {state.step:,}: {settings.describe(state.best)}.")

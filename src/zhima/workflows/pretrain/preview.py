@@ -12,18 +12,18 @@ from zhima.corpus.corpus import Corpus
 from zhima.errors import DataError, SettingsError
 from zhima.objectives.example import CorpusView, Example
 from zhima.objectives.masked import MaskedLm
-from zhima.text.encoders import Encoder
+from zhima.text.encoders import CorpusEncoder
 from zhima.text.marks import SPECIAL, Level
 from zhima.workflows.pretrain.corpus import preparation_for
 from zhima.workflows.pretrain.feeds import feed_for
-from zhima.workflows.pretrain.plan import Plan
+from zhima.workflows.pretrain.plan import PretrainingPlan
 from zhima.workflows.pretrain.vocabulary import find_tokenizer
 
 _BYTES = 2_000_000
 _MEASURED = 500
 
 
-def preview(plan: Plan, count: int, stage: str | None) -> dict[str, Any]:
+def preview(plan: PretrainingPlan, count: int, stage: str | None) -> dict[str, Any]:
     names = [name for name, _ in plan.recipe.masker.by_stage()] if plan.recipe.masker else [""]
     if stage is not None and stage not in names:
         has = f"the stages {listed(names)}" if names[-1] else "no stages"
@@ -44,7 +44,7 @@ def preview(plan: Plan, count: int, stage: str | None) -> dict[str, Any]:
     }
 
 
-def sample_for(plan: Plan) -> tuple[Corpus, Encoder]:
+def sample_for(plan: PretrainingPlan) -> tuple[Corpus, CorpusEncoder]:
     """Prepare enough of the corpus to look at."""
     preparation = preparation_for(plan, find_tokenizer(plan))
     share = min(_BYTES / plan.documents.size, preparation.share)

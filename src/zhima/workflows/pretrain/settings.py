@@ -8,7 +8,16 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from zhima.corpus.documents import CorpusReading
 from zhima.errors import SettingsError
 from zhima.nn import Architecture
-from zhima.trainer.settings import BUDGETS, Config, RunSettings, Scores, Share, Size, overlaid, read_config
+from zhima.trainer.settings import (
+    BUDGETS,
+    Config,
+    RunSettings,
+    Scores,
+    Share,
+    Size,
+    merge_settings,
+    read_config,
+)
 
 _FROM_SCRATCH = "size", "architecture", "tokenizer", "vocab_size", "start", "dropout"
 
@@ -64,4 +73,4 @@ def asked_for(config: Config, given: Mapping[str, Any]) -> dict[str, Any]:
     if "minutes" in fields and any(given.get(key) not in (None, fields.get(key)) for key in BUDGETS):
         # The sample was chosen to fit the config's time, which no longer applies.
         fields = {key: x for key, x in fields.items() if not key.startswith("sample")}
-    return overlaid(fields, given)
+    return merge_settings(fields, given)

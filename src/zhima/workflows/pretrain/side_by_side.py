@@ -21,13 +21,13 @@ from zhima.text.marks import IN_ENTITY, IN_PHRASE, SPECIAL, Level
 from zhima.text.readable import readable
 from zhima.text.subwords import SubwordTokenizer
 from zhima.workflows.pretrain.feeds import makes_fair_pairs
-from zhima.workflows.pretrain.plan import Plan
+from zhima.workflows.pretrain.plan import PretrainingPlan
 from zhima.workflows.pretrain.preview import sample_for
 
 _DRAWS, _TRIED = 8, 20  # for each text that is shown
 
 
-def side_by_side(plans: Sequence[Plan], count: int, stage: str | None) -> Page:
+def side_by_side(plans: Sequence[PretrainingPlan], count: int, stage: str | None) -> Page:
     """Draw the page that compares recipes.
 
     All share the tokenizer of the recipe that needs most from it, so that their tokens line up.
@@ -71,7 +71,7 @@ def _pairs(builder: Builder, source: CorpusView, rng: Generator) -> list[dict[st
     return shown
 
 
-def _needs(plan: Plan) -> tuple[bool, ...]:
+def _needs(plan: PretrainingPlan) -> tuple[bool, ...]:
     recipe = plan.recipe
     finds_units = bool(recipe.masker and recipe.masker.finds_units)
     return isinstance(recipe.objective, MaskedLm), finds_units, plan.settings.tokenizer != "words"

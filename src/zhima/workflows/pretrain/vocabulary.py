@@ -16,13 +16,13 @@ from zhima.nn.elmo import ElmoConfig
 from zhima.text.learning import Vocabulary, learn_tokenizer
 from zhima.text.tokenizer import Tokenizer
 from zhima.text.words import WORDS, WordTokenizer
-from zhima.workflows.pretrain.plan import Plan
+from zhima.workflows.pretrain.plan import PretrainingPlan
 
 _MOST_LEARNED, _LEARNED_A_MINUTE = 8_000_000, 1_500_000  # bytes to learn a vocabulary or collocations from
 _WORDS_OF_A_BARE_ELMO = 50_000
 
 
-def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
+def find_tokenizer(plan: PretrainingPlan, state: Path | None = None) -> Tokenizer:
     """Return the base model's tokenizer, that of the resumed `state`, or one learned from the corpus."""
     settings, base = plan.settings, plan.base.tokenizer if plan.base else None
     if base is not None and not (isinstance(base, WordTokenizer) and not base.words):
@@ -65,6 +65,6 @@ def find_tokenizer(plan: Plan, state: Path | None = None) -> Tokenizer:
         return read(cache.make(folder, plan.documents.audience, learn))
 
 
-def bytes_to_learn_from(plan: Plan) -> int:
+def bytes_to_learn_from(plan: PretrainingPlan) -> int:
     affordable = max(plan.settings.minutes or math.inf, 0.2) * _LEARNED_A_MINUTE
     return int(min(affordable, _MOST_LEARNED, plan.documents.size))

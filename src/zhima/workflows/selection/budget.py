@@ -46,7 +46,7 @@ class Budget:
         late = self.clock.alarm(share)
 
         def is_late() -> bool:
-            self.stop.before_the_first_step()
+            self.stop.raise_if_requested()
             return late()
 
         return is_late

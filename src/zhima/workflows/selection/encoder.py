@@ -19,18 +19,18 @@ from zhima.nn.cutting import keep_layers
 from zhima.nn.elmo import Elmo
 from zhima.nn.heads import Classifier, TokenPredictor
 from zhima.nn.kernels import inference
-from zhima.objectives.frozen_layers import freezable
+from zhima.objectives.frozen_layers import freezable_layers
 from zhima.storage.manifest import ClassifierInfo, HeadActivation, MaskPooling
 from zhima.tasks.registry import TASKS
-from zhima.tasks.task import Piece, Read
+from zhima.tasks.task import EncodedInput, HeadInput
 from zhima.text.inputs import Input
 from zhima.text.subwords import SubwordTokenizer
-from zhima.trainer.sampling import while_time_lasts
+from zhima.trainer.sampling import map_within_time
 from zhima.workflows.selection.budget import Budget
 from zhima.workflows.selection.vector_cache import MemoryCache, VectorCache, key_of
 from zhima.workflows.selection.views import View
 
-Reads = Sequence[Read[Any]]
+Reads = Sequence[EncodedInput[Any]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Encoder:
         self.view, self.checkpoint = view, checkpoint
         self.backbone, self.predictor = checkpoint.network.backbone, checkpoint.network.predictor
         if view.layers:
-            if not (isinstance(self.backbone, Stack) and view.layers <= freezable(self.backbone)):
+            if not (isinstance(self.backbone, Stack) and view.layers <= freezable_layers(self.backbone)):
                 raise SettingsError(f"{checkpoint.name} cannot be cut to {view.layers} layers.")
             keep_layers(self.backbone, range(view.layers))
         has_mask = getattr(checkpoint.tokenizer, "mask", None) is not None
@@ -65,7 +65,7 @@ class Encoder:
         new_template = view.template != getattr(earlier, "template", None) and view.template
         if new_template and not self.fills_masks:
             raise SettingsError(f"A template needs a masked language model, and {checkpoint.name} is none.")
-        if view.frozen_layers and view.frozen_layers >= freezable(self.backbone):
+        if view.frozen_layers and view.frozen_layers >= freezable_layers(self.backbone):
             raise SettingsError(f"frozen_layers must leave a layer of {view} to train.")
         self.fingerprint = self._fingerprint()
         config = self.backbone.config
@@ -84,7 +84,7 @@ class Encoder:
         self.backend.release_backbone()
         self.task = self.backend.head_task()
 
-    def cost(self, read: Read[Any]) -> float:
+    def cost(self, read: EncodedInput[Any]) -> float:
         return self.backbone.cost * sum(size(piece.windows) for piece in read.pieces)
 
     def vectors(
@@ -96,7 +96,7 @@ class Encoder:
         """
         pooling, device = self.head.info.pooling, self.backbone.device
 
-        def compute(pieces: Sequence[Piece]) -> Tensor:
+        def compute(pieces: Sequence[HeadInput]) -> Tensor:
             with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
                 return piece_vectors(self.backbone, pieces, pooling).float().cpu()
 
@@ -118,7 +118,7 @@ class Encoder:
         tokens = [sum(size(piece.windows) for piece in read.pieces) for read in reads]
         try:
             with self._inference():
-                done, parts = while_time_lasts(
+                done, parts = map_within_time(
                     f"Reading with {self.view}", tokens, read_part, budget.clock, share, budget.stop
                 )
         finally:

@@ -10,7 +10,7 @@ from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.checkpoints.opening import open_checkpoint
 from zhima.console import warn
 from zhima.errors import ModelError
-from zhima.objectives.frozen_layers import freezable
+from zhima.objectives.frozen_layers import freezable_layers
 from zhima.text.inputs import Input
 from zhima.workflows.selection.budget import COMPARING, LABELLED, Budget
 from zhima.workflows.selection.comparison import FEWEST_COMPARED
@@ -59,7 +59,7 @@ class Opener:
 
 def other_views(encoder: Encoder, shape: str, language: Callable[[], Language]) -> list[View]:
     """List the views of a model that the user named, besides its usual one."""
-    view, layers = encoder.view, freezable(encoder.backbone)
+    view, layers = encoder.view, freezable_layers(encoder.backbone)
     if not (encoder.fills_masks and layers >= _FEWEST_LAYERS):
         return []
     view = view.model_copy(update={"cost": encoder.backbone.cost})

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from zhima.console import note
-from zhima.tasks.task import HeadTask, Read
+from zhima.tasks.task import EncodedInput, HeadTask
 from zhima.text.inputs import Input
 from zhima.text.learned import in_sampling_order
 from zhima.workflows.labelling.sampling import AT_RANDOM, BY_THE_MODEL, RANDOM_SHARE
@@ -20,7 +20,9 @@ from zhima.workflows.selection.unlabelled import affordable_rows
 _MOST_ROWS = 20_000
 
 
-def sample_pool(encoder: Encoder, unlabelled: list[Input], count: int, budget: Budget) -> list[Read[Any]]:
+def sample_pool(
+    encoder: Encoder, unlabelled: list[Input], count: int, budget: Budget
+) -> list[EncodedInput[Any]]:
     """Tokenise a random sample of the rows, as large as the budget and the memory allow."""
     if not (inputs := in_sampling_order(unlabelled)):
         return []
@@ -32,13 +34,13 @@ def sample_pool(encoder: Encoder, unlabelled: list[Input], count: int, budget: B
     return pool
 
 
-def vector_counts(reads: Sequence[Read[Any]]) -> Tensor:
+def vector_counts(reads: Sequence[EncodedInput[Any]]) -> Tensor:
     return torch.tensor([sum(piece.vectors for piece in read.pieces) for read in reads], dtype=torch.long)
 
 
 def pick_rows(
     task: HeadTask[Any, Any, Any],
-    pool: Sequence[Read[Any]],
+    pool: Sequence[EncodedInput[Any]],
     x: Tensor,
     logits: Tensor | None,
     known: Tensor,

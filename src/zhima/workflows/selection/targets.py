@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from zhima.tasks.task import LossName, Target
+from zhima.tasks.task import LossName, TrainingExample
 
 _TEMPERATURES = [2 ** (step / 2) for step in range(-6, 9)]
 _LOGITS_AT_ONCE = 1 << 22
@@ -32,7 +32,7 @@ class Targets:
     groups: Tensor  # [N]: a pointer's softmax runs over the vectors of one group
 
     @classmethod
-    def of(cls, loss: LossName, by_row: Sequence[Sequence[Target]], rows: Sequence[int]) -> Self:
+    def of(cls, loss: LossName, by_row: Sequence[Sequence[TrainingExample]], rows: Sequence[int]) -> Self:
         """Convert a task's own targets, which are listed for each of the `rows`."""
         targets = [target for own in by_row for target in own]
         sizes = torch.tensor([sum(piece.vectors for piece in x.pieces) for x in targets], dtype=torch.long)

@@ -18,7 +18,7 @@ from zhima.console import warn
 from zhima.corpus import cache
 from zhima.errors import DataError
 from zhima.storage.permissions import Audience
-from zhima.text.windows import Example
+from zhima.text.windows import InputWindows
 
 _VERSION = 1
 _KEYS, _VECTORS = "keys.npy", "vectors.npy"
@@ -29,7 +29,7 @@ _BYTES_IN_MEMORY = 256 << 20  # for each model
 Vector = NDArray[np.float32]
 
 
-def key_of(example: Example) -> bytes:
+def key_of(example: InputWindows) -> bytes:
     """Hash what the backbone reads, which already reflects the tokenizer, the template and any cut."""
     parts = (part for window in example for part in (np.int32(len(window.ids)), *window))
     return xxh3_128_digest(b"".join(part.tobytes() for part in parts))

@@ -17,7 +17,7 @@ from zhima.objectives.losses import loss_for
 from zhima.storage.manifest import Transitions
 from zhima.tasks.calibration import temperature_for, threshold_for_f1
 from zhima.tasks.reader import Origin
-from zhima.tasks.task import HeadTask, Logits, Read, Target
+from zhima.tasks.task import EncodedInput, HeadTask, Logits, TrainingExample
 from zhima.tasks.transitions import count_transitions
 from zhima.trainer.settings import Scores
 from zhima.workflows.labelling.sampling import typical_rows
@@ -51,10 +51,10 @@ class Dataset:
     """
 
     task: HeadTask[Any, Any, Any]
-    reads: list[Read[Any]]
+    reads: list[EncodedInput[Any]]
     labels: list[Any]
     places: list[Origin]
-    targets: list[list[Target]]
+    targets: list[list[TrainingExample]]
     calibrates: bool
     units: Units
 
@@ -90,7 +90,7 @@ class Dataset:
                 raise DataError(f"No row of {places[0].file} is left to train on.")
         return cls(task, reads, labels, places, targets, calibrates, units)
 
-    def taught(self, rows: Sequence[int]) -> list[Target]:
+    def taught(self, rows: Sequence[int]) -> list[TrainingExample]:
         """Return these rows' training targets, without those of weight 0."""
         return [target for row in rows for target in self.targets[row] if target.weight]
 

@@ -7,7 +7,7 @@ from zhima.console import note
 from zhima.errors import SettingsError
 from zhima.inference.memory import token_budget
 from zhima.nn.backbone import Backbone
-from zhima.objectives.frozen_layers import freezable
+from zhima.objectives.frozen_layers import freezable_layers
 from zhima.storage.manifest import Manifest
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS, head_task_named
@@ -91,7 +91,7 @@ def for_fine_tuning(settings: Settings, encoder: Encoder, dataset: Dataset, spli
         del chosen["refit"]
     if not settings.has_budget:
         frozen = encoder.view.frozen_layers if settings.frozen_layers is None else settings.frozen_layers
-        trained_share = 1 - frozen / max(freezable(backbone), 1)
+        trained_share = 1 - frozen / max(freezable_layers(backbone), 1)
         chosen["epochs"] = affordable_epochs(backbone.device, trained_share * backbone.cost * tokens, wanted)
     return settings.with_defaults(chosen)
 

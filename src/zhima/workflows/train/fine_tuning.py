@@ -13,17 +13,17 @@ from zhima.console import note
 from zhima.errors import SettingsError
 from zhima.nn.backbone import Stack
 from zhima.nn.kernels import inference
-from zhima.objectives.frozen_layers import FrozenLayers, freezable
+from zhima.objectives.frozen_layers import FrozenLayers, freezable_layers
 from zhima.objectives.head import HeadObjective
 from zhima.storage.manifest import MaskPooling
 from zhima.storage.runs import run_folder
 from zhima.tasks.abstention import pooled_curve
 from zhima.tasks.topic import Topic
 from zhima.text.learned import Keys
-from zhima.trainer.embeddings import fine_tunable
+from zhima.trainer.embeddings import trainable_parameters
 from zhima.trainer.loop import State, Trainer
 from zhima.trainer.run import Batches
-from zhima.trainer.sampling import first_score
+from zhima.trainer.sampling import score_initial_sample
 from zhima.trainer.schedule import Refitting, Schedule
 from zhima.trainer.settings import Scores
 from zhima.trainer.signals import Stop
@@ -69,7 +69,7 @@ class FineTuning(LabelledJob):
         if settings.adversarial and settings.shard:  # FSDP frees the weights after any backward pass
             note("Adversarial training cannot be sharded, so each process holds the whole model.")
             self.settings = settings.model_copy(update={"shard": False})
-        if settings.frozen_layers and settings.frozen_layers >= freezable(backbone):
+        if settings.frozen_layers and settings.frozen_layers >= freezable_layers(backbone):
             raise SettingsError(
                 "frozen_layers must leave a layer to train, in a Transformer other than ALBERT."
             )
@@ -99,7 +99,7 @@ class FineTuning(LabelledJob):
             schedule = Schedule(settings, rows, defaults.timed_epochs(settings, self.encoder, rows))
         examples = [piece.windows for read in dataset.reads for piece in read.pieces]
         subset = bool(examples) and not network.backbone.causal  # GPT's softmax reads every row
-        with fine_tunable(network, network.heads, examples, subset, bool(settings.tune_bilm)):
+        with trainable_parameters(network, network.heads, examples, subset, bool(settings.tune_bilm)):
             yield self.objective, schedule
 
     @torch.no_grad()
@@ -128,7 +128,9 @@ class FineTuning(LabelledJob):
         if held and (trainer.schedule.steps or not {*held} <= {*winner.rows.tolist()}):
             self.encoder.set_head(*train_rows_head)
             with inference(self.encoder.backbone):
-                rows, parts = first_score(trainer, held, self.dataset.size, self.dataset.logits, stop)
+                rows, parts = score_initial_sample(
+                    trainer, held, self.dataset.size, self.dataset.logits, stop
+                )
             on_held, errors = self._score_held_out(rows, torch.from_numpy(np.concatenate(parts)))
             memory["baseline"] = {"errors": errors.tolist(), "trial": on_held.pop("trial")}
             scores = scores if len(winner.errors) >= len(rows) else on_held

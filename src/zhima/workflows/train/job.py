@@ -13,7 +13,7 @@ from zhima.checkpoints.checkpoint import Checkpoint
 from zhima.console import warn
 from zhima.tasks.reader import Labelled
 from zhima.text.inputs import Input
-from zhima.text.learned import NOTHING, Keys, fingerprints, keys_of
+from zhima.text.learned import NOTHING, Keys, fingerprints, input_hashes
 from zhima.trainer.run import Job
 from zhima.trainer.run_folder import remembered
 from zhima.workflows.train.rows import Split, divide_rows
@@ -37,7 +37,7 @@ class LabelledJob(Job):
 
     def also_read(self, inputs: Sequence[Input]) -> None:
         """Add unlabelled texts to the digest, so that a resumed run must have them too."""
-        self.digest = hashlib.sha256(self.digest.encode() + keys_of(inputs).tobytes()).hexdigest()
+        self.digest = hashlib.sha256(self.digest.encode() + input_hashes(inputs).tobytes()).hexdigest()
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """Note the checkpoint that the run starts from, and the rows that it has learned."""

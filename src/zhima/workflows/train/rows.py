@@ -12,7 +12,7 @@ from zhima.tasks.classify import is_skewed
 from zhima.tasks.reader import Labelled
 from zhima.tasks.registry import TASKS
 from zhima.text.copies import exact_groups, groups
-from zhima.text.learned import NOTHING, Keys, fingerprints, rows_in
+from zhima.text.learned import NOTHING, Keys, fingerprints, learned_rows
 from zhima.workflows.train.settings import Settings
 from zhima.workflows.train.split import folds, hold_out
 
@@ -59,7 +59,9 @@ def divide_rows(
     """
     own = len(data.inputs)
     if dev:
-        seen = set() if exact_copies else rows_in(dev.inputs, np.append(learned, fingerprints(data.inputs)))
+        seen = (
+            set() if exact_copies else learned_rows(dev.inputs, np.append(learned, fingerprints(data.inputs)))
+        )
         new = [own + row for row in range(len(dev.inputs)) if row not in seen]
         if seen:
             rows = f"{len(seen):,} of the {len(dev.inputs):,} rows of {dev.name}"
@@ -91,7 +93,7 @@ def divide_rows(
     if share == 0:  # nothing is held out, so the curves of fine-tuning show a sample of the training rows
         some, parts = divide(set(), min(0.1, _ROWS_FOR_CURVES / own))
         return Split([*range(own)], some or [*range(own)], parts, own, has_unseen_rows=False)
-    if seen := rows_in(data.inputs, learned):
+    if seen := learned_rows(data.inputs, learned):
         note(f"The model has already learned {len(seen):,} of the {own:,} rows, so those are not scored.")
     held, parts = divide(seen, share or 0)
     if not (has_unseen_rows := bool(parts)):

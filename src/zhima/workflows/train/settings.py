@@ -11,7 +11,16 @@ from zhima.storage import limits
 from zhima.tasks.registry import TASKS
 from zhima.tasks.results import shown
 from zhima.text.prompts import parse_template
-from zhima.trainer.settings import BUDGETS, Config, RunSettings, Scores, Share, Size, overlaid, read_config
+from zhima.trainer.settings import (
+    BUDGETS,
+    Config,
+    RunSettings,
+    Scores,
+    Share,
+    Size,
+    merge_settings,
+    read_config,
+)
 from zhima.workflows.selection.views import View
 
 
@@ -119,4 +128,4 @@ def gather(config: Config, given: Mapping[str, Any]) -> Settings:
         fields.pop("model", None)  # the user never chose it, and it may fill no masks
     if "model" in asked:
         fields = {key: x for key, x in fields.items() if key not in ("size", "vocab_size")}
-    return validated(Settings, overlaid(fields, given))
+    return validated(Settings, merge_settings(fields, given))

@@ -11,13 +11,13 @@ import torch
 from zhima.inference.batching import size
 from zhima.inference.torch_backend import TorchBackend
 from zhima.nn.kernels import inference
-from zhima.tasks.task import HeadTask, Read
+from zhima.tasks.task import EncodedInput, HeadTask
 from zhima.tasks.topic import FEWEST_TEXTS, Topic, Vectors, out_of_fold_distances
 from zhima.text.atoms import Indices
 from zhima.text.copies import groups, numbered
 from zhima.text.inputs import Input
 from zhima.text.learned import in_sampling_order
-from zhima.trainer.sampling import while_time_lasts
+from zhima.trainer.sampling import map_within_time
 from zhima.trainer.schedule import Clock
 from zhima.trainer.signals import Stop
 from zhima.workflows.selection.budget import TOPIC, Budget
@@ -84,7 +84,7 @@ class TopicMeter:
             parts = [(logits, features.numpy())]
         else:
             with inference(backbone):
-                done, parts = while_time_lasts(
+                done, parts = map_within_time(
                     "Measuring the topic",
                     list(map(_tokens, reads)),
                     lambda part: task.logits_and_vectors(reads[part]),
@@ -98,12 +98,12 @@ class TopicMeter:
         names = [task.label_names_in(task.as_label(x)) for x in task.results(reads[:done], logits)]
         return [read.item for read in reads[:done]], vectors, rarest(names)
 
-    def _affordable(self, reads: list[Read[Any]]) -> list[Read[Any]]:
+    def _affordable(self, reads: list[EncodedInput[Any]]) -> list[EncodedInput[Any]]:
         cost = self.backend.network.backbone.cost
         return reads[: max(self.budget.count([cost * _tokens(x) for x in reads], TOPIC), _ALWAYS_READ)]
 
 
-def _tokens(read: Read[Any]) -> int:
+def _tokens(read: EncodedInput[Any]) -> int:
     return sum(size(piece.windows) for piece in read.pieces)
 
 

@@ -116,7 +116,7 @@ class Training(FineTuning):
             encoders = self.opener.affordable(first, usable, problem.supervised_inputs, budget)
             teachers = [self.opener.open(View(model=helper))] if helper else []
             self.outcome = compare(encoders, problem, budget, teachers)
-            stop.before_the_first_step()
+            stop.raise_if_requested()
         winner = self.outcome.winner
         frozen_layers = self.settings.frozen_layers
         plan = Plan(

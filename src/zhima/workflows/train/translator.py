@@ -15,7 +15,7 @@ from zhima.checkpoints.opening import open_checkpoint
 from zhima.console import listed, note, warn
 from zhima.errors import DataError, ModelError, validated
 from zhima.inference.torch_backend import TorchBackend
-from zhima.nn.devices import own_randomness
+from zhima.nn.devices import fork_rng
 from zhima.nn.encoder_decoder import EncoderDecoder
 from zhima.nn.heads import Network
 from zhima.nn.kernels import inference
@@ -30,7 +30,7 @@ from zhima.text.learned import Keys
 from zhima.text.learning import learn_tokenizer
 from zhima.trainer.loop import Trainer
 from zhima.trainer.run import Batches
-from zhima.trainer.sampling import first_score
+from zhima.trainer.sampling import score_initial_sample
 from zhima.trainer.schedule import ByTokens, Schedule
 from zhima.trainer.settings import Launch, Scores
 from zhima.trainer.signals import Stop
@@ -122,7 +122,7 @@ class TranslatorTraining(LabelledJob):
 
     def start(self, trainer: Trainer, stop: Stop) -> None:
         trainer.state.task["screened"] = True
-        held, found = first_score(
+        held, found = score_initial_sample(
             trainer, self.split.held, lambda row: len(self.inputs[row].text) // 2, self._translate, stop
         )
         trainer.keep_as_best(self._score(held, list(chain(*found))))
@@ -167,7 +167,7 @@ def _new_checkpoint(data: Labelled[str], train: list[int], settings: Settings, s
     tokenizer = learn_tokenizer("byte-bpe", pairs, size, split_chinese=True, screened=screened)
     shape = translation_defaults.SIZES[settings.size or "mini"] | {"positions": 1024} | settings.backbone
     config = validated(TransformerConfig, {**shape, "vocab_size": len(tokenizer)}, "backbone")
-    with own_randomness(torch.device("cpu")):
+    with fork_rng(torch.device("cpu")):
         torch.default_generator.manual_seed(settings.seed)
         network = Network(Transformer(config))
     return Checkpoint(
