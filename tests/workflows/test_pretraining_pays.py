@@ -12,7 +12,9 @@ from resuming import interrupt_at, outcome
 import zhima
 from zhima.errors import Interrupted, SettingsError
 from zhima.objectives.head import HeadObjective
-from zhima.trainer.settings import read_config
+from zhima.trainer.optimizers import optimizer_for
+from zhima.trainer.settings import OptimizerSettings, read_config
+from zhima.workflows.pretrain.advice import advice_for
 
 QUICK = {"recipe": "bert", "steps": 40, "lr": 3e-3, "length": 32, "batch_size": 6, "dev_tokens": 256}
 
@@ -69,6 +71,22 @@ def test_a_small_model_from_scratch_is_fine_tuned_for_long(corpus, bert, tmp_pat
     assert zhima.load(tmp_path / "small").backbone.config.dropout == 0.1
 
 
+def test_alberts_embeddings_learn_faster_by_as_much_as_they_grew(corpus, tmp_path):
+    albert = zhima.pretrain(corpus, tmp_path / "base", **corpora.small("albert", steps=0)).backbone
+    parameters = dict(albert.named_parameters("backbone"))
+
+    def faster(tokens_a_row):
+        advised = advice_for(albert, False).settings_for(tokens_a_row, False, True)["optimizer"]
+        groups = optimizer_for(parameters, OptimizerSettings(**advised)).param_groups
+        scales = {id(p): group["scale"] for group in groups for p in group["params"]}
+        return {name.split(".")[-2]: scales[id(p)] for name, p in parameters.items() if scales[id(p)] != 1}
+
+    assert faster(10) == {"words": 6}
+    albert.words.weight.data.fill_(0.11)
+    assert faster(10) == {"words": 30, "positions": 5, "segments": 5}
+    assert faster(100) == {}
+
+
 def test_a_small_model_learns_the_one_word_that_tells_in_a_long_text(tmp_path):
     def rows(count, seed):
         rng, made = random.Random(seed), []
@@ -105,7 +123,8 @@ def test_held_out_rows_are_learned_only_after_their_last_score(bert, tmp_path, m
 
 @pytest.mark.parametrize("step", [5, 6, 8])
 def test_a_refit_resumes_with_the_same_bits(bert, tmp_path, monkeypatch, step):
-    how = {"model": bert, "steps": 10, "refit": 0.4, "keep": "last", "adversarial": 0.1, "optimizer.outer": 3}
+    how = {"model": bert, "steps": 10, "refit": 0.4, "keep": "last", "adversarial": 0.1}
+    how["optimizer"] = {"outer": 3, "embeddings": 2}
     zhima.train(tiny.rows(40), tmp_path / "whole", **how)
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         interrupt_at(patch, step, HeadObjective)

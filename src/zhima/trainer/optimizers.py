@@ -21,9 +21,10 @@ def optimizer_for(
     for name, p in parameters.items():
         words = ".words." in name
         decay = settings.weight_decay if p.ndim > 1 and not words else 0.0
-        by_decay_and_scale.setdefault(
-            (decay, settings.outer if words or name.startswith("heads.") else 1), []
-        ).append(p)
+        scale = settings.outer if words or name.startswith("heads.") else 1
+        if words or ".positions." in name or ".segments." in name:
+            scale *= settings.embeddings
+        by_decay_and_scale.setdefault((decay, scale), []).append(p)
     groups = [
         {"params": by_decay_and_scale[decay, scale], "weight_decay": decay, "scale": scale}
         for decay, scale in sorted(by_decay_and_scale, reverse=True)

@@ -69,6 +69,7 @@ class OptimizerSettings(BaseModel):
     betas: tuple[Share, Share] = (0.9, 0.999)
     eps: PositiveFloat = 1e-6
     outer: PositiveFloat = 1.0  # the rate of the token vectors and the heads, as a multiple of lr
+    embeddings: PositiveFloat = 1.0  # a further factor for the token, position and segment vectors
 
     @model_validator(mode="after")
     def _inverse_sqrt_has_warmup(self) -> Self:

@@ -7,9 +7,11 @@ from typing import Any
 from pydantic import BaseModel, PositiveInt
 
 from zhima.errors import validated
+from zhima.nn.albert import Albert
 from zhima.nn.backbone import Backbone, Stack
 
 _SMALL = 5e6  # multiply-adds a token: up to the size `mini`
+_NEW_WORDS = 0.02  # the root mean square of a new table of token vectors
 
 
 class Advice(BaseModel, frozen=True):
@@ -61,9 +63,12 @@ def advice_for(backbone: Backbone, anchored: bool) -> Advice | None:
     # The adversarial perturbation grows with the text, and in a long one can erase the few words that matter.
     # Without it, many epochs at the high rates undo the pretraining.
     slow = {"lr": usual, "optimizer": {"outer": 1.0}}
-    return advice.model_copy(
-        update={"on_short_texts": {"adversarial": 0.15}, "in_a_long_run_on_long_texts": slow}
-    )
+    short: dict[str, Any] = {"adversarial": 0.15}
+    if isinstance(backbone, Albert):
+        # The embeddings are normalised, so vectors that pretraining made n times longer learn n times slower.
+        growth = int(backbone.words.weight.detach().square().mean().sqrt() / _NEW_WORDS)
+        short["optimizer"] = advice.always["optimizer"] | {"embeddings": float(max(growth, 1))}
+    return advice.model_copy(update={"on_short_texts": short, "in_a_long_run_on_long_texts": slow})
 
 
 def advice_of(pretraining: Mapping[str, Any] | None, backbone: Backbone) -> Advice | None:
