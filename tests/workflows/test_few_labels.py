@@ -226,4 +226,4 @@ def test_fine_tuning_on_every_row(bert, tmp_path):
 
 def test_the_chinese_demo_reads(run):
     found = json.loads(run("data", tiny.DEMO / "tickets_zh.csv", "--json"))
-    assert (found["task"], len(found["labels"])) == ("classify", 4) and found["unlabelled"] > found["rows"]
+    assert (found["task"], len(found["labels"])) == ("classify", 6) and found["rows"] == 240
