@@ -26,7 +26,7 @@ test-gpu: $(VENV)/.dev
 	HF_HUB_OFFLINE=1 $(BIN)/pytest tests/gpu/test_cuda.py
 	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.gpu
 
-# make benchmark ONLY="predict generate" runs just those.
+# make benchmark runs the speed set, and ONLY="t5 few_labels" just those.
 benchmark: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
 

@@ -1,8 +1,9 @@
-"""`python -m benchmarks [NAME ...]`."""
+"""`python -m benchmarks [NAME ...]`. With no names it runs the speed set."""
 
 import os
 import sys
 import tempfile
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -10,49 +11,16 @@ import transformers
 
 from benchmarks.measuring import machine
 
-NAMES = (
-    "predict",
-    "training",
-    "footprint",
-    "reading",
-    "pages",
-    "generate",
-    "perplexity",
-    "xlnet",
-    "elmo",
-    "masked_lm",
-    "same_loss",
-    "corpus_memory",
-    "recipes",
-    "from_scratch",
-    "domain",
-    "tagging",
-    "answering",
-    "long_documents",
-    "calibration",
-    "tasks",
-    "translation",
-    "t5",
-    "t5_tuning",
-    "task_defaults",
-    "runtimes",
-    "compression",
-    "static_student",
-    "static_peers",
-    "start_up",
-    "commands",
-    "serving",
-    "stock_recipe",
-    "few_labels",
-    "clustering",
-    "estimator",
-    "off_topic",
-    "entities",
-    "labelling",
-    "accuracy",
-    "papers",
-    "defaults",
+SPEED = (
+    *("runtimes", "t5", "generate", "static_peers", "start_up"),
+    *("training", "masked_lm", "stock_recipe", "commands"),
 )
+OTHERS = (
+    *("few_labels", "clustering", "off_topic", "entities", "labelling", "estimator", "t5_tuning"),
+    *("from_scratch", "domain", "perplexity", "papers", "tasks", "translation"),
+    *("serving", "footprint", "corpus_memory"),
+)
+NAMES = (*SPEED, *OTHERS)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(NAMES)}.")
@@ -62,8 +30,10 @@ if not os.environ.get("ZHIMA_DATA"):
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 print(machine())
-for name in sys.argv[1:] or NAMES:
+for name in sys.argv[1:] or SPEED:
     module = import_module(f"benchmarks.{name}")
     print(f"\n{name}: {module.__doc__}", flush=True)
+    began = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         module.run(Path(os.environ["ZHIMA_DATA"]), Path(scratch))
+    print(f"  ({time.monotonic() - began:.0f} s)", flush=True)

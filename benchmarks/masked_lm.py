@@ -44,5 +44,5 @@ def run(data: Path, scratch: Path) -> None:
             f"zhima, {precision}": partial(ours, precision),
             f"BertForMaskedLM and its collator, {precision}": partial(theirs, precision == "bf16"),
         }
-        seconds = race(contenders, tokens, "tokens", agree, clock=lambda work: work())
+        seconds = race(contenders, tokens, "tokens", agree, clock=lambda work: work(), repeats=1)
         print(f"  Building the examples takes {building / seconds:.1%} of zhima's step")

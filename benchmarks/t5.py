@@ -67,4 +67,4 @@ def run(data: Path, scratch: Path) -> None:
             "transformers, sorted batches": partial(by_transformers, theirs, tokenizer, texts, beams),
             "CTranslate2": partial(by_ctranslate2, translator, tokenizer, texts, beams),
         }
-        race(contenders, len(texts), "sentences", mostly_equal)
+        race(contenders, len(texts), "sentences", mostly_equal, repeats=1)

@@ -38,7 +38,7 @@ def run(data: Path, scratch: Path) -> None:
 def compare(name: str, steps: int, rows: Rows, scratch: Path) -> None:
     texts, labels = [row["text"] for row in rows], [row["label"] for row in rows]
 
-    def ours(frozen: int) -> tuple[float, None]:
+    def ours() -> tuple[float, None]:
         times = {}
 
         def tell(record: dict[str, Any]) -> None:
@@ -46,23 +46,18 @@ def compare(name: str, steps: int, rows: Rows, scratch: Path) -> None:
             if record["step"] == steps:
                 raise Enough
 
-        how = {"epochs": EPOCHS, "frozen_layers": frozen, "precision": "fp32", "device": "cpu"}
+        how = {"epochs": EPOCHS, "frozen_layers": 0, "precision": "fp32", "device": "cpu"}
         with suppress(Enough):
             zhima.train(
                 rows, scratch / "ours", model=name, dev=rows[:2], overwrite=True, callback=tell, **how
             )
-        a_step = (times[steps] - times[1]) / (steps - 1)
-        once = max(times[1] - times[0] - a_step, 0)  # the frozen layers' states, shared out over the run
-        return steps * (a_step + once / (EPOCHS * EPOCH)), None
+        return steps * (times[steps] - times[1]) / (steps - 1), None
 
-    def theirs(frozen: int = 0, **arguments: Any) -> tuple[float, None]:
+    def theirs(**arguments: Any) -> tuple[float, None]:
         trainer, log = (
             stock_trainer(texts, labels, scratch, name, max_steps=steps + 1, **arguments),
             StepTimes(),
         )
-        body = trainer.model.base_model
-        for part in (body.embeddings, *body.encoder.layer[:frozen]) if frozen else ():
-            part.requires_grad_(False)
         trainer.add_callback(log)
         trainer.train()
         return log.times[steps + 1] - log.times[1], None
@@ -75,16 +70,10 @@ def compare(name: str, steps: int, rows: Rows, scratch: Path) -> None:
 
     how = steps * BATCH, "rows", np.testing.assert_equal
     whole = {
-        "zhima, every layer": lambda: ours(0),
+        "zhima, every layer": ours,
         "Trainer, grouped by length, fused AdamW": lambda: theirs(**TUNED),
         "Trainer at its defaults": theirs,
     }
-    seconds = race(whole, *how, clock=lambda work: work())
+    seconds = race(whole, *how, clock=lambda work: work(), repeats=1)
     tokens = sum(map(len, tokenizer(texts).input_ids)) * steps / EPOCH
     report_share(6 * tokens * model.backbone.cost, seconds)
-    depth = 2 * model.backbone.config.layers // 3
-    upper = {
-        f"zhima, {depth} layers frozen": lambda: ours(depth),
-        "The tuned Trainer, with those frozen": lambda: theirs(depth, **TUNED),
-    }
-    race(upper, *how, clock=lambda work: work())
