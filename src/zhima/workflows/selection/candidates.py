@@ -13,6 +13,7 @@ from zhima.workflows.selection.linear_head import Scaler
 from zhima.workflows.selection.targets import Targets
 
 _LARGE_GAIN = 0.05  # of the error
+_MUCH_WORSE = 1.5  # times the error
 _SURELY = 2.0  # standard errors
 ROUNDING = 1e-4  # a mean error that is no gain
 
@@ -118,7 +119,13 @@ def select(candidates: Sequence[Candidate], rows: Tensor | slice = slice(None)) 
         level = [x for x in plain if not clearly_lower(best.errors[rows], x.errors[rows])]
         winner = min(level, key=lambda x: (x.cost, float(x.errors[rows].mean())))
     others = (x for x in candidates if x.self_trained)
-    return next((x for x in others if not surely_lower(winner.errors[rows], x.errors[rows])), winner)
+    return next((x for x in others if not _shown_worse(x.errors[rows], winner.errors[rows])), winner)
+
+
+def _shown_worse(errors: Tensor, others: Tensor) -> bool:
+    """True if the errors are surely higher. Few rows are seldom sure, so a very large loss will do too."""
+    very_large = bool(errors.mean() > _MUCH_WORSE * others.mean())
+    return surely_lower(others, errors) or (very_large and lower_beyond_noise(others, errors))
 
 
 def nested_logits(candidates: Sequence[Candidate], winner: Candidate, folds: Folds) -> Tensor:

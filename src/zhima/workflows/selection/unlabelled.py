@@ -77,7 +77,7 @@ def self_trained(
     every_row = first.folds.train(first.targets.rows)
     near = on_topic(first.vectors[every_row], vectors[0])
     if far := int((~near).sum()):
-        note(f"Leaving out {far:,} unlabelled rows that are unlike any labelled one.")
+        note(f"Leaving out {far:,} of the unlabelled rows, as unlike any labelled one.")
     if not near.any():
         return None
 
