@@ -91,6 +91,8 @@ def tokenizer(kind):
 class Scripted:
     """An engine whose logits are `rule(ids of a window, row)`."""
 
+    topic = None
+
     def __init__(self, tokenizer, rule, outputs, window=64, reads_last=False):
         self.windower, self.rule, self.outputs = Windower(tokenizer, window), rule, outputs
         self.reads_last = reads_last

@@ -93,7 +93,7 @@ def test_every_tensor_is_accounted_for(folder, change, words):
 @pytest.mark.parametrize(
     ("kind", "change", "words"),
     [
-        ("bert", {"model_type": "t5"}, "architecture 't5'"),
+        ("bert", {"model_type": "llama"}, "architecture 'llama'"),
         ("bert", {"position_embedding_type": "relative_key"}, "position_embedding_type='relative_key'"),
         ("bert", {"is_decoder": True}, "is_decoder"),
         ("bert", {"hidden_act": "mish"}, "activation 'mish'"),

@@ -107,4 +107,6 @@ def test_every_command_in_the_docs_parses():
     assert len(found) > 40
     for name, *arguments in found:
         if "FILE" not in arguments:  # a synopsis
-            group.commands[name].make_context(name, arguments)
+            group.commands[name].make_context(
+                name, arguments
+            ).close()  # which puts back the wording for Python

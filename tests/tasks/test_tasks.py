@@ -16,9 +16,9 @@ from zhima.trainer.step import accumulate
 
 QUICK = {"steps": 3, "batch_size": 8, "precision": "fp32"}
 KEYS = {
-    "multilabel": ({"labels", "scores"}, {"f1", "macro_f1", "accuracy"}),
+    "multilabel": ({"labels", "scores", "off_topic"}, {"f1", "macro_f1", "accuracy"}),
     "regress": ({"value"}, {"pearson", "spearman"}),
-    "tag": ({"entities", "tags"}, {"f1", "accuracy"}),
+    "tag": ({"entities", "tags", "off_topic"}, {"f1", "accuracy"}),
     "qa": ({"answer", "start", "end", "score", "answers"}, {"f1", "exact_match"}),
     "choice": ({"choice", "text", "score", "scores"}, {"accuracy"}),
 }

@@ -76,7 +76,7 @@ def test_unlabelled_rows_are_tried_before_fine_tuning_and_for_multilabel(bert, t
 
 
 @pytest.mark.parametrize(
-    ("task", "flag"), [("regress", "unlabelled"), ("tag", "unlabelled"), ("multilabel", "labels")]
+    ("task", "flag"), [("regress", "unlabelled"), ("qa", "unlabelled"), ("multilabel", "labels")]
 )
 def test_other_tasks_refuse_the_flags_by_name(bert, tmp_path, task, flag):
     with pytest.raises(SettingsError, match=f"{flag} is a setting for classify"):

@@ -319,7 +319,7 @@ def test_other_tasks_join_their_files(task):
     whole = read_files(lines("all.jsonl", rows), Reading(), {})
     first = read_files([lines("a.jsonl", rows[:40]), lines("b.jsonl", rows[40:])], Reading(), {})
     assert first.task == task and {*first.inputs} == {*whole.inputs}
-    if task != "multilabel":
+    if task not in ("multilabel", "tag"):  # which take unlabelled rows
         with pytest.raises(DataError, match=r"b\.jsonl"):
             read_files(["a.jsonl", lines("b.jsonl", [{"text": x} for x in TEXTS])], Reading(), {})
 

@@ -9,11 +9,14 @@ import shutil
 import tempfile
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import storing
+import torch
 
 import zhima
+from zhima.workflows.selection.linear_head import LinearHead
 
 PINNED = Path(__file__).with_name("pinned.json")
 HEADS = ["classify", "multilabel", "regress", "tag", "qa", "choice"]
@@ -23,6 +26,10 @@ STEPS = {"steps": 6, "batch_size": 4, "lr": 0.01, "keep": "last", "precision": "
 # Else Adam magnifies the rounding of gradients that are zero in truth, which differs between CPUs.
 STEPS["optimizer.eps"] = 1e-4
 SHAPE = {"width": 8, "layers": 1, "heads": 2, "feed_forward": 8, "dropout": 0.0, "attention_dropout": 0.0}
+
+
+def fixed_weights(head, *_):
+    return torch.arange(head.prior.numel()).sin().view_as(head.prior)
 
 
 def outcome(name):
@@ -36,7 +43,9 @@ def outcome(name):
     elif name == "translate":
         model = zhima.train(storing.rows(name), "out", task=name, backbone=SHAPE, **STEPS)
     elif name in HEADS:
-        model = zhima.train(storing.rows(name), "out", model="inputs/base", **STEPS)
+        # Rounding can stop L-BFGS an iteration sooner or later, so a head starts from fixed weights.
+        with patch.object(LinearHead, "fit", fixed_weights):
+            model = zhima.train(storing.rows(name), "out", model="inputs/base", **STEPS)
     else:
         task = name.split()[1]
         teacher = storing.STORED / "model-2" / task

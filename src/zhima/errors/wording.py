@@ -21,9 +21,9 @@ _SWITCHES = {
 # Each of these is the keyword of its name. Any other `--word` is the user's own, or has no keyword.
 _TAKE_A_VALUE = re.compile(
     "batch-size|config|count|data|dev|dev-target|device|encoding|epochs|label-column|labels|layers|length|lr|"
-    "max-drop|max-error|minus-one|minutes|model|out|pair-column|recipe|report|seed|seeds|sheet|size|steps|"
-    "stride|student|target|task|task-data|task-test|terms|text-column|threads|threshold|top-k|truncate|"
-    "unlabelled"
+    "max-drop|max-error|max-new-tokens|minus-one|minutes|model|out|pair-column|recipe|report|seed|seeds|"
+    "sheet|size|steps|stride|student|target|task|task-data|task-test|terms|text-column|threads|"
+    "threshold|top-k|truncate|unlabelled"
 )
 # The words that are a flag's value, and not the rest of the sentence.
 _CHOICES = {

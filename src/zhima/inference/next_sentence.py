@@ -38,7 +38,7 @@ def _window(windower: Windower, item: Input, sides: list[Ids], truncate: int | N
     if not is_pair(sides):
         raise DataError(
             f"The input {item.text!r:.60} needs two texts, and neither may be empty. "
-            "The second is its text_pair, which --text-pair gives."
+            "The second is its text_pair, which `--text-pair` gives."
         )
     first, second = sides
     if truncate:

@@ -163,7 +163,8 @@ class Classify(RankingTask[str, Classification]):
         curves = {"coverage": coverage_curve(scores, right)}
         if self.coverage:
             every = [self.as_label(x) == label for x, label in zip(results, labels, strict=True)]
-            curves["stored_coverage"] = remeasure_curve(self.coverage, [x.score for x in results], every)
+            on_topic = [-1 if x.off_topic else x.score for x in results]  # `max_error` declines the others
+            curves["stored_coverage"] = remeasure_curve(self.coverage, on_topic, every)
         return super().review(inputs, labels, results, places) | curves
 
     def answers(

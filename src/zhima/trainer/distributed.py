@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from copy import copy
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -97,6 +98,11 @@ class Sharded(Strategy):
         mesh = init_device_mesh(next(network.parameters()).device.type, (group.size,))
         frozen = {p for p in network.parameters() if not p.requires_grad}
         self.root: Any = _Root(network)
+        # FSDP changes a module's class and adds hooks, and has no way to undo that.
+        self._before = {
+            module: (type(module), {name: copy(x) for name, x in vars(module).items() if "_hooks" in name})
+            for module in self.root.modules()
+        }
         # A decoder's cross-attention is also used outside its layer, to remember the source.
         crosses = {block.cross for block in network.modules() if isinstance(block, Block)}
         for module in (*(layer for layer in _layers(network) if layer not in crosses), self.root):
@@ -133,6 +139,9 @@ class Sharded(Strategy):
         for module in self.root.modules():
             for name, p in list(module.named_parameters(recurse=False)):
                 setattr(module, name, plain[p])
+        for module, (kind, hooks) in self._before.items():
+            module.__class__ = kind
+            vars(module).update(hooks)
 
 
 @contextmanager
