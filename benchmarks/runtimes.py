@@ -26,7 +26,7 @@ def run(data: Path, scratch: Path) -> None:
     texts, labels = (x[:ROWS] for x in labelled(data / "sst2_glue/dev.tsv"))
     short = [" ".join(text.split()[:10]) for text in texts[:SINGLES]]
     for name, precisions in ((CLASSIFIER, PEERS), (EMBEDDERS[0], PEERS), (EMBEDDERS[1], ["bf16"])):
-        rivals = Rivals(name, name == CLASSIFIER, train[:: len(train) // 200], scratch)
+        rivals = Rivals(name, name == CLASSIFIER, train[:: len(train) // 300], scratch)
         some = texts[: ROWS // 3] if name == EMBEDDERS[1] else texts
         exact = ours(name, "fp32")(some)
         for precision in precisions:

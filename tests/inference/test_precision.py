@@ -109,6 +109,16 @@ def test_what_is_saved_or_handed_over_is_exact(classifier, tmp_path):
     np.testing.assert_allclose(model.embed(TEXTS), exact, atol=1e-5)
 
 
+def test_threads_with_batches_of_their_own_give_the_same(bert):
+    before, texts = torch.get_num_threads(), TEXTS * 60
+    try:
+        alone, together = (zhima.load(bert, precision="int8", threads=n).embed(texts) for n in (1, 2))
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+    assert relative_error(together, alone) < 0.01
+
+
 def test_a_users_own_layer_is_not_fused_away(bert):
     backbone, ids = zhima.load(bert).backbone, torch.tensor([2, 7, 9, 3])
     attention = backbone.blocks[0].attention.f

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from zhima.inference.batching import CPU_BUDGET, Batching
 from zhima.inference.memory import within_memory
+from zhima.inference.streams import STREAM_BUDGET, in_streams, suits_streams
 from zhima.nn.backbone import Backbone
 from zhima.nn.devices import upload
 from zhima.nn.heads import pool, pooled_states, pooling_rows
@@ -55,7 +56,11 @@ def text_vectors(
 
     def read(budget: int) -> Tensor:
         packing = Packing(examples, backbone.device, budget)
-        return packing.average(torch.cat([pooled_states(backbone, x, pooling) for x in packing.batches()]))
+        work = partial(pooled_states, backbone, pooling=pooling)
+        if not suits_streams(backbone, packing.packed.lengths):
+            return packing.average(torch.cat(list(map(work, packing.batches()))))
+        packing = Packing(packing.packed, backbone.device, STREAM_BUDGET)
+        return packing.average(torch.cat(in_streams(work, packing.batches())))
 
     vectors = within_memory(backbone, read)
     return F.normalize(vectors) if normalize else vectors
