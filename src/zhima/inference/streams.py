@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from zhima.inference.batching import check_wanted
-from zhima.nn.attention import MOST_KEYS_ROUNDED, Attention
+from zhima.nn.attention import MAX_KEYS_IN_BF16, Attention
 from zhima.nn.backbone import Backbone, Stack
 from zhima.nn.kernels import FAST_AT_BF16
 from zhima.nn.layout import Batch
@@ -23,7 +23,7 @@ def suits_streams(backbone: Backbone, lengths: Counts) -> bool:
     """True if there is enough work, and all of it is in oneDNN. MKL would start threads of its own."""
     threads = torch.get_num_threads()
     enough = threads > 1 and lengths.sum() >= _BATCHES_A_THREAD * threads * STREAM_BUDGET
-    if not (enough and FAST_AT_BF16 and lengths.max() <= MOST_KEYS_ROUNDED and isinstance(backbone, Stack)):
+    if not (enough and FAST_AT_BF16 and lengths.max() <= MAX_KEYS_IN_BF16 and isinstance(backbone, Stack)):
         return False
     attention = backbone.stacked()[0].attention.f
     rounded = type(attention) is Attention and attention.precision() in ("bf16", "int8")

@@ -18,7 +18,7 @@ from zhima.nn.varlen import CAUSAL, EVERYTHING, Band, attend_unpadded, can_atten
 from zhima.tasks.task import Precision
 
 _FEW_KEYS = 64
-_MAX_KEYS_IN_BF16, _SIMD_WIDTH = 512, 16
+MAX_KEYS_IN_BF16, _SIMD_WIDTH = 512, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float = 0) -
 def attend_rounded(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
     """Compute `attend` for inference on a CPU in bf16 or int8. Plain bf16 products beat the fused kernel."""
     keys = k.shape[1]
-    if keys > _MAX_KEYS_IN_BF16 or not FAST_AT_BF16:
+    if keys > MAX_KEYS_IN_BF16 or not FAST_AT_BF16:
         return attend(q.float(), k.float(), v.float(), bias)
     q, k, v = (x.transpose(1, 2).to(torch.bfloat16, memory_format=torch.contiguous_format) for x in (q, k, v))
     scores = (q @ k.mT).float().mul_(1 / math.sqrt(q.shape[-1]))
