@@ -10,6 +10,7 @@ demo: $(VENV)/.core
 
 # Tiny models gain nothing from threads, so the cores go to files.
 test: lint
+	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev

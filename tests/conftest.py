@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from hypothesis import settings
 
 from zhima.cli import main
 
+gc.set_threshold(50_000)  # at the default, collections over torch and transformers take a tenth of the time
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()

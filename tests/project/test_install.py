@@ -39,6 +39,7 @@ def test_the_demo_runs_outside_the_checkout(tmp_path, source):
     )
 
 
+@pytest.mark.slow
 def test_an_export_serves_from_an_install_with_no_torch(tmp_path, bert):
     model = zhima.train(tiny.rows(), tmp_path / "model", model=bert)
     zhima.export(tmp_path / "model", tmp_path / "export")

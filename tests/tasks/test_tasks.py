@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 import tiny
+from marks import slow_except
 from parity import assert_close
 from task_data import HEAD_TASKS, numbers, rows
 
@@ -79,7 +80,7 @@ def test_a_run_is_repeated_by_its_config_and_can_be_trained_on(trained, tmp_path
 
 
 @pytest.mark.parametrize("task", HEAD_TASKS)
-@pytest.mark.parametrize("kind", tiny.BACKBONES)
+@pytest.mark.parametrize("kind", slow_except(tiny.BACKBONES, "bert", "gpt2", "xlnet", "elmo"))
 def test_every_backbone_takes_every_task_at_any_length(folder_of, tmp_path, monkeypatch, kind, task):
     """Its gradient does not depend on how a batch is split, nor a result on the batch."""
     data = rows(task, 30)

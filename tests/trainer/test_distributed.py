@@ -13,6 +13,7 @@ import pytest
 import task_data
 import tiny
 import torch
+from marks import slow_except
 from resuming import interrupt_at
 from safetensors.torch import load_file
 
@@ -111,36 +112,27 @@ def assert_same_weights(ours, theirs):
     torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=2e-5)
 
 
-@pytest.fixture(scope="module")
-def runs(corpus, folder_of, tmp_path_factory):
-    root, jobs = tmp_path_factory.mktemp("runs"), []
+@pytest.fixture(scope="module", params=slow_except(["replicated", "sharded"], "replicated"))
+def runs(request, corpus, folder_of, tmp_path_factory):
+    root, jobs = tmp_path_factory.mktemp(request.param), []
 
     def job(out, settings, stop=None, function="pretrain", data=str(corpus)):
-        jobs.append((function, data, str(root / out), settings, stop))
+        jobs.append((function, data, str(root / out), settings | {"shard": request.param == "sharded"}, stop))
 
-    for shard in (False, True):
-        for name, settings in PRETRAINING.items():
-            job(f"{name}-{shard}", settings | {"shard": shard})
-        for kind in FINE_TUNING:
-            job(
-                f"train-{kind}-{shard}",
-                fine_tuning(folder_of(kind)) | {"shard": shard},
-                None,
-                "train",
-                LONG_ROWS[-33:],
-            )
-        for task in TASKS:
-            settings = task_settings(task, folder_of("bert")) | {"shard": shard}
-            job(f"{task}-{shard}", settings, None, "train", task_data.rows(task, 33))
-        xlnet = PRETRAINING["xlnet"] | {"shard": shard}
-        job(f"two-then-one-{shard}", xlnet, stop=3)
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):
-            interrupt_at(patch, 3)
-            zhima.pretrain(corpus, root / f"one-then-two-{shard}", **xlnet)
-        job(f"one-then-two-{shard}", xlnet)
-        with_dropout = corpora.small("xlnet", shard=shard) | STEADY
-        for out, stop in (("whole", None), ("broken", 3), ("broken", None)):
-            job(f"{out}-{shard}", with_dropout, stop)
+    for name, settings in PRETRAINING.items():
+        job(name, settings)
+    for kind in FINE_TUNING:
+        job(f"train-{kind}", fine_tuning(folder_of(kind)), None, "train", LONG_ROWS[-33:])
+    for task in TASKS:
+        job(task, task_settings(task, folder_of("bert")), None, "train", task_data.rows(task, 33))
+    xlnet = PRETRAINING["xlnet"] | {"shard": request.param == "sharded"}
+    job("two-then-one", xlnet, stop=3)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):
+        interrupt_at(patch, 3)
+        zhima.pretrain(corpus, root / "one-then-two", **xlnet)
+    job("one-then-two", xlnet)
+    for out, stop in (("whole", None), ("broken", 3), ("broken", None)):
+        job(out, corpora.small("xlnet") | STEADY, stop)  # with dropout
     job("timed", corpora.small("ernie", minutes=0.05))
     (root / "jobs.json").write_text(json.dumps(jobs))
     (root / "worker.py").write_text(WORKER)
@@ -153,48 +145,41 @@ def runs(corpus, folder_of, tmp_path_factory):
 @pytest.mark.parametrize("name", PRETRAINING)
 def test_two_processes_pretrain_as_one(runs, corpus, tmp_path, name):
     zhima.pretrain(corpus, tmp_path, **PRETRAINING[name])
-    for shard in (False, True):
-        assert_same_weights(runs / f"{name}-{shard}", tmp_path)
-        ours, alone = corpora.record(runs / f"{name}-{shard}"), corpora.record(tmp_path)
-        assert (ours["tokens"], ours["dev_loss"]) == (
-            alone["tokens"],
-            pytest.approx(alone["dev_loss"], abs=1e-4),
-        )
+    assert_same_weights(runs / name, tmp_path)
+    ours, alone = corpora.record(runs / name), corpora.record(tmp_path)
+    assert ours["tokens"] == alone["tokens"]
+    assert ours["dev_loss"] == pytest.approx(alone["dev_loss"], abs=1e-4)
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_two_processes_learn_a_task_as_one(runs, bert, tmp_path, task):
     zhima.train(task_data.rows(task, 33), tmp_path, **task_settings(task, bert))
-    for shard in (False, True):
-        assert_same_weights(runs / f"{task}-{shard}", tmp_path)
+    assert_same_weights(runs / task, tmp_path)
 
 
 def test_the_comparison_can_fail(runs, corpus, tmp_path):
     zhima.pretrain(corpus, tmp_path, **PRETRAINING["bert"] | {"batch_size": 4})
     with pytest.raises(AssertionError):
-        assert_same_weights(runs / "bert-False", tmp_path)
+        assert_same_weights(runs / "bert", tmp_path)
 
 
 @pytest.mark.parametrize("kind", FINE_TUNING)
 def test_two_processes_fine_tune_as_one(runs, folder_of, tmp_path, kind):
     zhima.train(LONG_ROWS[-33:], tmp_path, threads=1, **fine_tuning(folder_of(kind)))
-    for shard in (False, True):
-        assert_same_weights(runs / f"train-{kind}-{shard}", tmp_path)
+    assert_same_weights(runs / f"train-{kind}", tmp_path)
 
 
-@pytest.mark.parametrize("shard", [False, True])
-def test_a_run_resumes_on_another_number_of_processes(runs, corpus, capsys, shard):
-    state = runs / f"two-then-one-{shard}.run/checkpoints/step-00000003"
+def test_a_run_resumes_on_another_number_of_processes(runs, corpus, capsys):
+    state = runs / "two-then-one.run/checkpoints/step-00000003"
     assert {path.suffix for path in state.iterdir()} == {".json", ".safetensors"}
-    zhima.pretrain(corpus, runs / f"two-then-one-{shard}", **PRETRAINING["xlnet"])
+    zhima.pretrain(corpus, runs / "two-then-one", **PRETRAINING["xlnet"])
     assert "Resuming after step 3" in capsys.readouterr().err
     for out in ("two-then-one", "one-then-two"):
-        assert_same_weights(runs / f"{out}-{shard}", runs / "xlnet-False")
+        assert_same_weights(runs / out, runs / "xlnet")
 
 
-@pytest.mark.parametrize("shard", [False, True])
-def test_resuming_on_the_same_number_is_bit_exact(runs, shard):
-    broken, whole = ((runs / f"{out}-{shard}/model.safetensors").read_bytes() for out in ("broken", "whole"))
+def test_resuming_on_the_same_number_is_bit_exact(runs):
+    broken, whole = ((runs / f"{out}/model.safetensors").read_bytes() for out in ("broken", "whole"))
     assert broken == whole
 
 
@@ -202,6 +187,7 @@ def test_the_processes_agree_on_when_time_is_up(runs):
     assert corpora.record(runs / "timed")["recipe"] == "ernie"
 
 
+@pytest.mark.slow
 def test_torchrun_runs_the_command_and_sigterm_saves(corpus, tmp_path):
     flags = (
         "--recipe=gpt2",

@@ -8,6 +8,7 @@ import time
 import pytest
 import tiny
 from filelock import FileLock
+from marks import slow_except
 from resuming import outcome
 
 import zhima
@@ -38,7 +39,7 @@ def stopped(monkeypatch):
     return train
 
 
-@pytest.mark.parametrize("step", [4, 5])
+@pytest.mark.parametrize("step", slow_except([4, 5], 5))
 @pytest.mark.parametrize("kind", [kind for kind in tiny.BACKBONES if kind not in ("mpnet", "modernbert")])
 def test_a_resumed_run_is_bit_exact(folder_of, tmp_path, stopped, capsys, kind, step):
     zhima.train(ROWS, tmp_path / "whole", model=folder_of(kind), **SETTINGS)
@@ -133,8 +134,9 @@ def test_a_run_that_diverges_stops(bert, tmp_path, steps):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
-@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGINT", 130), ("SIGKILL", -9)])
-def test_a_signal_from_outside(bert, tmp_path, name, status):
+@pytest.mark.parametrize("name", slow_except(["SIGTERM", "SIGINT", "SIGKILL"], "SIGTERM"))
+def test_a_signal_from_outside(bert, tmp_path, name):
+    status = {"SIGTERM": 143, "SIGINT": 130, "SIGKILL": -9}[name]
     file, out = tiny.write_rows(tmp_path / "rows.jsonl", ROWS), tmp_path / "broken"
     flags = [
         "--model",

@@ -47,13 +47,17 @@ def test_unlabelled_rows_are_dropped_where_labels_cut_across_clusters(seed):
     assert accuracy(taught, y, test) > accuracy(plain, y, test) - 0.01
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_even_labels_do_not_even_out_a_skewed_file(seed):
+def gain_on_a_skewed_file(seed):
     x, y = clusters(seed, classes=10, rows=1000, noise=1.0)
     y, test = (y - 6).clamp(min=0), list(range(700, 1000))  # seven clusters are one class
     known = torch.cat([torch.where(y == label)[0][:7] for label in range(4)]).tolist()
     plain, taught = (compared([Table(x, 4)], y, known, more) for more in ((), range(100, 700)))
-    assert accuracy(taught, y, test) > accuracy(plain, y, test)
+    return accuracy(taught, y, test) - accuracy(plain, y, test)
+
+
+def test_even_labels_do_not_even_out_a_skewed_file():
+    gains = [gain_on_a_skewed_file(seed) for seed in range(3)]
+    assert min(gains) >= 0 and np.mean(gains) > 0.01  # a gain is 0 where the plain head is kept
 
 
 def test_a_view_that_is_not_saved_teaches_the_one_that_is():

@@ -10,6 +10,7 @@ import tiny
 import torch
 import torch.nn.functional as F
 import transformers as hf
+from marks import slow_except
 from task_data import HEAD_TASKS, rows
 
 import zhima
@@ -47,7 +48,7 @@ def record(folder):
 
 
 @pytest.mark.parametrize("task", ["classify", *HEAD_TASKS])
-@pytest.mark.parametrize("other", [None, "albert"])
+@pytest.mark.parametrize("other", slow_except([None, "albert"], None))
 def test_a_student_learns_each_task(teacher_of, folder_of, tmp_path, task, other):
     settings = {
         "student": other and folder_of(other),

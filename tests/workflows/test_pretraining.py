@@ -14,6 +14,7 @@ import pytest
 import tiny
 import torch
 import transformers as hf
+from marks import slow_except
 from parity import assert_close
 from resuming import interrupt_at, outcome
 from safetensors.torch import load_file
@@ -235,7 +236,7 @@ def test_xlnet_resumes_differently_without_its_memory(corpus, tmp_path, monkeypa
 
 
 @posix
-@pytest.mark.parametrize("name", corpora.NAMES)
+@pytest.mark.parametrize("name", slow_except(corpora.NAMES, "xlnet"))
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(corpus, tmp_path, name):
     settings = corpora.small(name, steps=40, save_every=3, resume=True, threads=torch.get_num_threads())
     program = f"import zhima; zhima.pretrain({str(corpus)!r}, {str(tmp_path / 'broken')!r}, **{settings!r})"

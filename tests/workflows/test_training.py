@@ -278,6 +278,7 @@ def test_columns_and_the_home_folder_from_python(bert, tmp_path, monkeypatch):
     assert model.predict(rows) == copy.deepcopy(model).predict([row["a"] for row in rows])
 
 
+@pytest.mark.slow
 def test_the_demo(tmp_path):
     output = subprocess.check_output([sys.executable, "-m", "zhima.demo"], cwd=tmp_path, text=True)
     labels = [json.loads(line)["label"] for line in output.splitlines() if line.startswith("{")]
