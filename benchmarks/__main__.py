@@ -13,12 +13,12 @@ from benchmarks.measuring import machine
 
 SPEED = (
     *("runtimes", "t5", "generate", "static_peers", "start_up"),
-    *("training", "masked_lm", "stock_recipe", "commands"),
+    *("training", "masked_lm", "stock_recipe"),
 )
 OTHERS = (
     *("few_labels", "clustering", "off_topic", "entities", "labelling", "estimator", "t5_tuning"),
     *("from_scratch", "domain", "perplexity", "papers", "tasks", "translation"),
-    *("serving", "footprint", "corpus_memory"),
+    *("commands", "serving", "footprint", "corpus_memory"),
 )
 NAMES = (*SPEED, *OTHERS)
 

@@ -1,4 +1,4 @@
-"""t5-small on Multi30k's test file, English to German, beside transformers and CTranslate2."""
+"""t5-small on the first half of Multi30k's test file, English to German, beside transformers and CTranslate2."""
 
 import gzip
 import os
@@ -16,7 +16,7 @@ import zhima
 from benchmarks.measuring import race
 
 MODEL, PREFIX = "google-t5/t5-small", "translate English to German: "
-ROWS, LONGEST = int(os.environ.get("ROWS", "1000")), 100
+ROWS, LONGEST = int(os.environ.get("ROWS", "500")), 100
 
 
 def by_transformers(model: Any, tokenizer: Any, texts: Sequence[str], beams: int) -> list[str]:

@@ -58,7 +58,8 @@ def embed(texts: Sequence[str], model: str | None, device: torch.device) -> Vect
     """Read each different text once, through the cache that `train` and `suggest` use."""
     places = {text: i for i, text in enumerate(dict.fromkeys(texts))}
     vectors = _vectors(list(map(Input, places)), model, device)
-    gc.collect()  # frees the model, which reference cycles may still hold
+    if len(places) > _TEXTS_AT_ONCE:
+        gc.collect()  # reference cycles may still hold the model, and grouping many texts needs its memory
     return vectors if len(places) == len(texts) else vectors[[places[text] for text in texts]]
 
 

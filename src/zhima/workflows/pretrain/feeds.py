@@ -51,9 +51,12 @@ def feed_for(plan: PretrainingPlan, corpus: Corpus, encoder: CorpusEncoder) -> F
 
 def makes_fair_pairs(feed: Feed) -> bool:
     """True if a trial draw of pairs gives both labels often enough."""
-    trial = replace(feed, seed=0)
-    labels = Counter(trial.draw(row, 0).pair_label for row in range(_PAIRS_TRIED))
-    return min(labels[0], labels[1]) >= _RAREST_LABEL * _PAIRS_TRIED
+    trial, labels = replace(feed, seed=0), Counter[int | None]()
+    for row in range(_PAIRS_TRIED):
+        labels[trial.draw(row, 0).pair_label] += 1
+        if min(labels[0], labels[1]) >= _RAREST_LABEL * _PAIRS_TRIED:
+            return True
+    return False
 
 
 def held_out(
