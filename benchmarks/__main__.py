@@ -17,8 +17,7 @@ SPEED = (
 )
 OTHERS = (
     *("few_labels", "clustering", "off_topic", "entities", "labelling", "estimator", "t5_tuning"),
-    *("from_scratch", "domain", "perplexity", "papers", "tasks", "translation"),
-    *("commands", "serving", "footprint", "corpus_memory"),
+    *("from_scratch", "commands", "serving", "footprint", "corpus_memory"),
 )
 NAMES = (*SPEED, *OTHERS)
 

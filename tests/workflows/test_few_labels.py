@@ -100,9 +100,10 @@ def test_names_alone_give_a_model_with_no_score(run, tmp_path):
     assert "has none" in run("predict", "m", "--text=hello", "--max-error=0.1", status=2)
 
 
-def test_a_label_with_no_row_is_not_fine_tuned_away(bert, tmp_path):
+def test_a_label_with_no_row_is_not_fine_tuned_away(bert, tmp_path, caplog):
     model = zhima.train(tiny.rows(320, TOPICS), tmp_path / "m", model=bert, labels=[*TOPICS, "decade"])
     assert "decade" in model.labels and training(tmp_path / "m")["steps"] == 0
+    assert "Some labels have no row" in caplog.text
 
 
 def fill_in(path, answers):

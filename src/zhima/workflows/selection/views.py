@@ -1,4 +1,4 @@
-"""The ways of reading a text that are compared, by language and task. docs/benchmarks.md has the evidence."""
+"""The ways of reading a text that are compared, by language and task."""
 
 import random
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""What a run uses where the user has not chosen. docs/benchmarks.md has the evidence."""
+"""What a run uses where the user has not chosen. docs/reference/choosing.md has the rules."""
 
 import math
 from typing import Any, TypeVar
@@ -62,7 +62,7 @@ def can_fine_tune(settings: Settings, encoder: Encoder, problem: Problem, split:
             )
         return False
     if task.has_classes and not length_given and not {*task.labels} <= {*problem.labels[: split.own]}:
-        note("SettingsT labels have no row, and fine-tuning would unlearn them, so only the head is fitted.")
+        note("Some labels have no row, and fine-tuning would unlearn them, so only the head is fitted.")
         return False
     return True
 
