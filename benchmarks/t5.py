@@ -1,4 +1,4 @@
-"""t5-small on the first half of Multi30k's test file, English to German, beside transformers and CTranslate2."""
+"""t5-small on half of the Multi30k test file, English to German, beside transformers and CTranslate2."""
 
 import gzip
 import os
