@@ -47,6 +47,7 @@ def layouts(groups):
 
     return {
         "intents.json": document({"intents": listed("tag", "patterns", responses=["I will see to it now"])}),
+        "message.json": document({"intents": listed("tag", "patterns", message="I will see to it now")}),
         "capitals.json": document(listed("Intent", "Utterances")),
         "text_list.json": document({"intents": listed("intent", "text", responses=["Yes"], entities=[])}),
         "groups.csv": table(("intent", "examples"), *groups.items()),
@@ -126,6 +127,40 @@ def test_each_layout_gives_the_same_rows_however_it_is_saved(tmp_path, name):
 def test_lists_of_one_length_may_be_columns(tmp_path, columns):
     data = read(save(tmp_path, {"a.json": document(columns)}))
     assert labelled(data) == list(zip(*columns.values(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "doubtful", "clear", "cause"),
+    [
+        (
+            "merged.csv",
+            table(
+                ("label", "text"), *((x * (n == 0), z) for x, y in ENGLISH.items() for n, z in enumerate(y))
+            ),
+            table(
+                ("label", "text"), *((x * (n < 2), z) for x, y in ENGLISH.items() for n, z in enumerate(y))
+            ),
+            "merged cells",
+        ),
+        (
+            "lists.json",
+            document({"greeting": ["hi", "hello", "hi"], "booking": ENGLISH["yes"]}),
+            document({"label": ["hi", "hello", "hi"], "text": ENGLISH["yes"]}),
+            "taken for columns",
+        ),
+        (
+            "greetings.txt",
+            "".join(f"{x}, {y}\n" for x in ("Hi", "Hello") for y in ENGLISH["question"]),
+            "".join(f"{x},{y}\n" for y, x in pairs({"late": ENGLISH["question"], "book": ENGLISH["yes"]})),
+            "If each line is one text",
+        ),
+    ],
+    ids=["merged", "lists", "greetings"],
+)
+def test_a_file_with_two_readings_is_told_which_it_got(tmp_path, name, doubtful, clear, cause):
+    for way in WAYS:
+        assert cause in " ".join(read(save(tmp_path, {name: doubtful}, way)).warnings)
+        assert cause not in " ".join(read(save(tmp_path, {name: clear}, way)).warnings)
 
 
 @pytest.mark.parametrize("groups", [ENGLISH, CHINESE], ids=["en", "zh"])

@@ -22,10 +22,14 @@ from zhima.readers.table import Cells, JsonNumber, Row, Table
 
 GroupedRow = dict[str, Any]  # its text, label and entities
 
+_INTENT_EXAMPLES = (
+    *("examples", "patterns", "utterances", "training_phrases", "sample_utterances", "user_says"),
+    *("问法", "例句"),
+)
 _EXAMPLES = (
-    *("examples", "patterns", "utterances", "texts", "sentences", "samples", "questions", "queries"),
-    *("phrases", "training_phrases", "sample_utterances", "user_says", "example", "pattern"),
-    *("问法", "例句", "样本", "示例", "语料"),
+    *_INTENT_EXAMPLES,
+    *("texts", "sentences", "samples", "questions", "queries", "phrases", "example", "pattern"),
+    *("样本", "示例", "语料"),
 )
 _NAMES = "intent_name", "display_name", "name", "意图名称", "名称"
 _REPLIES = "response", "responses", "reply", "replies", "answer", "answers", "回复", "回答", "答案"
@@ -156,10 +160,15 @@ def _group(value: object) -> tuple[str, Any] | None:
 
 
 def _has_text(value: Mapping[str, Any]) -> bool:
-    """True if an object has a text of its own. A title or a description does not count: groups have those."""
+    """True if an object has a text of its own.
+
+    A title or a description does not count, since groups have those. Nor does an intent's reply.
+    """
+    others = ["title", "description", "描述"]
+    if by_name(map(str, value), _INTENT_EXAMPLES):
+        others += ["message", "messages", "comment"]
     return any(
-        isinstance(x, str) and is_text_name(key) and name_key(key) not in ("title", "description", "描述")
-        for key, x in value.items()
+        isinstance(x, str) and is_text_name(key) and name_key(key) not in others for key, x in value.items()
     )
 
 
@@ -190,17 +199,17 @@ def _are_columns(table: Table, members: Mapping[str, Any]) -> bool:
     if len(lists) < len(members) or len(set(map(len, lists))) > 1:
         return False
     titles = table.wanted.titles
-    return bool(
-        by_name(members, _COLUMNS)
-        or named_pairs(members)
-        or (titles and all(titles.fullmatch(name_key(name)) for name in members))
-        or any(len(set(x)) < 0.8 * len(x) for x in lists)
-        or (
-            any(map(is_text_name, members))
-            and any(map(is_label_name, members))
-            and not _are_sentences(lists[-1])
+    task_names = titles and all(titles.fullmatch(name_key(name)) for name in members)
+    if by_name(members, _COLUMNS) or named_pairs(members) or task_names:
+        return True
+    usual_names = any(map(is_text_name, members)) and any(map(is_label_name, members))
+    repeats = any(len(set(x)) < 0.8 * len(x) for x in lists)
+    if likely := repeats or (usual_names and not _are_sentences(lists[-1])):
+        table.warn(
+            "its lists have one length, and are taken for columns. "
+            "If each key is the label of its texts, write a row with a text and a label for each."
         )
-    )
+    return likely
 
 
 def _text_of(item: object) -> tuple[str, list[dict[str, Any]]] | None:

@@ -207,7 +207,13 @@ def _read_columns_or_lines(table: Table, text: Text, lines: list[str], marked: b
         label_by_number = wanted.trained and (wanted.trained.label or "").isdecimal()
         if label_by_number and not (found or alone) and splits and splits[0].even > 0.9:
             warn_lines_kept_whole(table, "--label-column with its number")
-        return _read_delimited(table, text, found[0] if found else None)
+        _read_delimited(table, text, found[0] if found else None)
+        if found and wanted.labels and splits[0].tight < 0.5 and not (flags or table.has_header):
+            table.warn(
+                f"it has no header, and {found[0]!r} is taken to separate a label from its text. "
+                f"If each line is one text, pass --text-column {WHOLE_LINE}."
+            )
+        return None
     return read_lines(table, text, label_to_split(table, label))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import pairwise
 
 from zhima.errors import DataError
 from zhima.readers.cells import structured
@@ -78,6 +79,11 @@ class ClassReader(Reader[str]):
                 f"{empty:,} of the rows were submitted with no answer, and count as unlabelled. "
                 "If no label applies to them, pass --task multilabel."
             )
+        if self.table.delimiter and _head_their_rows([self.spelling.get(label) for label in labels]):
+            self.table.warn(
+                "each label is in one row only, and the rows below it count as unlabelled. "
+                "If the labels were merged cells, give zhima the workbook, or fill the column down."
+            )
         if looks_tagged(list(kept)):
             self.table.warn(
                 f"each tag in '{self.columns.label}' is taken for a class. If it is not, pass --task tag."
@@ -127,6 +133,13 @@ def _single(cell: object) -> object:
     if isinstance(value, list) and len(value) < 2 and not any(isinstance(x, list | dict) for x in value):
         return "".join(map(str, value))
     return value
+
+
+def _head_their_rows(labels: list[str | None]) -> bool:
+    """True if each label stands once above a run of blanks, as a merged cell does when it is saved as CSV."""
+    counts = Counter(filter(None, labels))
+    above_blanks = sum(bool(label and not below) for label, below in pairwise(labels))
+    return 1 < len(counts) == counts.total() and bool(labels[0]) and above_blanks > len(counts) / 2
 
 
 def _are_class_numbers(counts: Counter[str]) -> bool:
