@@ -33,6 +33,13 @@ PROMPTS = [
 ]
 
 
+def use_alberts_trained_bias(theirs):
+    """transformers passes over albert-base-v2's trained bias for a second one, which is all zeros."""
+    if theirs.config.model_type == "albert":
+        assert theirs.predictions.bias.any()
+        theirs.predictions.decoder.bias = theirs.predictions.bias
+
+
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
@@ -66,9 +73,8 @@ def test_tokens_states_logits_gradients_and_saving(tmp_path, name, auto):
 
     ids, segments = ([torch.tensor(e[key]) for e in expected] for key in ("input_ids", "token_type_ids"))
     checkpoint, theirs = open_checkpoint(name), auto.from_pretrained(name, dtype=torch.float32)
+    use_alberts_trained_bias(theirs)
     if "albert" in name:
-        assert theirs.predictions.bias.any()  # the trained bias, which transformers passes over for zeros
-        theirs.predictions.decoder.bias = theirs.predictions.bias
         # One block used twelve times magnifies rounding. So in fp32 its gradients are judged against the
         # largest of them all, and tensor by tensor in fp64.
         assert_same_model(checkpoint, theirs, ids, segments, floor=1)
@@ -121,6 +127,7 @@ def test_distilbert_on_sst2(data):
 )
 def test_fill_mask(name):
     pipeline = hf.pipeline("fill-mask", name)
+    use_alberts_trained_bias(pipeline.model)
     expected = pipeline(f"The capital of France is {pipeline.tokenizer.mask_token}.")
     (ours,) = zhima.load(name).fill_mask("The capital of France is [MASK].")[0].masks
     assert [c.token for c in ours] == [e["token_str"].strip() for e in expected]
